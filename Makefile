@@ -1,0 +1,36 @@
+# `make demo` and `make test` need Python 3.10 to 3.13 with its headers, make and a C++ compiler.
+PYTHON ?= python3
+# Name a package index to take torch from, or leave it to requirements/install_torch.sh.
+TORCH_INDEX ?=
+BIN := .venv/bin
+
+export ROS_AUTOMATIC_DISCOVERY_RANGE := LOCALHOST
+# .venv has its own ROS, which one sourced in this shell would shadow.
+unexport PYTHONPATH AMENT_PREFIX_PATH CMAKE_PREFIX_PATH COLCON_PREFIX_PATH RMW_IMPLEMENTATION
+unexport _ROS_WHEELS_BOOTSTRAP_COMPLETE
+
+.PHONY: demo test lint setup clean
+
+demo: setup
+	$(BIN)/kinema4d demo
+
+test: lint
+	$(BIN)/python -m pytest
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+setup: .venv/installed
+	@$(BIN)/python -m kinema4d_ros.ros.portable
+
+.venv/installed: setup.py requirements/portable.txt
+	$(PYTHON) -m venv .venv
+	TORCH_INDEX="$(TORCH_INDEX)" sh requirements/install_torch.sh $(BIN)/python
+	$(BIN)/python -m pip install --constraint requirements/portable.txt --editable ".[demo,dev]"
+	touch $@
+
+clean:
+	rm -rf .venv build dist kinema4d_demo *.egg-info

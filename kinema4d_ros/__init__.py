@@ -1,0 +1,40 @@
+"""See what a robot's planned motion will do to the scene before it moves."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+__all__ = [
+    "InputError",
+    "Kinema4DError",
+    "Settings",
+    "check_plan",
+    "load_model",
+    "read_capture",
+    "read_plan",
+]
+
+if TYPE_CHECKING:
+    from kinema4d_ros.errors import InputError, Kinema4DError
+    from kinema4d_ros.files.captures import read_capture
+    from kinema4d_ros.files.plans import read_plan
+    from kinema4d_ros.lookahead import check_plan
+    from kinema4d_ros.models.loading import load_model
+    from kinema4d_ros.settings import Settings
+
+_HOMES = {
+    "InputError": "errors",
+    "Kinema4DError": "errors",
+    "Settings": "settings",
+    "check_plan": "lookahead",
+    "load_model": "models.loading",
+    "read_capture": "files.captures",
+    "read_plan": "files.plans",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that the command line starts without the heavy libraries."""
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

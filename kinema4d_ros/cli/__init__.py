@@ -1,0 +1,1 @@
+"""One thin file per command. Heavy libraries are imported inside the commands."""

@@ -1,0 +1,34 @@
+"""`kinema4d node`."""
+
+import sys
+from enum import Enum
+from typing import Annotated
+
+import typer
+
+from kinema4d_ros.cli.common import require_simulator
+
+
+class NodeName(str, Enum):
+    """The nodes that can be started."""
+
+    PREDICTOR = "predictor"
+    SIM = "sim"
+
+
+def node(name: Annotated[NodeName, typer.Argument(help="Which node; --ros-args may follow.")]) -> None:
+    """Run one ROS node. The launch files start the same entry point."""
+    from kinema4d_ros.ros.portable.build import ensure_ros
+
+    ensure_ros()
+    from kinema4d_ros.ros.spin import run_node
+
+    if name is NodeName.SIM:
+        require_simulator()
+        from kinema4d_ros.ros.sim_node import SimNode
+
+        run_node(SimNode, sys.argv)
+    else:
+        from kinema4d_ros.ros.predictor import PredictorNode
+
+        run_node(PredictorNode, sys.argv)

@@ -1,0 +1,13 @@
+"""The errors that reach users. Each message names the cause and the fix."""
+
+
+class Kinema4DError(Exception):
+    """Root of every error that this package raises on purpose."""
+
+
+class InputError(Kinema4DError):
+    """A file, message or argument is missing, unreadable or inconsistent."""
+
+
+class SetupError(Kinema4DError):
+    """This machine lacks something that the command needs."""

@@ -1,0 +1,1 @@
+"""Captures, plans, episodes, saved predictions and reports."""

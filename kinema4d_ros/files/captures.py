@@ -1,0 +1,83 @@
+"""Capture folders: one RGB-D frame with the robot, its joints and the calibration."""
+
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+
+from kinema4d_ros.errors import InputError
+from kinema4d_ros.files.text import blaming, read_bytes, read_documents, read_text
+from kinema4d_ros.geometry import Array, is_rigid
+from kinema4d_ros.robot.model import Robot
+from kinema4d_ros.scene.camera import Camera, undistort
+from kinema4d_ros.scene.observation import Observation, depth_in_metres, require_same_grid
+
+
+def read_capture(folder: str | Path) -> tuple[Robot, Observation]:
+    """The robot and the observation in `folder`. What it lacks is looked up in its parent."""
+    if not Path(folder).is_dir():
+        raise InputError(f"The capture {folder} is not a folder: give the one that holds color.png.")
+    folders = [Path(folder).resolve(), Path(folder).resolve().parent]
+
+    def find(*names: str) -> Path:
+        for candidate in (place / name for place in folders for name in names):
+            if candidate.exists() or candidate.is_symlink():
+                return candidate
+        raise InputError(f"There is no {' or '.join(names)} in {folders[0]} or its parent: add it.")
+
+    color = _read_image(find("color.png", "color.jpg"), cv2.IMREAD_COLOR)[..., ::-1].copy()
+    depth = _read_depth(find("depth.png", "depth.npy"))
+    with blaming(path := find("camera.yaml")):
+        fields = read_documents(path)[0]
+        matrix = np.array(fields["camera_matrix"]["data"], dtype=float).reshape(3, 3)
+        camera = Camera.from_matrix(matrix, fields["image_width"], fields["image_height"])
+        require_same_grid(color, depth, camera)
+        coefficients = fields.get("distortion_coefficients", {"data": []})["data"]
+        model = fields.get("distortion_model", "plumb_bob")
+        color, depth = undistort(color, depth, camera, model, coefficients)
+    with blaming(path := find("robot.urdf")):
+        robot = Robot(read_text(path), [path.parent, *folders])
+    with blaming(path := find("joints.yaml")):
+        joints = _joints(read_documents(path)[0])
+        base_T_link = robot.link_poses(robot.positions(joints))
+    with blaming(path := find("extrinsics.yaml")):
+        fields = read_documents(path)[0]
+        link = str(fields.get("base_frame", robot.base_frame))
+        if link not in robot.link_names:
+            raise InputError(f"base_frame '{link}' is none of the links {', '.join(robot.link_names)}.")
+        link_T_optical = np.array(fields["base_T_optical"], dtype=float).reshape(4, 4)
+        if not is_rigid(link_T_optical):
+            raise InputError("base_T_optical must be a 4x4 rotation and translation, row by row.")
+        base_T_optical = base_T_link[robot.link_names.index(link)] @ link_T_optical
+        frame = str(fields.get("optical_frame", Observation.optical_frame))
+    return robot, Observation(color, depth, camera, base_T_optical, joints, optical_frame=frame)
+
+
+def _joints(fields: dict[str, Any]) -> dict[str, float]:
+    """From `name: position` pairs, or from an echoed JointState."""
+    if isinstance(fields.get("name"), list):
+        fields = dict(zip(fields["name"], fields["position"], strict=True))
+    return {str(name): float(position) for name, position in fields.items()}
+
+
+def _read_image(path: Path, flags: int) -> Array:
+    encoded = np.frombuffer(read_bytes(path), dtype=np.uint8)
+    image = cv2.imdecode(encoded, flags) if encoded.size else None
+    if image is None:
+        raise InputError(f"{path} is damaged or is not an image: save it again.")
+    return image
+
+
+def _read_depth(path: Path) -> Array:
+    with blaming(path):
+        if path.suffix == ".png":
+            depth = _read_image(path, cv2.IMREAD_UNCHANGED)
+        else:
+            try:
+                depth = np.asarray(np.load(path, allow_pickle=False))
+            except (OSError, EOFError, ValueError) as error:
+                raise InputError(f"{path} is damaged or is not a NumPy array: save it again.") from error
+        if depth.ndim != 2:
+            raise InputError(f"Depth must have one channel, and has the shape {depth.shape}.")
+        return depth_in_metres(depth)

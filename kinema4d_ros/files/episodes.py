@@ -1,0 +1,117 @@
+"""Episodes: what the camera saw, the plan that ran, and how things moved. One `.npz` each.
+
+Simulated and recorded cells share the format; docs/formats.md lists its arrays.
+"""
+
+import json
+import zipfile
+import zlib
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from kinema4d_ros.errors import InputError
+from kinema4d_ros.files.atomic import atomic_path
+from kinema4d_ros.geometry import Array
+from kinema4d_ros.robot.model import Robot
+from kinema4d_ros.robot.plan_layout import plan_from_mapping, plan_to_mapping
+from kinema4d_ros.robot.trajectory import Plan
+from kinema4d_ros.scene.camera import Camera
+from kinema4d_ros.scene.observation import Observation, depth_in_metres
+
+FORMAT = "kinema4d.episode/1"
+_ARRAYS = (
+    *("frame_times", "color", "depth", "camera_matrix", "base_T_optical"),
+    *("times", "joint_positions", "object_mask", "object_motion"),
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Episode:
+    """F frames from a still camera, and T samples of the joints and of K moving objects.
+
+    Times are seconds from the plan's start; the first frame and the first sample are at zero.
+    `color` is [F, H, W, 3] uint8 and `depth` [F, H, W] uint16 mm. `object_mask` [H, W] gives each
+    pixel of the first frame its object, or -1. `object_motion` [T, K, 4, 4] carries an object's
+    base-frame points from the start to each sample. K is zero where object motion is not known.
+    """
+
+    urdf: str
+    joint_names: tuple[str, ...]
+    plan: Plan
+    frame_times: Array
+    color: Array
+    depth: Array
+    camera_matrix: Array
+    base_T_optical: Array
+    times: Array
+    joint_positions: Array
+    object_mask: Array
+    object_motion: Array
+    source: dict[str, Any] = field(default_factory=dict)
+
+    def observation(self) -> Observation:
+        """The first frame, as the predictor would have got it."""
+        height, width = self.depth.shape[1:]
+        return Observation(
+            self.color[0],
+            depth_in_metres(self.depth[0]),
+            Camera.from_matrix(self.camera_matrix, width, height),
+            self.base_T_optical,
+            dict(zip(self.joint_names, self.joint_positions[0].tolist(), strict=True)),
+        )
+
+
+def write_episode(path: Path, episode: Episode) -> None:
+    """Save atomically."""
+    header = {
+        "format": FORMAT,
+        "urdf": episode.urdf,
+        "joint_names": episode.joint_names,
+        "plan": plan_to_mapping(episode.plan),
+        "source": episode.source,
+    }
+    arrays = {name: getattr(episode, name) for name in _ARRAYS}
+    arrays["header"] = np.frombuffer(json.dumps(header).encode(), np.uint8)
+    with (
+        atomic_path(path) as scratch,
+        zipfile.ZipFile(scratch, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
+    ):
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, array)
+
+
+def read_episode(path: Path) -> Episode:
+    """Load an episode of this format version."""
+    try:
+        with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
+            header = json.loads(archive["header"].tobytes())
+            if header["format"] != FORMAT:
+                raise InputError(f"{path} has the format {header['format']}, not {FORMAT}: upgrade.")
+            return Episode(
+                header["urdf"],
+                tuple(header["joint_names"]),
+                plan_from_mapping(header["plan"]),
+                source=header["source"],
+                **{name: archive[name] for name in _ARRAYS},
+            )
+    except (OSError, EOFError, ValueError, KeyError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(f"{path} is not a readable episode ({error}): make it again.") from error
+
+
+def episode_paths(folder: Path) -> list[Path]:
+    """The episodes in a folder, by name: at least one."""
+    paths = sorted(folder.glob("*.npz"))
+    if not paths:
+        raise InputError(f"There are no episodes in {folder}: run `kinema4d dataset simulate`.")
+    return paths
+
+
+@lru_cache(maxsize=32)
+def episode_robot(urdf: str, folder: Path) -> Robot:
+    """The robot of the episodes in `folder`, loaded once. Meshes may lie in its `packages/`."""
+    return Robot(urdf, [folder])

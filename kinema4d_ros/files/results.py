@@ -1,0 +1,64 @@
+"""What `kinema4d predict` saves: the verdict, the prediction, a video and a report."""
+
+import shutil
+import tempfile
+import zipfile
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+
+from kinema4d_ros.files.atomic import atomic_path, write_text
+from kinema4d_ros.files.report import render_report
+from kinema4d_ros.files.video import video_writer
+from kinema4d_ros.models.protocol import Prediction
+from kinema4d_ros.safety.verdict import Verdict
+
+PREDICTION_FORMAT = "kinema4d.prediction/1"
+_SEQUENCES = ("rgb", "points", "robot_points", "robot_mask")
+
+
+def save_result(folder: Path, verdict: Verdict, prediction: Prediction | None) -> None:
+    """`verdict.json` is written last, so that it stands only beside files of the same run."""
+    arrays, video = folder / "prediction.npz", folder / "preview.mp4"
+    if prediction is None:
+        arrays.unlink(missing_ok=True)
+        video.unlink(missing_ok=True)
+    else:
+        _save_frames(arrays, video, prediction)
+    write_text(folder / "report.html", render_report(verdict, video.read_bytes() if prediction else None))
+    write_text(folder / "verdict.json", verdict.to_json() + "\n")
+
+
+def _save_frames(arrays: Path, video: Path, prediction: Prediction) -> None:
+    """One pass over the frames. A zip takes one member at a time, so the sequences wait on disk."""
+    times = prediction.times
+    with ExitStack() as stack:
+        spools = {name: stack.enter_context(tempfile.TemporaryFile(dir=arrays.parent)) for name in _SEQUENCES}
+        append = stack.enter_context(video_writer(video, prediction.camera.shape, 1 / (times[1] - times[0])))
+        for frame in prediction.frames():
+            append(frame.rgb)
+            for name, spool in spools.items():
+                image = getattr(frame, name)
+                if not spool.tell():
+                    header = {
+                        "descr": image.dtype.str,
+                        "fortran_order": False,
+                        "shape": (len(times), *image.shape),
+                    }
+                    np.lib.format.write_array_header_1_0(spool, header)
+                spool.write(image.tobytes())
+        scratch = stack.enter_context(atomic_path(arrays))
+        archive = stack.enter_context(zipfile.ZipFile(scratch, "w", zipfile.ZIP_DEFLATED, compresslevel=1))
+        small = {
+            "format": np.array(PREDICTION_FORMAT),
+            "times": times,
+            "camera_matrix": prediction.camera.matrix,
+        }
+        for name, array in small.items():
+            with archive.open(f"{name}.npy", "w") as member:
+                np.save(member, array)
+        for name, spool in spools.items():
+            spool.seek(0)
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                shutil.copyfileobj(spool, member, 1 << 22)

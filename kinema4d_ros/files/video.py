@@ -1,0 +1,31 @@
+"""MP4 video, written a frame at a time."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from fractions import Fraction
+from pathlib import Path
+
+import av
+import numpy as np
+
+from kinema4d_ros.files.atomic import atomic_path
+from kinema4d_ros.geometry import Array
+
+
+@contextmanager
+def video_writer(path: Path, shape: tuple[int, int], rate: float) -> Iterator[Callable[[Array], None]]:
+    """Yield a function that appends an RGB frame of `shape` (rows, columns); `rate` is per second."""
+    with atomic_path(path) as scratch, av.open(str(scratch), "w", format="mp4") as container:
+        stream = container.add_stream(
+            "h264", Fraction(rate).limit_denominator(100), options={"preset": "veryfast", "crf": "20"}
+        )
+        # H.264 needs even sides.
+        stream.height, stream.width = (side + side % 2 for side in shape)
+        stream.pix_fmt = "yuv420p"
+
+        def append(rgb: Array) -> None:
+            padded = np.pad(rgb, ((0, shape[0] % 2), (0, shape[1] % 2), (0, 0)), mode="edge")
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(padded, format="rgb24")))
+
+        yield append
+        container.mux(stream.encode())

@@ -1,0 +1,1 @@
+"""World models: how the scene responds to the robot's motion."""

@@ -1,0 +1,1 @@
+"""The compact model: flow matching over the motion of each loose object."""

@@ -1,0 +1,71 @@
+"""What every world model returns, and the one method that it needs."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+
+from kinema4d_ros.geometry import Array, apply, farthest_points
+from kinema4d_ros.robot.motion import Motion
+from kinema4d_ros.scene.camera import Camera
+from kinema4d_ros.scene.objects import LooseObject
+from kinema4d_ros.scene.perception import Scene
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """S samples of how K objects move, at T `times` (s from the plan's start) until all is still.
+
+    `motions` [S, T, K, 4, 4] carries an object's base-frame points from the start to each time.
+    """
+
+    objects: tuple[LooseObject, ...]
+    times: Array
+    motions: Array
+
+    @cached_property
+    def typical(self) -> int:
+        """The sample that ends nearest to all the others. It is the one that is drawn."""
+        spread = np.zeros(len(self.motions))
+        for index, item in enumerate(self.objects):
+            points = apply(item.support.base_T_support, item.seen[farthest_points(item.seen, 8)])
+            ends = apply(self.motions[:, -1, index], points)
+            spread += np.linalg.norm(ends[:, None] - ends, axis=-1).mean(axis=(1, 2))
+        return int(spread.argmin())
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """The predicted view at `time` (s from the plan's start).
+
+    `rgb` is [H, W, 3] uint8. `points` and `robot_points` are [H, W, 3] float32 metres in the optical
+    frame, NaN where empty. The robot's points and mask ignore the scene.
+    """
+
+    time: float
+    rgb: Array
+    points: Array
+    robot_points: Array
+    robot_mask: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    """The outcome, and frames at `times` on the grid of `camera`, drawn as `frames()` is iterated."""
+
+    outcome: Outcome
+    times: Array
+    camera: Camera
+    frames: Callable[[], Iterator[Frame]]
+
+
+class WorldModel(Protocol):
+    """Predicts how a scene responds to the robot's motion."""
+
+    name: str
+
+    def predict(self, scene: Scene, motion: Motion, seed: int) -> Prediction:
+        """The same arguments give the same prediction."""
+        ...

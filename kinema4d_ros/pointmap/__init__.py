@@ -1,0 +1,1 @@
+"""Posed triangle meshes to pointmap, mask and colour images."""

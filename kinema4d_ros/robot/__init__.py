@@ -1,0 +1,1 @@
+"""The robot: its description, meshes, kinematics and planned motion."""

@@ -1,0 +1,91 @@
+"""Forward kinematics and Jacobians, by Pinocchio, over the independent joints."""
+
+import threading
+
+import numpy as np
+import pinocchio
+
+from kinema4d_ros.errors import InputError
+from kinema4d_ros.geometry import Array
+from kinema4d_ros.robot.description import Description, Joint
+
+
+class Kinematics:
+    """Positions are one number (rad or m) per entry of `joints`; mimic joints follow from them.
+
+    The Pinocchio model is built from the parsed description, so that a URDF without limits or
+    inertias, which urdfdom refuses, still loads.
+    """
+
+    def __init__(self, description: Description) -> None:
+        self.moving = tuple(joint for joint in description.joints if joint.kind != "fixed")
+        self.joints = tuple(joint for joint in self.moving if joint.mimic is None)
+        self._gain, self._offset = _coupling(self.moving, self.joints)
+        self._model = pinocchio.Model()
+        self._lock = threading.Lock()
+        mounts = {next(iter(description.links)): (0, np.eye(4))}
+        for joint in description.joints:
+            parent, mount_T_parent = mounts[joint.parent]
+            placement = mount_T_parent @ joint.parent_T_joint
+            if joint.kind == "fixed":
+                mounts[joint.child] = parent, placement
+                continue
+            # A continuous joint is a revolute one without limits: one slot, and no wrapping.
+            motion = (
+                pinocchio.JointModelPrismaticUnaligned(*joint.axis)
+                if joint.kind == "prismatic"
+                else pinocchio.JointModelRevoluteUnaligned(*joint.axis)
+            )
+            index = self._model.addJoint(parent, motion, pinocchio.SE3(placement), joint.name)
+            mounts[joint.child] = index, np.eye(4)
+        self._data = self._model.createData()
+        self.mount = np.array([mounts[link][0] for link in description.links])
+        """Per link, 1 + the index in `moving` of the joint that carries it; 0 if it never moves."""
+        self._mount_T_link = np.array([mounts[link][1] for link in description.links])
+
+    def with_mimics(self, positions: Array) -> Array:
+        """Positions [..., J] extended to every entry of `moving`."""
+        return positions @ self._gain.T + self._offset
+
+    def link_poses(self, positions: Array) -> Array:
+        """`base_T_link` [..., L, 4, 4] for positions [..., J]."""
+        leading = positions.shape[:-1]
+        rows = self.with_mimics(positions).reshape(int(np.prod(leading)), len(self.moving))
+        base_T_mount = np.empty((len(rows), len(self.moving) + 1, 4, 4))
+        with self._lock:
+            for index, row in enumerate(rows):
+                pinocchio.forwardKinematics(self._model, self._data, row)
+                base_T_mount[index] = [pose.homogeneous for pose in self._data.oMi]
+        poses = base_T_mount[:, self.mount] @ self._mount_T_link
+        return poses.reshape(*leading, len(self.mount), 4, 4)
+
+    def pose_and_jacobian(self, positions: Array, link: int) -> tuple[Array, Array]:
+        """`base_T_link`, and the link origin's Jacobian [6, J]: linear then angular, base axes."""
+        mount = int(self.mount[link])
+        with self._lock:
+            pinocchio.computeJointJacobians(self._model, self._data, self.with_mimics(positions))
+            pose = self._data.oMi[mount].homogeneous @ self._mount_T_link[link]
+            spatial = pinocchio.getJointJacobian(self._model, self._data, mount, pinocchio.WORLD)
+        jacobian = spatial.reshape(6, -1) @ self._gain
+        jacobian[:3] -= pinocchio.skew(pose[:3, 3]) @ jacobian[3:]
+        return pose, jacobian
+
+
+def _coupling(moving: tuple[Joint, ...], independent: tuple[Joint, ...]) -> tuple[Array, Array]:
+    """The affine map from independent positions to all positions, through mimics of any depth."""
+    by_name = {joint.name: joint for joint in moving}
+    gain, offset = np.zeros((len(moving), len(independent))), np.zeros(len(moving))
+    for row, joint in enumerate(moving):
+        source, scale, visited = joint, 1.0, {joint.name}
+        while source.mimic is not None:
+            name, multiplier, shift = source.mimic
+            if name not in by_name or name in visited:
+                raise InputError(
+                    f"The URDF's joint '{source.name}' mimics '{name}', which is missing, fixed "
+                    "or follows it in turn: name a joint that moves by itself."
+                )
+            visited.add(name)
+            offset[row] += scale * shift
+            source, scale = by_name[name], scale * multiplier
+        gain[row, independent.index(source)] = scale
+    return gain, offset

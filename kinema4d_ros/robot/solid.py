@@ -1,0 +1,123 @@
+"""A rigid piece of the robot as a distance field and as surface samples."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import trimesh
+from scipy import ndimage
+
+from kinema4d_ros.compiled import kernel
+from kinema4d_ros.geometry import Array, thin
+
+FINEST_CELL = 0.003  # m
+PADDING = 0.04  # m of field around the surface
+_MOST_CELLS = 600_000
+
+
+@dataclass(frozen=True, eq=False)
+class Solid:
+    """Geometry fixed to link number `link`; all coordinates are metres in that link's frame.
+
+    `field` holds signed distance on a grid with the given `origin` and `cell`. It errs towards
+    contact, by up to a cell. `points` and `normals` [N, 3] sample the surface.
+    """
+
+    link: int
+    field: Array
+    origin: Array
+    cell: float
+    points: Array
+    normals: Array
+    bounds: Array
+
+    @classmethod
+    def from_triangles(cls, link: int, vertices: Array, faces: Array) -> "Solid":
+        """Build from a mesh, which need not be closed."""
+        mesh = trimesh.Trimesh(vertices, faces, process=False)
+        bounds = np.array(mesh.bounds)
+        size = bounds[1] - bounds[0] + 2 * PADDING
+        cell = max(FINEST_CELL, float(size.prod() / _MOST_CELLS) ** (1 / 3))
+        origin, shape = bounds[0] - PADDING - cell, np.ceil(size / cell).astype(int) + 3
+        nearest = np.full((*shape, 3), np.nan, dtype=np.float32)
+        _mark_surface((np.array(mesh.triangles) - origin) / cell, nearest)
+        shell = ~np.isnan(nearest[..., 0])
+        source = ndimage.distance_transform_edt(~shell, return_distances=False, return_indices=True)
+        regions = ndimage.label(~shell)[0]
+        field = _signed_distance(nearest, source, regions == regions[0, 0, 0]) * np.float32(cell)
+        spacing = float(np.clip(np.sqrt(mesh.area / 600), 0.005, 0.018))
+        count = int(min(6 * mesh.area / spacing**2, 400_000)) + 8
+        points, face = trimesh.sample.sample_surface(mesh, count, seed=0)[:2]
+        keep = thin(points, spacing)
+        normals = np.array(mesh.face_normals[face[keep]])
+        return cls(link, field, origin, cell, np.array(points[keep]), normals, bounds)
+
+    @property
+    def corners(self) -> Array:
+        """The bounding box's corners, [8, 3]."""
+        return np.asarray(trimesh.bounds.corners(self.bounds))
+
+    def distance(self, points: Array) -> Array:
+        """Signed distance [N] of points [N, 3]. Beyond the padding it is a lower bound."""
+        points = np.ascontiguousarray(points, dtype=np.float64)
+        return _distances(self.field, self.origin, self.cell, points)
+
+
+@kernel
+def _mark_surface(triangles: Array, nearest: Array) -> None:
+    """Keep, in each cell that the surface crosses, the surface point nearest its centre."""
+    point = np.empty(3)
+    for a, b, c in zip(triangles[:, 0], triangles[:, 1], triangles[:, 2]):  # noqa: B905
+        along = int(2.5 * max(np.abs(b - a).max(), np.abs(c - a).max())) + 1
+        across = int(2.5 * np.abs(c - b).max()) + 1
+        for step in range(along + 1):
+            share = step / along
+            rungs = int(across * share) + 1
+            for rung in range(rungs + 1):
+                for axis in range(3):
+                    edge = b[axis] + (c[axis] - b[axis]) * rung / rungs
+                    point[axis] = a[axis] + (edge - a[axis]) * share
+                i, j, k = round(point[0]), round(point[1]), round(point[2])
+                old = nearest[i, j, k]
+                new_gap = (point[0] - i) ** 2 + (point[1] - j) ** 2 + (point[2] - k) ** 2
+                if not (old[0] - i) ** 2 + (old[1] - j) ** 2 + (old[2] - k) ** 2 <= new_gap:
+                    old[0], old[1], old[2] = point[0], point[1], point[2]
+
+
+@kernel
+def _signed_distance(nearest: Array, source: Array, outside: Array) -> Array:
+    """Distance in cells. Cells on the surface count as inside, so that thin parts reach zero."""
+    field = np.empty(outside.shape, dtype=np.float32)
+    for i, j, k in np.ndindex(outside.shape):
+        point = nearest[source[0, i, j, k], source[1, i, j, k], source[2, i, j, k]]
+        gap = np.sqrt((point[0] - i) ** 2 + (point[1] - j) ** 2 + (point[2] - k) ** 2)
+        field[i, j, k] = gap if outside[i, j, k] else -gap
+    return field
+
+
+@kernel
+def field_distance(field: Array, origin: Array, cell: float, x: float, y: float, z: float) -> float:
+    """Trilinear look-up of one point."""
+    x, y, z = (x - origin[0]) / cell, (y - origin[1]) / cell, (z - origin[2]) / cell
+    u = min(max(x, 0.0), field.shape[0] - 1.001)
+    v = min(max(y, 0.0), field.shape[1] - 1.001)
+    w = min(max(z, 0.0), field.shape[2] - 1.001)
+    beyond = ((x - u) ** 2 + (y - v) ** 2 + (z - w) ** 2) * cell**2
+    i, j, k = int(u), int(v), int(w)
+    u, v, w = u - i, v - j, w - k
+    value = 0.0
+    for di in range(2):
+        for dj in range(2):
+            weight = (u if di else 1 - u) * (v if dj else 1 - v)
+            value += weight * (field[i + di, j + dj, k] * (1 - w) + field[i + di, j + dj, k + 1] * w)
+    if beyond > 0:
+        return float(np.sqrt(value**2 + beyond + 2 * PADDING * np.sqrt(beyond)))
+    return value
+
+
+@kernel
+def _distances(field: Array, origin: Array, cell: float, points: Array) -> Array:
+    result = np.empty(len(points))
+    for index in range(len(points)):
+        x, y, z = points[index, 0], points[index, 1], points[index, 2]
+        result[index] = field_distance(field, origin, cell, x, y, z)
+    return result

@@ -1,0 +1,44 @@
+"""The last seconds of every joint's position, merged by name from any number of publishers."""
+
+import bisect
+import math
+from collections.abc import Collection, Sequence
+
+_KEPT = 5 * 10**9  # ns
+
+
+class JointHistory:
+    """Stamps are nanoseconds; positions are rad or m."""
+
+    def __init__(self) -> None:
+        self._samples: dict[str, list[tuple[int, float]]] = {}
+
+    def add(self, stamp: int, names: Sequence[str], positions: Sequence[float]) -> None:
+        """Record a joint state. One whose lists differ in length is dropped, as is a NaN."""
+        if len(names) != len(positions):
+            return
+        for name, position in zip(names, positions, strict=True):
+            if math.isfinite(position):
+                samples = self._samples.setdefault(name, [])
+                if samples and stamp < samples[-1][0] - _KEPT:
+                    samples.clear()  # the clock jumped back
+                bisect.insort(samples, (stamp, position))
+                if samples[0][0] < stamp - 2 * _KEPT:
+                    del samples[: bisect.bisect_left(samples, (stamp - _KEPT,))]
+
+    def latest(self) -> dict[str, tuple[int, float]]:
+        """Each joint's newest stamp and position."""
+        return {name: samples[-1] for name, samples in self._samples.items()}
+
+    def at(self, stamp: int, wrapping: Collection[str] = ()) -> dict[str, float]:
+        """Positions at `stamp`, interpolated, and held at either end. `wrapping` joints may jump a turn."""
+        positions = {}
+        for name, samples in self._samples.items():
+            index = bisect.bisect_left(samples, (stamp,))
+            (before, first), (after, second) = (
+                samples[max(index - 1, 0)],
+                samples[min(index, len(samples) - 1)],
+            )
+            change = math.remainder(second - first, math.tau) if name in wrapping else second - first
+            positions[name] = first + change * (stamp - before) / max(after - before, 1)
+        return positions

@@ -1,0 +1,184 @@
+# Jazzy wire layouts (moveit_msgs 2.6.0, control_msgs 5.8.0) of the types that have no wheel.
+# Fields are in wire order. The tests hold each generated type to its RIHS01 hash.
+control_msgs/action/FollowJointTrajectory: |
+  trajectory_msgs/JointTrajectory trajectory
+  trajectory_msgs/MultiDOFJointTrajectory multi_dof_trajectory
+  JointTolerance[] path_tolerance
+  JointComponentTolerance[] component_path_tolerance
+  JointTolerance[] goal_tolerance
+  JointComponentTolerance[] component_goal_tolerance
+  builtin_interfaces/Duration goal_time_tolerance
+  ---
+  int32 error_code
+  int32 SUCCESSFUL=0
+  int32 INVALID_GOAL=-1
+  int32 INVALID_JOINTS=-2
+  int32 OLD_HEADER_TIMESTAMP=-3
+  int32 PATH_TOLERANCE_VIOLATED=-4
+  int32 GOAL_TOLERANCE_VIOLATED=-5
+  string error_string
+  ---
+  std_msgs/Header header
+  string[] joint_names
+  trajectory_msgs/JointTrajectoryPoint desired
+  trajectory_msgs/JointTrajectoryPoint actual
+  trajectory_msgs/JointTrajectoryPoint error
+  string[] multi_dof_joint_names
+  trajectory_msgs/MultiDOFJointTrajectoryPoint multi_dof_desired
+  trajectory_msgs/MultiDOFJointTrajectoryPoint multi_dof_actual
+  trajectory_msgs/MultiDOFJointTrajectoryPoint multi_dof_error
+control_msgs/msg/JointComponentTolerance: |
+  uint16 X_AXIS=1
+  uint16 Y_AXIS=2
+  uint16 Z_AXIS=3
+  uint16 TRANSLATION=4
+  uint16 ROTATION=5
+  string joint_name
+  uint16 component
+  float64 position
+  float64 velocity
+  float64 acceleration
+control_msgs/msg/JointTolerance: |
+  string name
+  float64 position
+  float64 velocity
+  float64 acceleration
+moveit_msgs/action/ExecuteTrajectory: |
+  RobotTrajectory trajectory
+  string[] controller_names
+  ---
+  MoveItErrorCodes error_code
+  ---
+  string state
+moveit_msgs/msg/AllowedCollisionEntry: |
+  bool[] enabled
+moveit_msgs/msg/AllowedCollisionMatrix: |
+  string[] entry_names
+  AllowedCollisionEntry[] entry_values
+  string[] default_entry_names
+  bool[] default_entry_values
+moveit_msgs/msg/AttachedCollisionObject: |
+  string link_name
+  CollisionObject object
+  string[] touch_links
+  trajectory_msgs/JointTrajectory detach_posture
+  float64 weight
+moveit_msgs/msg/CollisionObject: |
+  std_msgs/Header header
+  geometry_msgs/Pose pose
+  string id
+  object_recognition_msgs/ObjectType type
+  shape_msgs/SolidPrimitive[] primitives
+  geometry_msgs/Pose[] primitive_poses
+  shape_msgs/Mesh[] meshes
+  geometry_msgs/Pose[] mesh_poses
+  shape_msgs/Plane[] planes
+  geometry_msgs/Pose[] plane_poses
+  string[] subframe_names
+  geometry_msgs/Pose[] subframe_poses
+  byte ADD=0
+  byte REMOVE=1
+  byte APPEND=2
+  byte MOVE=3
+  byte operation
+moveit_msgs/msg/DisplayTrajectory: |
+  string model_id
+  RobotTrajectory[] trajectory
+  RobotState trajectory_start
+moveit_msgs/msg/LinkPadding: |
+  string link_name
+  float64 padding
+moveit_msgs/msg/LinkScale: |
+  string link_name
+  float64 scale
+moveit_msgs/msg/MoveItErrorCodes: |
+  int32 val
+  int32 SUCCESS=1
+  int32 UNDEFINED=0
+  int32 FAILURE=99999
+  int32 PLANNING_FAILED=-1
+  int32 INVALID_MOTION_PLAN=-2
+  int32 MOTION_PLAN_INVALIDATED_BY_ENVIRONMENT_CHANGE=-3
+  int32 CONTROL_FAILED=-4
+  int32 UNABLE_TO_AQUIRE_SENSOR_DATA=-5
+  int32 TIMED_OUT=-6
+  int32 PREEMPTED=-7
+  int32 START_STATE_IN_COLLISION=-10
+  int32 START_STATE_VIOLATES_PATH_CONSTRAINTS=-11
+  int32 START_STATE_INVALID=-26
+  int32 GOAL_IN_COLLISION=-12
+  int32 GOAL_VIOLATES_PATH_CONSTRAINTS=-13
+  int32 GOAL_CONSTRAINTS_VIOLATED=-14
+  int32 GOAL_STATE_INVALID=-27
+  int32 UNRECOGNIZED_GOAL_TYPE=-28
+  int32 INVALID_GROUP_NAME=-15
+  int32 INVALID_GOAL_CONSTRAINTS=-16
+  int32 INVALID_ROBOT_STATE=-17
+  int32 INVALID_LINK_NAME=-18
+  int32 INVALID_OBJECT_NAME=-19
+  int32 FRAME_TRANSFORM_FAILURE=-21
+  int32 COLLISION_CHECKING_UNAVAILABLE=-22
+  int32 ROBOT_STATE_STALE=-23
+  int32 SENSOR_INFO_STALE=-24
+  int32 COMMUNICATION_FAILURE=-25
+  int32 CRASH=-29
+  int32 ABORT=-30
+  int32 NO_IK_SOLUTION=-31
+  string message
+  string source
+moveit_msgs/msg/ObjectColor: |
+  string id
+  std_msgs/ColorRGBA color
+moveit_msgs/msg/PlanningScene: |
+  string name
+  RobotState robot_state
+  string robot_model_name
+  geometry_msgs/TransformStamped[] fixed_frame_transforms
+  AllowedCollisionMatrix allowed_collision_matrix
+  LinkPadding[] link_padding
+  LinkScale[] link_scale
+  ObjectColor[] object_colors
+  PlanningSceneWorld world
+  bool is_diff
+moveit_msgs/msg/PlanningSceneComponents: |
+  uint32 SCENE_SETTINGS=1
+  uint32 ROBOT_STATE=2
+  uint32 ROBOT_STATE_ATTACHED_OBJECTS=4
+  uint32 WORLD_OBJECT_NAMES=8
+  uint32 WORLD_OBJECT_GEOMETRY=16
+  uint32 OCTOMAP=32
+  uint32 TRANSFORMS=64
+  uint32 ALLOWED_COLLISION_MATRIX=128
+  uint32 LINK_PADDING_AND_SCALING=256
+  uint32 OBJECT_COLORS=512
+  uint32 components
+moveit_msgs/msg/PlanningSceneWorld: |
+  CollisionObject[] collision_objects
+  octomap_msgs/OctomapWithPose octomap
+moveit_msgs/msg/RobotState: |
+  sensor_msgs/JointState joint_state
+  sensor_msgs/MultiDOFJointState multi_dof_joint_state
+  AttachedCollisionObject[] attached_collision_objects
+  bool is_diff
+moveit_msgs/msg/RobotTrajectory: |
+  trajectory_msgs/JointTrajectory joint_trajectory
+  trajectory_msgs/MultiDOFJointTrajectory multi_dof_joint_trajectory
+moveit_msgs/srv/GetPlanningScene: |
+  PlanningSceneComponents components
+  ---
+  PlanningScene scene
+object_recognition_msgs/msg/ObjectType: |
+  string key
+  string db
+octomap_msgs/msg/Octomap: |
+  std_msgs/Header header
+  bool binary
+  string id
+  float64 resolution
+  int8[] data
+octomap_msgs/msg/OctomapWithPose: |
+  std_msgs/Header header
+  geometry_msgs/Pose origin
+  octomap_msgs/Octomap octomap
+tf2_msgs/msg/TFMessage: |
+  geometry_msgs/TransformStamped[] transforms

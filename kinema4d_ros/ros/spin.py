@@ -1,0 +1,33 @@
+"""Runs one node until it is told to stop."""
+
+import signal
+from collections.abc import Callable
+
+import rclpy
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.node import Node
+from rclpy.signals import SignalHandlerOptions
+
+from kinema4d_ros.errors import InputError
+
+
+def run_node(build: Callable[[], Node], arguments: list[str]) -> None:
+    """Spin until SIGINT or SIGTERM. The node's threads end before the context does."""
+    stops: list[int] = []
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda received, _: stops.append(received))
+    try:
+        rclpy.init(args=arguments, signal_handler_options=SignalHandlerOptions.NO)
+    except RuntimeError as error:
+        raise InputError(f"ROS did not start: {error}") from error
+    try:
+        node = build()
+        try:
+            executor = SingleThreadedExecutor()
+            executor.add_node(node)
+            while not stops:
+                executor.spin_once(timeout_sec=0.2)
+        finally:
+            node.destroy_node()
+    finally:
+        rclpy.try_shutdown()

@@ -1,0 +1,76 @@
+"""The predictor's input topics: subscribing so that any publisher is heard, and naming what is missing."""
+
+import difflib
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from rclpy.event_handler import SubscriptionEventCallbacks
+from rclpy.node import Node
+from rclpy.qos import QoSProfile, ReliabilityPolicy
+from sensor_msgs.msg import CameraInfo, Image, JointState
+from std_msgs.msg import String
+
+
+@dataclass(frozen=True)
+class Topic:
+    """A relative name, its type, words that a likely match holds, and advice if it is silent."""
+
+    name: str
+    kind: type
+    clues: tuple[str, ...]
+    advice: str
+
+
+_CAMERA = "RealSense publishes under /camera/camera: launch with camera_namespace:=/camera/camera"
+DESCRIPTION = Topic("robot_description", String, ("description",), "robot_state_publisher publishes it")
+JOINTS = Topic("joint_states", JointState, ("",), "the joint state broadcaster publishes it")
+COLOR = Topic("camera/color/image_raw", Image, ("color", "rgb", "image"), _CAMERA)
+CAMERA_INFO = Topic("camera/color/camera_info", CameraInfo, ("",), _CAMERA)
+DEPTH = Topic(
+    "camera/aligned_depth_to_color/image_raw", Image, ("depth",), "RealSense needs align_depth.enable:=true"
+)
+
+
+def explain_silence(node: Node, topic: Topic) -> str:
+    """One sentence on a topic that nothing has arrived on, with the likeliest names in the graph."""
+    wanted = node.resolve_topic_name(topic.name)
+    if node.count_publishers(wanted):
+        return f"Nothing has arrived on {wanted}, though it has a publisher."
+    likely = [
+        name
+        for name, kinds in node.get_topic_names_and_types()
+        if any(kind.endswith(f"/{topic.kind.__name__}") for kind in kinds)
+        and any(clue in name for clue in topic.clues)
+        and "kinema4d/" not in name
+        and node.count_publishers(name)
+    ]
+    matches = difflib.get_close_matches(wanted, likely, n=2, cutoff=0)
+    suggestion = f" Likely matches: {', '.join(matches)}." if matches else ""
+    return f"Nothing publishes {wanted} ({topic.advice}).{suggestion}"
+
+
+class Listener:
+    """A subscription that is reliable until a best-effort publisher appears.
+
+    Best effort would hear both kinds, but it loses large images whole when one fragment is dropped.
+    """
+
+    def __init__(self, node: Node, topic: Topic, callback: Callable[[Any], None], depth: int) -> None:
+        self._node, self._topic, self._callback, self._depth = node, topic, callback, depth
+        self._subscription = self._subscribe(ReliabilityPolicy.RELIABLE)
+        self._timer = node.create_timer(0.2, self._match_publishers)
+
+    def _subscribe(self, reliability: ReliabilityPolicy) -> Any:
+        quality = QoSProfile(depth=self._depth, reliability=reliability)
+        quiet = SubscriptionEventCallbacks(use_default_callbacks=False)
+        return self._node.create_subscription(
+            self._topic.kind, self._topic.name, self._callback, quality, event_callbacks=quiet
+        )
+
+    def _match_publishers(self) -> None:
+        publishers = self._node.get_publishers_info_by_topic(self._subscription.topic_name)
+        if any(info.qos_profile.reliability == ReliabilityPolicy.BEST_EFFORT for info in publishers):
+            self._timer.cancel()
+            self._node.destroy_subscription(self._subscription)
+            self._subscription = self._subscribe(ReliabilityPolicy.BEST_EFFORT)

@@ -1,0 +1,1 @@
+"""The checks, their findings and the verdict."""

@@ -1,0 +1,90 @@
+"""What does the predicted outcome do to each loose object: push it, topple it, or drop it?"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import cv2
+import numpy as np
+
+from kinema4d_ros.geometry import Array, apply, farthest_points
+from kinema4d_ros.models.protocol import Outcome
+from kinema4d_ros.robot.model import distance_to
+from kinema4d_ros.safety.findings import Finding, place
+from kinema4d_ros.safety.sweep import Sweep
+from kinema4d_ros.scene.objects import LooseObject
+
+PUSHED = 0.01  # m
+_FALLEN = -0.04  # m of the centre under the surface
+_TOPPLED = np.cos(np.radians(45))
+
+
+def check_consequences(sweep: Sweep, outcome: Outcome, contacts: Sequence[Finding]) -> list[Finding]:
+    """A finding for each thing that happens to an object in any sample.
+
+    Without a measured contact the model can only be guessing at an object's hidden side, so what it
+    predicts then raises doubt and does not block.
+    """
+    settings, robot = sweep.settings, sweep.scene.robot
+    touched = any(contact.object is not None for contact in contacts)
+    findings = []
+    for index, item in enumerate(outcome.objects):
+        travel, happened = events(item, outcome.motions[:, :, index])
+        for kind, when in happened.items():
+            samples = when.any(axis=1)
+            if not samples.any():
+                continue
+            probability = float(samples.mean())
+            likely = probability >= settings.risk_threshold
+            time = float(np.median(outcome.times[when[samples].argmax(axis=1)]))
+            distance = float(np.median(travel[samples, -1]))
+            what = {"push": f"moves {distance * 100:.0f} cm", "topple": "topples", "fall": "falls off"}[kind]
+            message = f"Loose object {index} {what} at {time:.2f} s ({probability:.0%} of the samples)."
+            about: dict[str, Any] = {
+                "link": _cause(sweep, index, item, time, contacts),
+                "object": index,
+                "time": time,
+                "position": place(item.centre),
+                "frame": robot.base_frame,
+                "probability": probability,
+            }
+            blocking = touched and likely and kind != "push"
+            findings.append(Finding(kind, blocking, message, value=distance, **about))
+            if kind == "push" and probability > 0.5 and not touched:
+                message = f"The robot probably meets the hidden side of loose object {index} at {time:.2f} s."
+                findings.append(Finding("unobserved", False, message, **about))
+    return findings
+
+
+def events(item: LooseObject, motions: Array) -> tuple[Array, dict[str, Array]]:
+    """Mean travel (m) of its points, and whether each event has happened, for motions [..., 4, 4]."""
+    support = item.support
+    local = support.support_T_base @ motions @ support.base_T_support
+    points = item.seen[farthest_points(item.seen, 12)]
+    travel = np.linalg.norm(apply(local, points) - points, axis=-1).mean(axis=-1)
+    centre = apply(support.support_T_base, item.centre[None])
+    fallen = apply(local, centre)[..., 0, 2] < _FALLEN
+    toppled = local[..., 2, 2] < _TOPPLED
+    if (axis := _rolling_axis(item)) is not None:
+        toppled = np.abs(local[..., 2, :3] @ axis) > _TOPPLED
+    # Tumbling over the edge is the fall, not a topple.
+    toppled &= apply(local, centre)[..., 0, 2] > 0
+    return travel, {"push": travel > PUSHED, "topple": toppled, "fall": fallen}
+
+
+def _rolling_axis(item: LooseObject) -> Array | None:
+    """The long axis of something that lies on its side; turning about that is no topple."""
+    _, (first, second), degrees = cv2.minAreaRect(item.seen[:, :2].astype(np.float32))
+    length, width, height = max(first, second), min(first, second), item.seen[:, 2].max()
+    if length < 1.5 * max(width, height) or not 0.6 < width / height < 1.6:
+        return None
+    angle = np.radians(degrees + (0 if first > second else 90))
+    return np.array([np.cos(angle), np.sin(angle), 0])
+
+
+def _cause(sweep: Sweep, index: int, item: LooseObject, time: float, contacts: Sequence[Finding]) -> str:
+    for contact in contacts:
+        if contact.object == index and contact.link:
+            return contact.link
+    poses = sweep.motion.link_poses(np.array([time]))[0]
+    link = distance_to(sweep.scene.moving_solids, poses, item.centre[None])[1][0]
+    return str(sweep.scene.robot.link_names[link])

@@ -1,0 +1,87 @@
+"""Where contact is allowed: can a pushed object really give way, and does it stay in view?"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.spatial import ConvexHull, KDTree
+
+from kinema4d_ros.geometry import Array, apply, farthest_points, inverse
+from kinema4d_ros.models.protocol import Outcome
+from kinema4d_ros.safety.consequences import PUSHED, events
+from kinema4d_ros.safety.findings import Finding, place
+from kinema4d_ros.safety.sweep import Sweep
+from kinema4d_ros.scene.objects import LooseObject
+from kinema4d_ros.scene.perception import FIXED
+
+_AGAINST = 0.012  # m from something fixed
+_THROUGH = 0.02  # m of the robot inside a predicted object
+
+
+def check_pushed_objects(sweep: Sweep, outcome: Outcome, contacts: Sequence[Finding]) -> list[Finding]:
+    """Findings for an object driven into something fixed, off the seen surface, or passed through."""
+    touched = {contact.object: contact.link for contact in contacts if contact.object is not None}
+    if not (sweep.settings.allow_contact and touched):
+        return []
+    findings = []
+    for index, item in enumerate(outcome.objects):
+        motions = outcome.motions[:, :, index]
+        travel, happened = events(item, motions)
+        if index not in touched and travel.max() <= PUSHED:
+            continue
+        centres = apply(item.support.support_T_base @ motions, item.centre[None])[:, :, 0]
+        lost = ~item.support.known[item.support.cells(centres)] & (travel > PUSHED)
+        lost &= ~happened["fall"][:, -1:]
+        through = _passed_through(sweep, item, outcome) if index in touched else np.zeros_like(lost)
+        for kind, when, what in (
+            ("contact", _against_fixed(sweep, item, motions), "is pushed against something fixed"),
+            ("unobserved", lost, "is pushed beyond the surface that the camera saw"),
+            ("untrusted_prediction", through, "does not give way to the robot in the prediction"),
+        ):
+            samples = when.any(axis=1)
+            if samples.mean() >= max(sweep.settings.risk_threshold, 0.5 * (when is through)):
+                time = float(np.median(outcome.times[when[samples].argmax(axis=1)]))
+                findings.append(
+                    Finding(
+                        *(kind, kind == "contact", f"Loose object {index} {what} at {time:.2f} s."),
+                        link=touched.get(index),
+                        object=index,
+                        time=time,
+                        position=place(item.centre),
+                        frame=sweep.scene.robot.base_frame,
+                        probability=float(samples.mean()),
+                    )
+                )
+    return findings
+
+
+def _against_fixed(sweep: Sweep, item: LooseObject, motions: Array) -> Array:
+    """[S, T]: whether the object has come up against a wall or a fixture."""
+    points, owners = sweep.scene.obstacles
+    walls = points[(owners == FIXED) & (item.support.plane.height(points) > 0.025)]
+    shape = item.completed()
+    shape = apply(item.support.base_T_support, shape[farthest_points(shape, 64)])
+    moved = apply(motions, shape)
+    walls = walls[((walls > moved.min((0, 1, 2)) - 0.02) & (walls < moved.max((0, 1, 2)) + 0.02)).all(1)]
+    if not len(walls):
+        return np.zeros(motions.shape[:2], dtype=bool)
+    gaps = KDTree(walls).query(moved, distance_upper_bound=0.05)[0]
+    return np.asarray(((gaps < _AGAINST) & (gaps < gaps[:, :1] - 0.003)).any(axis=2))
+
+
+def _passed_through(sweep: Sweep, item: LooseObject, outcome: Outcome) -> Array:
+    """[S, T]: whether the robot is well inside the object, which no real push allows."""
+    shape = apply(item.support.base_T_support, item.completed())
+    shape = shape[ConvexHull(shape, qhull_options="QJ").vertices]
+    faces = ConvexHull(shape[farthest_points(shape, min(len(shape), 48))], qhull_options="QJ").equations
+    centre, radius = item.centre, np.linalg.norm(shape - item.centre, axis=1).max()
+    deepest = -(faces[:, :3] @ centre + faces[:, 3]).max()
+    allowed = np.clip(0.8 * deepest, 0.005, _THROUGH)
+    back = inverse(outcome.motions[:, :, outcome.objects.index(item)])
+    result = np.zeros(back.shape[:2], dtype=bool)
+    for step, poses in enumerate(sweep.motion.link_poses(outcome.times)):
+        skin = np.concatenate([apply(poses[s.link], s.points) for s in sweep.scene.moving_solids])
+        centres = apply(inverse(back[:, step]), centre[None])[:, 0]
+        skin = skin[((skin > centres.min(0) - radius) & (skin < centres.max(0) + radius)).all(axis=1)]
+        inside = (apply(back[:, step], skin) @ faces[:, :3].T + faces[:, 3]).max(axis=2) < -allowed
+        result[:, step] = inside.any(axis=1)
+    return result

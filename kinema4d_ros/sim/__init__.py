@@ -1,0 +1,1 @@
+"""The MuJoCo cell: the demo, training episodes and their ground truth."""

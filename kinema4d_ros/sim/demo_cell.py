@@ -1,0 +1,73 @@
+"""The demo's cell: a Panda at a table with a bottle, a box and a mug, and its two plans."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import xacro
+
+from kinema4d_ros.geometry import Array
+from kinema4d_ros.paths import share_file
+from kinema4d_ros.robot.model import Robot
+from kinema4d_ros.robot.trajectory import Plan
+from kinema4d_ros.sim import sensor
+from kinema4d_ros.sim.arms import Arm, example_urdf
+from kinema4d_ros.sim.props import Prop, block, bottle, slab, vessel
+from kinema4d_ros.sim.strokes import DOWN, stroke_plan
+from kinema4d_ros.sim.world import World
+
+OPTICAL_FRAME = "camera_color_optical_frame"
+HOME = np.array([0, -0.3, 0, -2.2, 0, 1.9, 0.785, 0.01])
+
+PROPS = (
+    Prop(bottle(0.06, 0.22), color=(40, 150, 80), friction=0.6).placed(0.52, 0.0, 0),
+    Prop(block("box", 0.06, 0.09, 0.05), color=(215, 70, 55)).placed(0.66, -0.2, 0, yaw=0.5),
+    Prop(vessel(0.07, 0.08, 0.09, handle=True), color=(60, 110, 210)).placed(0.32, 0.3, 0, yaw=1.0),
+    slab((-4, -4, -0.85), (4, 4, -0.75), (150, 150, 155)),
+    slab((-1.1, -4, -0.75), (-1.0, 4, 2.0), (225, 228, 232)),
+    slab((-1.0, 1.5, -0.75), (4, 1.6, 2.0), (225, 228, 232)),
+)
+
+
+def demo_urdf() -> str:
+    """The cell's description, with mesh paths that RViz can open too."""
+    panda = Path(example_urdf("panda"))
+    document = xacro.process_file(
+        str(share_file("urdf/demo_cell.urdf.xacro")), mappings={"panda": str(panda)}
+    )
+    return str(document.toxml()).replace("package://example-robot-data/", f"file://{panda.parents[3]}/")
+
+
+class DemoCell:
+    """The physics, and the camera that the URDF mounts."""
+
+    def __init__(self) -> None:
+        self.robot = Robot(demo_urdf())
+        self.world = World(self.robot, PROPS, HOME)
+        self.camera = sensor.pinhole(640, 62)
+        self.base_T_optical = self.robot.link_poses(HOME)[self.robot.link_names.index(OPTICAL_FRAME)]
+        self._stage, self._rng = sensor.Stage(self.robot, PROPS), np.random.default_rng(0)
+
+    def photograph(self) -> tuple[Array, Array]:
+        """RGB, and noisy depth in 16-bit millimetres."""
+        view = self._stage.draw(
+            self.world.positions, self.world.prop_poses(), self.camera, self.base_T_optical
+        )
+        return view.color, sensor.measure(view.depth, self.camera, self._rng, noise=0.001, holes=0)
+
+
+def demo_plans(robot: Robot) -> dict[str, Plan]:
+    """A clear move from HOME to beside the bottle, and from there a stroke that knocks it over."""
+    arm = Arm("panda", robot, robot.link_names.index("panda_hand_tcp"), HOME)
+    home = robot.link_poses(HOME)[arm.tip, :3, 3]
+    beside, beyond = np.array([0.52, -0.2, 0.15]), np.array([0.52, 0.05, 0.15])
+    plans, seed = {}, HOME
+    for name, corners, speeds in (
+        ("clear", [home, beside + np.array([0, 0, 0.17]), beside], [0.2, 0.15]),
+        ("knock_over", [beside, beyond], [0.11]),
+    ):
+        plan = stroke_plan(arm, seed, corners, DOWN, speeds)
+        if plan is None:
+            raise RuntimeError(f"The demo's plan '{name}' is out of reach.")
+        plans[name], seed = replace(plan, start={}), np.array(plan.trajectories[0].points[-1].positions)
+    return plans

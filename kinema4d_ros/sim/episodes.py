@@ -1,0 +1,97 @@
+"""Simulated episodes. Each follows from its split, seed and number alone."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.random import Generator
+
+from kinema4d_ros.files.episodes import Episode
+from kinema4d_ros.geometry import Array, inverse
+from kinema4d_ros.robot.motion import Motion
+from kinema4d_ros.sim import sensor
+from kinema4d_ros.sim.arms import PROBES, Arm, load_arm
+from kinema4d_ros.sim.layouts import Layout, random_layout
+from kinema4d_ros.sim.strokes import random_push
+from kinema4d_ros.sim.world import TICK, World
+
+SPLITS = ("train", "validation", "test")
+_LONGEST_PLAN = 7.0  # s
+_SETTLING = 2.0  # s that props get to come to rest after the plan
+_CRUSHED = 0.006  # m
+
+
+def simulate_episode(split: str, seed: int, number: int, arms: Sequence[str], width: int) -> Episode:
+    """One episode with one of `arms`, seen by a camera `width` pixels wide."""
+    rng = np.random.default_rng([SPLITS.index(split), seed, number])
+    name = arms[number % len(arms)]
+    arm = load_arm(PROBES[rng.integers(len(PROBES))] if name == "probe" else name)
+    while (episode := _attempt(arm, width, rng)) is None:
+        pass
+    episode.source.update(kind="simulated", split=split, seed=seed, number=number, arm=name)
+    return episode
+
+
+def _attempt(arm: Arm, width: int, rng: Generator) -> Episode | None:
+    """None if the draw makes no fair episode: unreachable, unstable, out of view or crushing."""
+    layout = random_layout(rng)
+    plan = random_push(arm, layout, rng) if layout.loose else None
+    if plan is None:
+        return None
+    start = arm.robot.positions(plan.start)
+    motion = Motion(arm.robot, plan, start)
+    if motion.duration > _LONGEST_PLAN:
+        return None
+    world = World(arm.robot, layout.props, start)
+    for _ in range(6):
+        world.advance(start)
+    if world.arm_penetration() is not None or world.fastest_prop() > 0.01:
+        return None
+    base_T_prop = world.prop_poses()
+    run = _execute(world, motion)
+    if run is None:
+        return None
+    times, poses = run
+    loose = len(layout.loose)
+    stage = sensor.Stage(arm.robot, layout.props)
+    for _ in range(3):
+        camera, pose = sensor.pinhole(width, rng.uniform(55, 80)), _viewpoint(layout, rng)
+        view = stage.draw(start, base_T_prop, camera, pose)
+        mask = view.part - stage.first_prop
+        mask[(mask < 0) | (mask >= loose)] = -1
+        seen = np.bincount(mask[mask >= 0], (view.depth[mask >= 0] / camera.fx) ** 2, loose)
+        if seen.min() > 5e-4 and mask[[0, -1]].max() < 0 and mask[:, [0, -1]].max() < 0:
+            break
+    else:
+        return None
+    depth = sensor.measure(view.depth, camera, rng, rng.uniform(0.0005, 0.003), rng.uniform(0, 0.3) ** 2)
+    return Episode(
+        *(arm.robot.urdf, arm.robot.joint_names, plan, np.zeros(1), view.color[None], depth[None]),
+        *(camera.matrix, sensor.miscalibrated(pose, rng.uniform(0, 0.005), rng)),
+        *(times, motion.positions(times), mask),
+        (poses @ inverse(base_T_prop))[:, :loose].astype(np.float32),
+    )
+
+
+def _execute(world: World, motion: Motion) -> tuple[Array, Array] | None:
+    """Times and prop poses [T, K, 4, 4] until all is still; None if the arm crushes a prop."""
+    times = np.arange(int((motion.duration + _SETTLING) / TICK)) * TICK
+    poses = [world.prop_poses()]
+    for time, positions in zip(times[1:], motion.positions(times[1:]), strict=True):
+        world.advance(positions)
+        poses.append(world.prop_poses())
+        if (world.arm_penetration() or 0) > _CRUSHED or world.fastest_prop() > 6:
+            return None
+        if time > motion.duration + 0.2 and world.fastest_prop() < 0.002:
+            break
+    return times[: len(poses) : 2], np.array(poses[::2])
+
+
+def _viewpoint(layout: Layout, rng: Generator) -> Array:
+    """A camera in front of the robot or to its side, never behind the wall."""
+    target = np.mean([prop.base_T_prop[:3, 3] for prop in layout.loose], axis=0)
+    target += (*rng.normal(0, 0.04, 2), rng.uniform(0, 0.1))
+    bearing, elevation = rng.uniform(-2.0, 2.0), np.radians(rng.uniform(22, 70))
+    for wall in layout.fixed[2:]:
+        bearing = -abs(bearing) * np.sign(wall.base_T_prop[1, 3])
+    away = np.array([np.cos(bearing), np.sin(bearing), np.tan(elevation)]) * np.cos(elevation)
+    return sensor.look_at(target + away * rng.uniform(0.55, 1.2), target)

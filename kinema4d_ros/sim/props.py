@@ -1,0 +1,100 @@
+"""The things in a simulated cell, each built from boxes and cylinders."""
+
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from kinema4d_ros.geometry import Array, apply, transform
+from kinema4d_ros.pointmap.mesh import Mesh
+from kinema4d_ros.robot.meshes import primitive
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """A `box` or a `cylinder` along z with the given side lengths (m), placed in its prop."""
+
+    kind: str
+    sides: tuple[float, float, float]
+    prop_T_part: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Prop:
+    """A rigid body. `density` is kg/m^3; a `fixed` one never moves."""
+
+    parts: tuple[Part, ...]
+    base_T_prop: Array = field(default_factory=transform)
+    color: tuple[int, ...] = (180, 180, 180)
+    friction: float = 0.5
+    density: float = 500.0
+    fixed: bool = False
+
+    @cached_property
+    def triangles(self) -> tuple[Array, Array]:
+        """Vertices in the prop's frame, and faces."""
+        pieces = []
+        for part in self.parts:
+            vertices, faces = _unit_shape(part.kind)
+            pieces.append(Mesh.of(apply(part.prop_T_part, vertices * part.sides), faces, np.zeros(3)))
+        mesh = Mesh.join(pieces)
+        return mesh.vertices, mesh.faces
+
+    @property
+    def vertices(self) -> Array:
+        """Its vertices in the base frame."""
+        return apply(self.base_T_prop, self.triangles[0])
+
+    def placed(self, x: float, y: float, level: float, yaw: float = 0, lying: bool = False) -> "Prop":
+        """The same prop resting at the height `level`, with its middle over (x, y)."""
+        rotation = Rotation.from_euler("xz", [np.pi / 2 * lying, yaw]).as_matrix()
+        turned = self.triangles[0] @ rotation.T
+        low, high = turned.min(axis=0), turned.max(axis=0)
+        shift = np.array([x, y, level]) - [*(low[:2] + high[:2]) / 2, low[2]]
+        return replace(self, base_T_prop=transform(rotation, shift))
+
+
+@cache
+def _unit_shape(kind: str) -> tuple[Array, Array]:
+    shape = primitive(kind, np.ones(3) if kind == "box" else np.array([0.5, 1.0]))
+    return np.array(shape.vertices), np.array(shape.faces)
+
+
+def block(kind: str, x: float, y: float, height: float, bottom: float = 0.0) -> tuple[Part, ...]:
+    """A box or cylinder that rises from z = `bottom`."""
+    return (Part(kind, (x, y, height), transform(translation=(0, 0, bottom + height / 2))),)
+
+
+def bottle(width: float, height: float, kind: str = "cylinder", body: float = 0.72) -> tuple[Part, ...]:
+    """A round or square body (`body` of the height), a shoulder and a neck."""
+    neck = max(0.42 * width, 0.018)
+    shoulder, step = (width + neck) / 2, (1 - body) * height / 3
+    return (
+        block(kind, width, width, body * height)
+        + block("cylinder", shoulder, shoulder, step, body * height)
+        + block("cylinder", neck, neck, 2 * step, body * height + step)
+    )
+
+
+def vessel(foot: float, rim: float, height: float, handle: bool = False) -> tuple[Part, ...]:
+    """A hollow mug or bowl, from the diameters of its foot and rim."""
+    staves, wall = 10, 0.005
+    flare = np.arctan2((rim - foot) / 2, height - wall)
+    sides = (wall, rim * np.tan(np.pi / staves), (height - wall) / np.cos(flare))
+    stave = transform(
+        Rotation.from_euler("y", flare).as_matrix(), ((foot + rim) / 4 - wall / 2, 0, (height + wall) / 2)
+    )
+    turns = Rotation.from_rotvec(np.outer(np.arange(staves) * 2 * np.pi / staves, (0, 0, 1)))
+    parts = [Part("box", sides, transform(turn) @ stave) for turn in turns.as_matrix()]
+    if handle:
+        grip = transform(translation=(rim / 2 + 0.011, 0, 0.55 * height))
+        parts.append(Part("box", (0.03, 0.01, 0.55 * height), grip))
+    return (*block("cylinder", foot, foot, 1.5 * wall), *parts)
+
+
+def slab(low: tuple[float, ...], high: tuple[float, ...], color: tuple[int, ...]) -> Prop:
+    """A fixed box between two corners of the base frame: a table, a wall or the floor."""
+    x, y, z = np.subtract(high, low)
+    pose = transform(translation=np.add(low, high) / 2)
+    return Prop((Part("box", (x, y, z), transform()),), pose, color, friction=0.05, fixed=True)

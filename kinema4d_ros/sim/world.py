@@ -1,0 +1,118 @@
+"""A robot and props in MuJoCo."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+import mujoco
+import numpy as np
+import trimesh
+
+from kinema4d_ros.geometry import Array
+from kinema4d_ros.robot.model import Robot
+from kinema4d_ros.sim.props import Prop
+
+TICK = 0.025  # s between commands to the joints
+_SUBSTEPS = 8
+
+
+class World:
+    """The arm follows its commands exactly, as a stiff controller makes it; loose props respond.
+
+    Each link collides as the convex hull of its visual mesh. The arm passes through fixed props.
+    """
+
+    def __init__(self, robot: Robot, props: Sequence[Prop], positions: Array) -> None:
+        self.robot, self.positions = robot, positions
+        bodies = "".join(_prop_xml(index, prop) for index, prop in enumerate(props))
+        assets, arm = _robot_xml(robot)
+        self.model = mujoco.MjModel.from_xml_string(
+            f'<mujoco><compiler angle="radian"/><size memory="4M"/><option timestep="{TICK / _SUBSTEPS}" '
+            'integrator="implicitfast" cone="elliptic"/><default><geom solref="0.008 1"/></default>'
+            f"<asset>{assets}</asset><worldbody>{arm}{bodies}</worldbody></mujoco>"
+        )
+        self.data = mujoco.MjData(self.model)
+        joints = [self.model.joint(f"joint{index}") for index in range(len(robot.kinematics.moving))]
+        self._slots = np.array([joint.qposadr[0] for joint in joints])
+        self._bodies = [self.model.body(f"prop{index}").id for index in range(len(props))]
+        self._is_arm = self.model.geom_contype == 2
+        self.data.qpos[self._slots] = robot.kinematics.with_mimics(positions)
+        mujoco.mj_forward(self.model, self.data)
+
+    def advance(self, positions: Array) -> None:
+        """Run for one TICK, over which the joints move to `positions` [J]."""
+        now, then = self.robot.kinematics.with_mimics(np.array([self.positions, positions]))
+        # The velocity is set too, so that contacts feel the arm's speed.
+        self.data.qpos[self._slots], self.data.qvel[self._slots] = now, (then - now) / TICK
+        mujoco.mj_step(self.model, self.data, _SUBSTEPS)
+        mujoco.mj_kinematics(self.model, self.data)
+        self.positions = positions
+
+    def prop_poses(self) -> Array:
+        """`base_T_prop` for every prop, [K, 4, 4]."""
+        poses = np.tile(np.eye(4), (len(self._bodies), 1, 1))
+        poses[:, :3, :3] = self.data.xmat[self._bodies].reshape(-1, 3, 3)
+        poses[:, :3, 3] = self.data.xpos[self._bodies]
+        return poses
+
+    def arm_penetration(self) -> float | None:
+        """How deep (m) the arm is in a loose prop; None if it touches none."""
+        touching = self._is_arm[self.data.contact.geom].any(axis=1)
+        return float(-self.data.contact.dist[touching].min()) if touching.any() else None
+
+    def fastest_prop(self) -> float:
+        """The greatest speed (m/s) of a loose prop, a spin of 20 rad/s counting as 1 m/s."""
+        twists = self.data.qvel[len(self._slots) :].reshape(-1, 6)
+        return float(np.abs(twists * (1, 1, 1, 0.05, 0.05, 0.05)).max(initial=0))
+
+
+def _words(values: Array) -> str:
+    return " ".join(f"{value:.9g}" for value in np.ravel(values).tolist())
+
+
+def _pose(pose: Array) -> str:
+    return f'pos="{_words(pose[:3, 3])}" xyaxes="{_words(pose[:3, :2].T)}"'
+
+
+def _prop_xml(index: int, prop: Prop) -> str:
+    # Loose props hit everything; the arm and the fixed props hit only them.
+    contact = 'contype="4" conaffinity="1"' if prop.fixed else 'contype="1" conaffinity="7" condim="6"'
+    geoms = ""
+    for part in prop.parts:
+        half = np.array(part.sides) / 2
+        geoms += (
+            f'<geom type="{part.kind}" size="{_words(half if part.kind == "box" else half[1:])}" '
+            f'{_pose(part.prop_T_part)} {contact} density="{prop.density}" '
+            f'friction="{prop.friction} 0.001 0.0004"/>'
+        )
+    joint = "" if prop.fixed else "<freejoint/>"
+    return f'<body name="prop{index}" {_pose(prop.base_T_prop)}>{joint}{geoms}</body>'
+
+
+@lru_cache(maxsize=32)
+def _robot_xml(robot: Robot) -> tuple[str, str]:
+    directions = trimesh.creation.icosphere(2).vertices
+    assets = ""
+    for link, mesh in (robot.link_meshes | robot.fixtures).items():
+        scaled = mesh.vertices / np.ptp(mesh.vertices, axis=0)
+        hull = mesh.vertices[np.unique((scaled @ directions.T).argmax(axis=0))]
+        assets += f'<mesh name="link{link}" vertex="{_words(hull)}"/>'
+
+    def contents(name: str) -> str:
+        link = robot.link_names.index(name)
+        xml = '<inertial pos="0 0 0" mass="1" diaginertia="0.01 0.01 0.01"/>'
+        if link in robot.link_meshes:
+            xml += f'<geom type="mesh" mesh="link{link}" contype="2" conaffinity="1" friction="0.3"/>'
+        if link in robot.fixtures:
+            xml += f'<geom type="mesh" mesh="link{link}" contype="4" conaffinity="1" friction="0.05"/>'
+        for joint in robot.description.joints:
+            if joint.parent == name:
+                xml += f'<body name="link{robot.link_names.index(joint.child)}" '
+                xml += f'{_pose(joint.parent_T_joint)} gravcomp="1">'
+                if joint.kind != "fixed":
+                    kind = "slide" if joint.kind == "prismatic" else "hinge"
+                    xml += f'<joint name="joint{robot.kinematics.moving.index(joint)}" type="{kind}" '
+                    xml += f'axis="{_words(joint.axis)}" armature="1000"/>'
+                xml += contents(joint.child) + "</body>"
+        return xml
+
+    return assets, f'<body name="link0">{contents(robot.base_frame)}</body>'

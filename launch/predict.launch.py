@@ -1,0 +1,76 @@
+"""Starts the predictor beside a running camera, robot and MoveIt, and RViz if asked."""
+
+from pathlib import Path
+
+from ament_index_python.packages import get_package_share_directory
+from launch import LaunchContext, LaunchDescription
+from launch.actions import DeclareLaunchArgument, OpaqueFunction, Shutdown
+from launch.conditions import IfCondition
+from launch.substitutions import LaunchConfiguration
+from launch_ros.actions import Node
+from launch_ros.parameter_descriptions import ParameterValue
+
+CONFIG = Path(get_package_share_directory("kinema4d_ros")) / "config"
+
+# Argument: the name that the node subscribes to.
+INPUTS = {
+    "color_topic": "camera/color/image_raw",
+    "camera_info_topic": "camera/color/camera_info",
+    "depth_topic": "camera/aligned_depth_to_color/image_raw",
+    "joint_states_topic": "joint_states",
+    "robot_description_topic": "robot_description",
+    "plan_topic": "display_planned_path",
+}
+OVERRIDES = {"model": str, "allow_contact": bool, "use_sim_time": bool}
+
+
+def _nodes(context: LaunchContext) -> list[Node]:
+    given = context.launch_configurations
+    camera = given["camera_namespace"].rstrip("/")
+    remappings = [
+        (topic, given[argument] or topic.replace("camera/", f"{camera}/", 1))
+        for argument, topic in INPUTS.items()
+    ]
+    overrides = {
+        name: ParameterValue(LaunchConfiguration(name), value_type=kind)
+        for name, kind in OVERRIDES.items()
+        if given[name]
+    }
+    predictor = Node(
+        package="kinema4d_ros",
+        executable="kinema4d",
+        arguments=["node", "predictor"],
+        namespace=given["namespace"],
+        parameters=[given["params_file"], overrides],
+        remappings=remappings,
+        output="screen",
+        on_exit=Shutdown(),
+    )
+    rviz = Node(
+        package="rviz2",
+        executable="rviz2",
+        arguments=["-d", str(CONFIG / "kinema4d.rviz"), "-f", given["fixed_frame"]],
+        namespace=given["namespace"],
+        parameters=[{name: value for name, value in overrides.items() if name == "use_sim_time"}],
+        remappings=remappings,
+        condition=IfCondition(given["rviz"]),
+    )
+    return [predictor, rviz]
+
+
+def generate_launch_description() -> LaunchDescription:
+    """Declare the arguments, then build the nodes from their values."""
+    arguments = {
+        "camera_namespace": ("camera", "Where the camera publishes; /camera/camera for RealSense."),
+        "rviz": ("false", "Also start RViz with the prediction view."),
+        "fixed_frame": ("world", "RViz's fixed frame."),
+        "namespace": ("", "Namespace of the nodes."),
+        "params_file": (str(CONFIG / "kinema4d.yaml"), "The predictor's parameters."),
+        **{name: ("", f"Replaces the topic {topic}.") for name, topic in INPUTS.items()},
+        **{name: ("", f"Overrides the parameter {name}.") for name in OVERRIDES},
+    }
+    declarations = [
+        DeclareLaunchArgument(name, default_value=default, description=text)
+        for name, (default, text) in arguments.items()
+    ]
+    return LaunchDescription([*declarations, OpaqueFunction(function=_nodes)])
