@@ -58,6 +58,7 @@ setup(
         "rich>=13",
         "safetensors>=0.4",
         "scipy>=1.11",
+        "threadpoolctl>=3.1",
         "torch>=2.4",
         "trimesh>=4.6",
         "typer>=0.15",

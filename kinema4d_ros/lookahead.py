@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from kinema4d_ros.models.protocol import Prediction, WorldModel
 from kinema4d_ros.robot.model import Robot
@@ -25,6 +26,9 @@ from kinema4d_ros.safety.verdict import Verdict
 from kinema4d_ros.scene.observation import Observation
 from kinema4d_ros.scene.perception import perceive
 from kinema4d_ros.settings import Settings
+
+# BLAS threads wait for each other, so they stall on a machine that also runs a planner and a camera.
+_POOLS = ThreadpoolController()
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +60,8 @@ def check_plan(
     def stage(name: str) -> Iterator[None]:
         on_stage(name)
         began = time.perf_counter()
-        yield
+        with _POOLS.limit(limits=1, user_api="blas"):
+            yield
         timings[name] = timings.get(name, 0) + time.perf_counter() - began
 
     with stage("plan"):

@@ -17,10 +17,14 @@ _COLORS = {"safe": (90, 220, 120), "unknown": (255, 200, 60), "unsafe": (255, 11
 
 @dataclass(frozen=True, eq=False)
 class Take:
-    """One plan's verdict and its two films, as (seconds from the plan's start, RGB) pairs."""
+    """One plan's verdict and its two films, as (seconds from the plan's start, RGB) pairs.
+
+    `event_time` is the moment worth a picture.
+    """
 
     name: str
     status: str
+    event_time: float
     predicted: Sequence[tuple[float, Array]]
     actual: Sequence[tuple[float, Array]]
 
@@ -49,7 +53,7 @@ def save_comparison(video: Path, picture: Path, takes: Sequence[Take]) -> None:
             for time in np.arange(0, end + 0.7, 1 / _RATE):
                 append(np.hstack(take.panels(min(float(time), end))))
     end = takes[-1].predicted[-1][0]
-    sheet = np.hstack([np.vstack(takes[-1].panels(share * end)) for share in (0.0, 0.5, 1.0)])
+    sheet = np.hstack([np.vstack(takes[-1].panels(time)) for time in (0.0, takes[-1].event_time, end)])
     sheet = cv2.resize(sheet, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
     with atomic_path(picture) as scratch:
         scratch.write_bytes(cv2.imencode(".png", sheet[..., ::-1])[1].tobytes())

@@ -18,6 +18,7 @@ from kinema4d_ros.robot.solid import Solid
 
 _LARGEST_BASE = 0.6  # m; a static link longer than this is furniture
 _BASE_REACH = 0.25  # m from a first joint, within which a static link is the robot's own base
+_HAND = 0.35  # m from the wrist to the last finger joint
 _LARGEST_LINK = 30.0  # m
 
 
@@ -79,16 +80,22 @@ class Robot:
 
     @cached_property
     def hand_links(self) -> tuple[int, ...]:
-        """The drawn links that can carry a tool: those with no drawn link beyond a further joint."""
-        mount = self.kinematics.mount
-        parents = {joint.child: joint.parent for joint in self.description.joints}
-        carrying = set()
-        for link in self.link_meshes:
-            name = self.link_names[link]
-            while name in parents:
-                name = parents[name]
-                carrying |= {mount[self.link_names.index(name)]} - {mount[link]}
-        return tuple(link for link in self.link_meshes if mount[link] not in carrying)
+        """The drawn links that can carry a tool: the ends of the chain, and a gripper's palm."""
+        mount = dict(zip(self.link_names, self.kinematics.mount.tolist(), strict=True))
+        rest = self.link_poses(np.zeros(len(self.joint_names)))[:, :3, 3]
+        place = dict(zip(self.link_names, rest, strict=True))
+        # For each link, the drawn links that it carries, itself included.
+        carried = {name: {name} if link in self.link_meshes else set() for link, name in enumerate(mount)}
+        for joint in reversed(self.description.joints):
+            carried[joint.parent] |= carried[joint.child]
+        hands = set()
+        for joint in self.kinematics.moving:
+            body = mount[joint.child]
+            branches = sum(mount[j.parent] == body and bool(carried[j.child]) for j in self.kinematics.moving)
+            compact = all(np.linalg.norm(place[n] - place[joint.child]) < _HAND for n in carried[joint.child])
+            if branches == 0 or (branches > 1 and compact):
+                hands |= carried[joint.child]
+        return tuple(sorted(self.link_names.index(name) for name in hands))
 
     @cached_property
     def reach(self) -> tuple[Array, float]:

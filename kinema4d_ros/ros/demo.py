@@ -68,7 +68,9 @@ def run_demo(out: Path) -> None:
                 markup=False,
             )
             console.print("  Running it in the simulator, to see what really happens.")
-            takes.append(Take(name, verdict["status"], predicted, client.execute(plan, predicted[-1][0])))
+            event = max(finding.get("time", 0.0) for finding in verdict["findings"])
+            actual = client.execute(plan, predicted[-1][0])
+            takes.append(Take(name, verdict["status"], max(event - 0.15, 0), predicted, actual))
     save_comparison(out / "demo.mp4", out / "demo.png", takes)
     console.print(f"Predicted beside actual: {out / 'demo.mp4'}", markup=False)
 

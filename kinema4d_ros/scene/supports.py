@@ -74,7 +74,7 @@ def outline(
     solid = level * cv2.morphologyEx(closed, cv2.MORPH_OPEN, np.ones((5, 5), np.uint8))
     _, pieces, stats, _ = cv2.connectedComponentsWithStats(solid)
     area = stats[:, cv2.CC_STAT_AREA] * cell**2 * (np.arange(len(stats)) > 0)
-    seen = (area > SMALLEST_AREA / 4)[pieces]
+    seen = np.isin(pieces, np.flatnonzero(area > SMALLEST_AREA / 4))
     if seen.sum() * cell**2 < SMALLEST_AREA:
         return None
     hull = np.zeros(shape, np.uint8)

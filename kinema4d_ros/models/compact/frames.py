@@ -14,6 +14,7 @@ from scipy.spatial import ConvexHull
 
 from kinema4d_ros.compiled import kernel
 from kinema4d_ros.geometry import Array, apply, interpolate_poses, inverse
+from kinema4d_ros.models.compact.backdrop import backdrop
 from kinema4d_ros.models.protocol import Frame, Outcome, Prediction
 from kinema4d_ros.pointmap.mesh import Mesh
 from kinema4d_ros.pointmap.render import render, stream
@@ -61,7 +62,7 @@ def _frames(scene: Scene, motion: Motion, outcome: Outcome, times: Array, camera
             meshes.append(_hidden_side(item, observation.base_T_optical, color[pixels], len(tracks)))
             tracks.append(interpolate_poses(outcome.times, track, times, item.centre))
             lifted |= _with_rim(pixels, depth, camera.resample(scene.owner < 0))
-    backdrop_color, backdrop_points = _backdrop(scene, camera, color, depth, lifted)
+    backdrop_color, backdrop_points = backdrop(scene, camera, color, depth, lifted)
     things = Mesh.join(meshes)
 
     def draw(index: int) -> Frame:
@@ -117,38 +118,6 @@ def _with_rim(pixels: Array, depth: Array, unowned: Array) -> Array:
     radius = max(round(0.2 * np.sqrt(pixels.sum())), 2)
     distance = cv2.distanceTransform((~pixels).astype(np.uint8), cv2.DIST_L2, 3)
     return pixels | unowned & ((distance <= radius / 2) | (distance <= 1.5 * radius) & np.isnan(depth))
-
-
-def _backdrop(scene: Scene, camera: Camera, color: Array, depth: Array, lifted: Array) -> tuple[Array, Array]:
-    """Colour and optical-frame points of the scene with the `lifted` pixels painted out."""
-    painted = cv2.dilate(lifted.astype(np.uint8), np.ones((5, 5), np.uint8)) > 0
-    if painted.all() or not painted.any():
-        return color, camera.rays * np.where(lifted, np.nan, depth)[..., None]
-    # Loose objects lend no colour: smeared into the gap they would look like ghosts.
-    known = ~painted & camera.resample(scene.owner < 0)
-    color = np.where(painted[..., None], _blurred_fill(color, known), color)
-    nearest = ndimage.distance_transform_edt(painted, return_distances=False, return_indices=True)
-    behind = depth[tuple(nearest)]
-    pose = scene.observation.base_T_optical
-    for support in reversed(scene.supports):
-        z = -support.plane.height(pose[:3, 3]) / (camera.rays[lifted] @ (support.plane.normal @ pose[:3, :3]))
-        z = np.clip(np.nan_to_num(z), -1, 100)
-        hit = support.above(apply(pose, camera.rays[lifted] * z[:, None]), -1, 1, overhang=0) & (z > 0)
-        hit &= ~(behind[lifted] < z - 0.3)
-        behind[lifted] = np.where(hit, z, behind[lifted])
-    return color, camera.rays * np.where(lifted, behind, depth)[..., None].astype(np.float32)
-
-
-def _blurred_fill(color: Array, known: Array) -> Array:
-    """Colour everywhere, spread from the `known` pixels through an image pyramid."""
-    levels: list[Array] = [np.dstack([color, np.ones(known.shape)]).astype(np.float32) * known[..., None]]
-    while min(levels[-1].shape[:2]) > 2:
-        levels.append(cv2.pyrDown(levels[-1]))
-    filled = levels.pop()
-    for level in reversed(levels):
-        coarse = cv2.resize(filled / np.maximum(filled[..., 3:], 1e-9), level.shape[1::-1])
-        filled = level + (1 - level[..., 3:]) * coarse
-    return np.clip(filled[..., :3], 0, 255).astype(np.uint8)
 
 
 @kernel

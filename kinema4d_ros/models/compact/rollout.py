@@ -1,5 +1,8 @@
 """Steps every object forward, sample by sample, until the plan has ended and all is still."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import numpy as np
 import torch
 from scipy.spatial.transform import Rotation
@@ -29,6 +32,18 @@ def twists_between(before: Array, after: Array) -> Array:
     return np.concatenate([after[..., :3, 3] - before[..., :3, 3], turned], axis=-1)
 
 
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """Batches this small gain nothing from threads, and stall for seconds when a core is busy."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+
+
+@_one_thread()
 def roll_out(
     network: StepNetwork, setting: Setting, drop: float, samples: int, rng: np.random.Generator
 ) -> Array:

@@ -1,0 +1,26 @@
+"""The compact model's final point error on held-out episodes, beside the static baseline's."""
+
+import argparse
+import json
+import tempfile
+from pathlib import Path
+
+from kinema4d_ros.learning.evaluation import evaluate
+from kinema4d_ros.sim.dataset import simulate_dataset
+
+
+def main() -> None:
+    """Print the figures as JSON."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--episodes", type=int, default=300)
+    parser.add_argument("--split", default="test", help="tune on validation, never on test")
+    parser.add_argument("--arms", default="panda", help="from panda, probe, ur5, xarm7")
+    parser.add_argument("--model", default="compact")
+    given = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        simulate_dataset(Path(folder), given.episodes, given.split, 0, given.arms.split(","), width=640)
+        print(json.dumps(evaluate(Path(folder), given.model, seed=0), indent=2))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,136 @@
+import json
+import subprocess
+import sys
+
+import av
+import numpy as np
+import pytest
+import yaml
+from cells import CAMERA, TALL, observe, path, write_capture
+
+from kinema4d_ros.cli.main import main
+from kinema4d_ros.robot.plan_layout import plan_to_mapping
+
+
+@pytest.fixture
+def predict(tmp_path, monkeypatch, capsys):
+    """Runs the command on a capture in tmp_path/cell/shot, where an earlier run left a `safe`."""
+    write_capture(tmp_path / "cell" / "shot", observe(TALL))
+    for name in ("robot.urdf", "camera.yaml"):
+        (tmp_path / "cell/shot" / name).rename(tmp_path / "cell" / name)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out/verdict.json").write_text('{"status": "safe"}')
+
+    def run(plan, *options):
+        if plan is not None:
+            (tmp_path / "plan.yaml").write_text(yaml.safe_dump(plan_to_mapping(plan)))
+        monkeypatch.setattr(
+            "sys.argv",
+            ["kinema4d", "predict", "cell/shot", *options, "--trajectory", "plan.yaml", "--out", "out"],
+        )
+        with pytest.raises(SystemExit) as ended:
+            main()
+        return ended.value.code, capsys.readouterr().err
+
+    return run
+
+
+def test_it_writes_the_verdict_the_frames_the_video_and_the_report(predict, tmp_path):
+    plan = path((0.08, 0, 0.12))
+    assert predict(plan, "--seed", "5")[0] == 1
+    out = tmp_path / "out"
+    assert {file.name for file in out.iterdir()} == {
+        "verdict.json",
+        "prediction.npz",
+        "preview.mp4",
+        "report.html",
+    }
+    verdict = json.loads((out / "verdict.json").read_text())
+    assert [verdict[key] for key in ("format", "status", "model", "seed", "trajectory_hash")] == [
+        *("kinema4d.verdict/1", "unsafe", "compact", 5, plan.digest)
+    ]
+    with np.load(out / "prediction.npz") as saved:
+        grid = (49, *CAMERA.shape)
+        assert {
+            name: (saved[name].shape, saved[name].dtype.name) for name in saved.files if name != "format"
+        } == {
+            "times": ((49,), "float64"),
+            "camera_matrix": ((3, 3), "float64"),
+            "rgb": ((*grid, 3), "uint8"),
+            "points": ((*grid, 3), "float32"),
+            "robot_points": ((*grid, 3), "float32"),
+            "robot_mask": (grid, "bool"),
+        }
+        np.testing.assert_array_equal(saved["robot_mask"], np.isfinite(saved["robot_points"][..., 2]))
+        with av.open(str(out / "preview.mp4")) as video:
+            frames = np.array([frame.to_ndarray(format="rgb24") for frame in video.decode(video=0)])
+        assert np.abs(frames[::12].astype(int) - saved["rgb"][::12]).mean() < 4
+    assert "topples" in (out / "report.html").read_text()
+
+
+def test_exit_status_of_safe_and_unknown_and_no_frames_of_an_earlier_plan(predict, tmp_path):
+    assert predict(path((-0.1, -0.1, 0.12)))[0] == 0
+    assert predict(path((0, 0, 0.3), start=(0.2, 0, 0.3)))[0] == 3
+    assert not (tmp_path / "out/prediction.npz").exists()
+
+
+@pytest.mark.parametrize("damage", ["remove", "garble"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "shot/color.png",
+        "shot/depth.png",
+        "shot/joints.yaml",
+        "shot/extrinsics.yaml",
+        "camera.yaml",
+        "robot.urdf",
+    ],
+)
+def test_a_missing_or_unreadable_file_is_named_and_leaves_no_verdict(predict, tmp_path, name, damage):
+    file = tmp_path / "cell" / name
+    file.unlink() if damage == "remove" else file.write_bytes(file.read_bytes()[:12])
+    status, message = predict(path((-0.1, 0, 0.12)))
+    assert (status, file.name in message, "Traceback" in message) == (2, True, False)
+    assert not (tmp_path / "out/verdict.json").exists()
+
+
+def test_a_missing_plan_an_unknown_joint_and_a_bad_option_leave_no_verdict(predict, tmp_path):
+    assert predict(None, "--seed", "many")[0] == 2
+    assert not (tmp_path / "out/verdict.json").exists()
+    assert predict(None) == (2, "error: Cannot read plan.yaml: No such file or directory.\n")
+    (tmp_path / "plan.yaml").write_text(
+        "{joint_names: [elbow], points: [{positions: [0], time_from_start: 1}]}"
+    )
+    status, message = predict(None)
+    assert (status, "'elbow'" in message) == (2, True)
+
+
+def test_a_crash_is_not_mistaken_for_unsafe(predict, monkeypatch):
+    monkeypatch.setattr("kinema4d_ros.lookahead.perceive", lambda *_: 1 / 0)
+    assert predict(path((-0.1, 0, 0.12)))[0] == 3
+
+
+def test_names_stay_text_in_the_report(predict, tmp_path):
+    urdf = tmp_path / "cell/robot.urdf"
+    urdf.write_text(
+        urdf.read_text()
+        .replace('link name="z"', 'link name="&lt;b&gt;"')
+        .replace('link="z"', 'link="&lt;b&gt;"')
+    )
+    predict(path((-0.15, 0, -0.01)))
+    report = (tmp_path / "out/report.html").read_text()
+    assert ("&lt;b&gt; touches" in report, "<b>" in report) == (True, False)
+
+
+def test_help_loads_no_heavy_library():
+    run = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "kinema4d_ros", "--help"],
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    loaded = {line.split("|")[-1].strip() for line in run.stderr.splitlines()}
+    assert "typer" in loaded
+    assert not loaded & {"numpy", "torch", "cv2", "pinocchio", "rclpy", "numba", "mujoco"}

@@ -1,0 +1,55 @@
+import os
+import platform
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from kinema4d_ros import load_model, read_capture
+
+os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
+os.environ["ROS_DOMAIN_ID"] = str(20 + os.getpid() % 80)
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """In CI a skip would hide a broken set-up."""
+    report = yield
+    strict = os.environ.get("CI") and platform.machine() == "x86_64"
+    if strict and report.skipped and "needs a full ROS install" not in str(report.longrepr):
+        report.outcome, report.longrepr = "failed", f"Skipped in CI: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(scope="session")
+def data():
+    folder = Path(__file__).parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("the real captures are not in ../shared/data")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def model():
+    return load_model()
+
+
+@pytest.fixture(scope="session")
+def kuka(data):
+    """The robot, and the observation of each of its five poses."""
+    captures = [read_capture(data / "kuka_med7_zed2i" / f"0{pose}") for pose in range(5)]
+    return captures[0][0], [observation for _, observation in captures]
+
+
+@pytest.fixture(scope="session")
+def ros():
+    from kinema4d_ros.errors import SetupError
+    from kinema4d_ros.ros.portable.build import ensure_ros
+
+    try:
+        ensure_ros()
+    except SetupError as error:
+        pytest.skip(str(error))

@@ -1,0 +1,283 @@
+"""The predictor runs as its own process; this one plays the camera, the robot and MoveIt over DDS."""
+
+import json
+import signal
+import time
+
+import numpy as np
+import pytest
+from cells import CAMERA, JOINTS, POSE, START, TALL, URDF, observe, path, probe
+
+from kinema4d_ros import check_plan
+from kinema4d_ros.geometry import apply, transform
+from kinema4d_ros.paths import share_file
+
+STRIKE, CLEAR = path((0.08, 0, 0.12)), path((-0.1, -0.1, 0.12))
+SECOND = 10**9
+
+
+class Cell:
+    def __init__(self, node, process, log):
+        from diagnostic_msgs.msg import DiagnosticArray
+        from moveit_msgs.action import ExecuteTrajectory
+        from moveit_msgs.msg import DisplayTrajectory
+        from rclpy.action import ActionClient
+        from rclpy.qos import qos_profile_sensor_data
+        from std_msgs.msg import String
+        from tf2_msgs.msg import TFMessage
+
+        from kinema4d_ros.ros import topics
+        from kinema4d_ros.ros.messages import LATCHED
+
+        self.node, self.process, self.log, self.seen = node, process, log, observe(TALL)
+        self.reset()
+        self.camera = [
+            node.create_publisher(topic.kind, topic.name, quality)
+            for topic, quality in (
+                (topics.COLOR, 2),
+                (topics.DEPTH, 2),
+                (topics.CAMERA_INFO, qos_profile_sensor_data),
+            )
+        ]
+        self.joints = node.create_publisher(topics.JOINTS.kind, "joint_states", 10)
+        self.tf = node.create_publisher(TFMessage, "/tf", 10)
+        self.plans = node.create_publisher(DisplayTrajectory, "display_planned_path", 10)
+        node.create_publisher(String, "robot_description", LATCHED).publish(String(data=URDF))
+        self.verdicts = self.listen(DiagnosticArray, "kinema4d/verdict", LATCHED)
+        self.health = self.listen(DiagnosticArray, "/diagnostics", 1)
+        self.action = ActionClient(node, ExecuteTrajectory, "kinema4d/check_trajectory")
+        node.create_timer(0.1, self.publish)
+
+    def reset(self):
+        self.camera_on, self.joint_names, self.frame = True, JOINTS, "eye"
+        self.base_x = lambda stamp: 0.0
+
+    def publish(self):
+        """Images are 0.3 s old when they arrive, and the camera stands still in the map."""
+        from sensor_msgs.msg import JointState
+        from tf2_msgs.msg import TFMessage
+
+        from kinema4d_ros.ros.images import camera_info_message, image_message
+        from kinema4d_ros.ros.messages import header, transform_message
+
+        now = self.node.get_clock().now().nanoseconds
+        for name, position in zip(self.joint_names, START, strict=False):
+            self.joints.publish(JointState(header=header(now), name=[name], position=[position]))
+        base = transform_message(now, "map", "base", transform(translation=(self.base_x(now), 0, 0)))
+        self.tf.publish(TFMessage(transforms=[base, transform_message(now, "map", "eye", POSE)]))
+        if self.camera_on:
+            stamped = header(now - 3 * SECOND // 10, self.frame)
+            depth = np.rint(np.nan_to_num(self.seen.depth) * 1000).astype(np.uint16)
+            self.camera[0].publish(image_message(stamped, self.seen.color))
+            self.camera[1].publish(image_message(stamped, depth))
+            self.camera[2].publish(camera_info_message(stamped, CAMERA))
+
+    def listen(self, kind, topic, quality=100):
+        received = []
+        subscription = self.node.create_subscription(kind, topic, received.append, quality)
+        self.wait(lambda: self.node.count_publishers(subscription.topic_name))
+        return received
+
+    def wait(self, done, seconds=180):
+        import rclpy
+
+        deadline = time.monotonic() + seconds
+        while not done():
+            assert self.process.poll() is None and time.monotonic() < deadline, self.log.read_text()
+            rclpy.spin_once(self.node, timeout_sec=0.05)
+
+    def pause(self, seconds):
+        until = time.monotonic() + seconds
+        self.wait(lambda: time.monotonic() > until)
+
+    def await_health(self, text):
+        self.health.clear()
+        self.wait(lambda: any(text in status.message for one in self.health for status in one.status))
+
+    def check(self, plan, stages=None):
+        from moveit_msgs.action import ExecuteTrajectory
+
+        from kinema4d_ros.ros.messages import trajectory_message
+
+        goal = ExecuteTrajectory.Goal()
+        if plan is not None:
+            goal.trajectory.joint_trajectory = trajectory_message(plan.trajectories[0])
+        heard = [] if stages is None else stages
+        sent = self.action.send_goal_async(goal, lambda message: heard.append(message.feedback.state))
+        self.wait(sent.done)
+        result = sent.result().get_result_async()
+        self.wait(result.done)
+        code = result.result().result.error_code
+        verdict = json.loads(code.message)
+        assert (code.val == code.SUCCESS) == (verdict["status"] == "safe")
+        return verdict | {"goal_id": bytes(sent.result().goal_id.uuid).hex()}
+
+    def set(self, name, value):
+        from rclpy.parameter import Parameter
+        from rclpy.parameter_client import AsyncParameterClient
+
+        client = AsyncParameterClient(self.node, f"{self.node.get_namespace()}/kinema4d_predictor")
+        self.wait(client.services_are_ready)
+        self.pause(0.3)
+        reply = client.set_parameters([Parameter(name, value=value)])
+        self.wait(reply.done)
+        return reply.result().results[0]
+
+
+@pytest.fixture(scope="module")
+def running(ros, tmp_path_factory):
+    import rclpy
+
+    from kinema4d_ros.ros.processes import node_process
+
+    log = tmp_path_factory.mktemp("predictor") / "log"
+    arguments = ["-r", "__ns:=/cell", "--params-file", str(share_file("config/kinema4d.yaml"))]
+    with node_process("predictor", arguments, log) as process:
+        rclpy.init()
+        node = rclpy.create_node("test", namespace="/cell")
+        cell = Cell(node, process, log)
+        cell.await_health("ready")
+        assert not cell.verdicts
+        yield cell
+        process.send_signal(signal.SIGINT)
+        assert process.wait(30) == 0
+        assert "Traceback" not in log.read_text()
+        node.destroy_node()
+        rclpy.shutdown()
+
+
+@pytest.fixture
+def cell(running):
+    running.reset()
+    running.pause(0.6)
+    running.await_health("ready")
+    kept = list(running.node.subscriptions)
+    yield running
+    for subscription in list(running.node.subscriptions):
+        if subscription not in kept:
+            running.node.destroy_subscription(subscription)
+
+
+def values(status):
+    return {pair.key: pair.value for pair in status.values}
+
+
+def test_a_displayed_plan_gives_the_verdict_and_all_49_images_and_clouds(cell, model):
+    from moveit_msgs.msg import DisplayTrajectory, RobotTrajectory
+    from sensor_msgs.msg import CameraInfo, Image, PointCloud2
+
+    from kinema4d_ros.ros.messages import nanoseconds, trajectory_message
+
+    kinds = {"image": Image, "camera_info": CameraInfo, "points": PointCloud2, "robot_points": PointCloud2}
+    heard = {name: cell.listen(kind, f"kinema4d/prediction/{name}") for name, kind in kinds.items()}
+    cell.pause(1)
+    cell.verdicts.clear()
+    part = RobotTrajectory(joint_trajectory=trajectory_message(STRIKE.trajectories[0]))
+    cell.plans.publish(DisplayTrajectory(trajectory=[part]))
+    cell.wait(lambda: cell.verdicts and min(map(len, heard.values())) >= 49, 60)
+    cell.pause(0.5)
+
+    ((overall, *findings),) = [message.status for message in cell.verdicts]
+    assert (overall.level, values(overall)["status"]) == (overall.ERROR, "unsafe")
+    assert values(overall)["trajectory_hash"] == STRIKE.digest
+    direct = check_plan(probe(), cell.seen, STRIKE, model)
+    assert {finding.name for finding in findings} == {finding.kind for finding in direct.verdict.findings}
+    stamps = [[nanoseconds(message.header.stamp) for message in messages] for messages in heard.values()]
+    assert all(one == stamps[0] for one in stamps)
+    assert (len(stamps[0]), min(np.diff(stamps[0])) > 0) == (49, True)
+    assert stamps[0][0] / 1e9 == pytest.approx(float(values(overall)["observation_stamp"]), abs=1e-5)
+
+    cloud, robot = heard["points"][0], heard["robot_points"][-1]
+    assert (cloud.header.frame_id, cloud.height, cloud.width) == ("eye", 180, 240)
+    depth = np.frombuffer(cloud.data, np.float32).reshape(180, 240, 4)[..., 2]
+    assert np.nanmedian(np.abs(depth - cell.seen.depth[::2, ::2])) < 0.001
+    probe_points = apply(POSE, np.frombuffer(robot.data, np.float32).reshape(-1, 4)[:, :3])
+    assert np.nanmean(probe_points[:, 0]) == pytest.approx(0.08, abs=0.005)
+
+
+def test_the_action_succeeds_only_when_safe_and_names_its_stages(cell):
+    stages = []
+    verdict = cell.check(CLEAR, stages)
+    assert verdict["status"] == "safe"
+    cell.wait(
+        lambda: cell.verdicts and values(cell.verdicts[-1].status[0])["goal_id"] == verdict["goal_id"], 20
+    )
+    assert "scene" in stages
+    assert cell.check(STRIKE)["status"] == "unsafe"
+    assert "no points" in cell.check(None)["summary"]
+
+
+def test_the_preview_loops_stamped_now_with_markers(cell):
+    from sensor_msgs.msg import PointCloud2
+    from visualization_msgs.msg import MarkerArray
+
+    from kinema4d_ros.ros.messages import nanoseconds
+
+    cell.check(path((0.0, 0, 0.12), seconds=0.6))
+    clouds, markers = (
+        cell.listen(PointCloud2, "kinema4d/preview/points"),
+        cell.listen(MarkerArray, "kinema4d/markers"),
+    )
+    cell.wait(lambda: len(clouds) > 60 and markers, 60)
+    assert 0 <= cell.node.get_clock().now().nanoseconds - nanoseconds(clouds[-1].header.stamp) < 2 * SECOND
+    assert any(marker.text.startswith("contact") for marker in markers[-1].markers)
+
+
+def test_the_camera_is_placed_at_the_images_stamp_and_a_moving_base_is_doubt(cell):
+    from sensor_msgs.msg import PointCloud2
+
+    from kinema4d_ros.ros.messages import nanoseconds
+
+    began = cell.node.get_clock().now().nanoseconds
+    clouds = cell.listen(PointCloud2, "kinema4d/prediction/robot_points")
+    cell.base_x = lambda stamp: -0.08 * (stamp - began) / SECOND
+    cell.pause(1.2)
+    verdict = cell.check(path((-0.15, 0, 0.3)))
+    cell.wait(lambda: clouds, 30)
+    in_map = apply(POSE, np.frombuffer(clouds[0].data, np.float32).reshape(-1, 4)[:, :3])
+    expected = START[0] + cell.base_x(nanoseconds(clouds[0].header.stamp))
+    assert (np.nanmin(in_map[:, 0]) + np.nanmax(in_map[:, 0])) / 2 == pytest.approx(expected, abs=0.004)
+    assert verdict["status"] != "safe"
+    assert any("base has moved" in finding["message"] for finding in verdict["findings"])
+
+
+@pytest.mark.parametrize(
+    ("fault", "value", "named"),
+    [
+        ("camera_on", False, "/cell/camera/color/image_raw"),
+        ("joint_names", JOINTS[:2], "for z"),
+        ("frame", "lost", "'lost'"),
+    ],
+)
+def test_a_failed_input_is_named_and_unknown(cell, fault, value, named):
+    setattr(cell, fault, value)
+    cell.await_health(named)
+    verdict = cell.check(CLEAR)
+    assert (verdict["status"], named in verdict["summary"]) == ("unknown", True)
+
+
+def test_parameters_change_at_run_time_and_bad_values_are_refused(cell):
+    assert "contact_margin" in cell.set("contact_margin", 5.0).reason
+    assert cell.set("contact_margin", 0.04).successful
+    assert cell.check(path((-0.06, 0, 0.12)))["status"] == "unsafe"
+    assert cell.set("contact_margin", 0.008).successful
+    assert cell.check(path((-0.06, 0, 0.12)))["status"] == "safe"
+
+
+def test_missing_topics_are_named_again_and_again_with_likely_matches(cell, tmp_path):
+    from kinema4d_ros.ros.processes import node_process
+
+    log = tmp_path / "log"
+    with node_process("predictor", ["-r", "__ns:=/elsewhere"], log):
+        cell.wait(
+            lambda: (
+                log.read_text().count("Likely matches: /cell/camera/aligned_depth_to_color/image_raw") >= 2
+            )
+        )
+    for words in (
+        "/elsewhere/joint_states",
+        "/elsewhere/robot_description",
+        "/camera/camera",
+        "align_depth.enable:=true",
+    ):
+        assert words in log.read_text()

@@ -1,0 +1,97 @@
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+from cells import CAMERA, FLAT, POSE, START, TALL, URDF, observe, probe
+from scipy.spatial.transform import Rotation
+
+from kinema4d_ros import read_capture
+from kinema4d_ros.errors import InputError
+from kinema4d_ros.geometry import apply, transform
+from kinema4d_ros.robot.model import Robot
+from kinema4d_ros.scene.camera import undistort
+from kinema4d_ros.scene.perception import perceive
+
+
+def test_the_table_its_edge_and_its_objects_are_found_but_a_wall_is_no_object():
+    wall, beside = ((-1, 0.4, -0.7), (1, 0.45, 1)), ((0.1, -0.1, 0), (0.2, -0.04, 0.03))
+    scene = perceive(probe(), observe(TALL, beside, wall))
+    centres = sorted(item.centre.tolist() for item in scene.objects)
+    np.testing.assert_allclose(centres, [(0, 0, 0.09), (0.15, -0.07, 0.015)], atol=0.004)
+    table = scene.supports[0]
+    local = apply(table.support_T_base, np.array([[0.3, 0.1, 0], [0.4, 0.1, 0], [0, 0.15, 0]]))
+    np.testing.assert_allclose(table.edge[table.cells(local)], [0.05, -0.05, 0.15], atol=0.012)
+    assert not scene.tools
+
+
+def test_up_is_found_under_a_tilted_base():
+    tilt = Rotation.from_euler("y", 35, degrees=True).as_matrix()
+    seen = replace(observe(FLAT, at=(0, -0.9, 0.9)), base_T_optical=transform(tilt) @ POSE)
+    scene = perceive(probe(), seen)
+    np.testing.assert_allclose(scene.up, tilt[:, 2], atol=0.005)
+    assert len(scene.objects) == 1
+
+
+def test_the_robot_goes_and_an_object_a_centimetre_from_it_stays_whole():
+    scene = perceive(probe(), observe(TALL, at=(-0.045, 0, 0.05)))
+    assert not (scene.is_scene & scene.drawn.mask).any()
+    assert not scene.tools
+    (item,) = scene.objects
+    assert scene.points.reshape(-1, 3)[item.pixels, 0].min() == pytest.approx(-0.025, abs=0.003)
+
+
+def test_what_hangs_from_the_hand_is_a_tool():
+    x, y, z = START
+    scene = perceive(probe(), observe(((x - 0.015, y - 0.015, z - 0.07), (x + 0.015, y + 0.015, z))))
+    (tool,) = scene.tools
+    assert tool.length == pytest.approx(0.07, abs=0.006)
+    assert not scene.objects
+
+
+def test_an_object_that_the_hand_touches_is_no_tool():
+    scene = perceive(probe(), observe(TALL, at=(-0.035, 0, 0.08)))
+    assert (len(scene.tools), len(scene.objects)) == (0, 1)
+
+
+def test_a_post_that_the_urdf_holds_is_fixed():
+    post = (
+        '<link name="post"><visual><origin xyz="0.3 0.1 0.09"/><geometry>'
+        '<box size="0.04 0.04 0.18"/></geometry></visual></link><joint name="post" type="fixed">'
+        '<parent link="base"/><child link="post"/></joint></robot>'
+    )
+    seen = observe(((0.28, 0.08, 0), (0.32, 0.12, 0.18)))
+    assert len(perceive(probe(), seen).objects) == 1
+    assert not perceive(Robot(URDF.replace("</robot>", post)), seen).objects
+
+
+def test_the_real_table_has_its_six_objects(data):
+    scene = perceive(*read_capture(data / "probe_bottles"))
+    heights = sorted(item.seen[:, 2].max() for item in scene.objects)
+    assert len(heights) == 6
+    np.testing.assert_allclose(heights[3:], 0.165, atol=0.012)
+
+
+@pytest.mark.parametrize("model", ["plumb_bob", "equidistant"])
+def test_undistortion_puts_a_point_where_the_pinhole_would(model):
+    point, coefficients = np.array([[[0.3, -0.2, 1.0]]]), np.array([-0.2, 0.05, 0.002, 0.001])
+    project = cv2.fisheye.projectPoints if model == "equidistant" else cv2.projectPoints
+    column, row = np.rint(
+        project(point, np.zeros(3), np.zeros(3), CAMERA.matrix, coefficients)[0].ravel()
+    ).astype(int)
+    depth = np.zeros(CAMERA.shape, np.float32)
+    depth[row - 1 : row + 2, column - 1 : column + 2] = 1
+    _, straight = undistort(np.zeros((*CAMERA.shape, 3), np.uint8), depth, CAMERA, model, coefficients)
+    np.testing.assert_allclose(np.argwhere(straight).mean(axis=0), (179.5 - 84, 239.5 + 126), atol=1)
+
+
+def test_inconsistent_observations_are_refused():
+    seen = observe()
+    with pytest.raises(InputError, match="depth image is 240x180"):
+        replace(seen, depth=seen.depth[::2, ::2])
+    with pytest.raises(InputError, match="rotation"):
+        replace(seen, base_T_optical=POSE.T)
+    with pytest.raises(InputError, match="not calibrated"):
+        replace(CAMERA, fx=0)
+    with pytest.raises(InputError, match="mystery"):
+        undistort(seen.color, seen.depth, CAMERA, "mystery", [0.1] * 5)

@@ -1,0 +1,37 @@
+import numpy as np
+import pytest
+from cells import probe
+
+from kinema4d_ros.sim.arms import load_arm
+from kinema4d_ros.sim.episodes import simulate_episode
+from kinema4d_ros.sim.props import Prop, block, slab
+from kinema4d_ros.sim.world import World
+
+
+def test_mujoco_poses_the_arm_as_pinocchio_does():
+    arm = load_arm("panda")
+    world = World(arm.robot, [], arm.home)
+    world.advance(arm.home + 0.005)
+    for link, pose in enumerate(arm.robot.link_poses(arm.home + 0.005)):
+        np.testing.assert_allclose(world.data.body(f"link{link}").xpos, pose[:3, 3], atol=1e-5)
+
+
+@pytest.mark.parametrize(("height", "topples"), [(0.01, False), (0.15, True)])
+def test_a_slow_push_slides_or_topples_as_statics_says(height, topples):
+    """A box 0.06 wide with friction 0.3 tips when it is pushed above 0.03 / 0.3 = 0.1."""
+    box = Prop(block("box", 0.06, 0.06, 0.2), friction=0.3).placed(0, 0, 0)
+    world = World(probe(), [box, slab((-1, -1, -0.1), (1, 1, 0), (0, 0, 0))], np.array([-0.06, 0, height]))
+    for x in np.linspace(-0.06, 0.06, 100):
+        world.advance(np.array([x, 0, height]))
+    pose = world.prop_poses()[0]
+    assert (pose[2, 2] < 0.5) == topples
+    assert topples or pose[0, 3] == pytest.approx(0.1, abs=0.005)
+
+
+def test_an_episode_follows_from_its_number_and_splits_differ():
+    one, again, other = (
+        simulate_episode(split, 0, 4, ["probe"], 160) for split in ("train", "train", "test")
+    )
+    np.testing.assert_array_equal(one.depth, again.depth)
+    np.testing.assert_array_equal(one.object_motion, again.object_motion)
+    assert one.plan.digest != other.plan.digest
