@@ -26,7 +26,7 @@ PORTABLE_ROS = [
     "empy==3.3.4",
     "cmake==3.31.10",
 ]
-SIMULATOR = ["mujoco>=3.3,<4", "example-robot-data>=6", "xacro>=2.0"]
+SIMULATOR = ["mujoco>=3.3,<4", "example-robot-data>=6", "xacro>=2.0", "matplotlib>=3.6"]
 
 setup(
     name=NAME,

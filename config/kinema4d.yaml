@@ -6,6 +6,9 @@
     model: compact
     samples: 8
 
+    # The URDF and the SRDF may be given as robot_description and robot_description_semantic.
+    # Otherwise they are read from the topics of those names.
+
     # With contact allowed, touching and pushing a loose object is reported but does not block.
     # Toppling it, dropping it, and driving into anything fixed still do.
     allow_contact: false

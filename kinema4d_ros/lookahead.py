@@ -13,12 +13,15 @@ from kinema4d_ros.models.protocol import Prediction, WorldModel
 from kinema4d_ros.robot.model import Robot
 from kinema4d_ros.robot.motion import Motion
 from kinema4d_ros.robot.trajectory import Plan
+from kinema4d_ros.safety.clearance import check_clearance
 from kinema4d_ros.safety.consequences import check_consequences
 from kinema4d_ros.safety.contact import check_contact
+from kinema4d_ros.safety.efforts import check_efforts
 from kinema4d_ros.safety.findings import Finding
 from kinema4d_ros.safety.inputs import check_inputs
 from kinema4d_ros.safety.limits import check_limits
 from kinema4d_ros.safety.pushed_objects import check_pushed_objects
+from kinema4d_ros.safety.self_collision import check_self_collision
 from kinema4d_ros.safety.start import check_start
 from kinema4d_ros.safety.sweep import Sweep
 from kinema4d_ros.safety.unobserved import check_unobserved
@@ -74,8 +77,9 @@ def check_plan(
         with stage("geometry"):
             sweep = Sweep.of(scene, motion, settings)
             contacts = check_contact(sweep)
-            findings += contacts + check_unobserved(sweep, contacts)
-            findings += check_limits(sweep) + check_inputs(scene, plan)
+            findings += (contacts or check_clearance(sweep)) + check_unobserved(sweep, contacts)
+            findings += check_self_collision(sweep) + check_limits(sweep) + check_efforts(sweep)
+            findings += check_inputs(scene, plan)
         try:
             with stage("model"):
                 prediction = model.predict(scene, motion, settings.seed)

@@ -67,7 +67,7 @@ def path(*places, seconds=2.0, start=START):
 
 def kinds(verdict, status=None):
     found = {finding.kind for finding in verdict.findings if status in (None, finding.status)}
-    return found - {"not_checked"}
+    return found - {"not_checked", "clearance"}
 
 
 def write_capture(folder, observation):

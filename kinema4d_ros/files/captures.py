@@ -9,6 +9,7 @@ import numpy as np
 from kinema4d_ros.errors import InputError
 from kinema4d_ros.files.text import blaming, read_bytes, read_documents, read_text
 from kinema4d_ros.geometry import Array, is_rigid
+from kinema4d_ros.robot.description import parse_srdf
 from kinema4d_ros.robot.model import Robot
 from kinema4d_ros.scene.camera import Camera, undistort
 from kinema4d_ros.scene.observation import Observation, depth_in_metres, require_same_grid
@@ -38,6 +39,9 @@ def read_capture(folder: str | Path) -> tuple[Robot, Observation]:
         color, depth = undistort(color, depth, camera, model, coefficients)
     with blaming(path := find("robot.urdf")):
         robot = Robot(read_text(path), [path.parent, *folders])
+    if any((place / "robot.srdf").exists() for place in folders):
+        with blaming(path := find("robot.srdf")):
+            robot.allowed_pairs = parse_srdf(read_text(path))
     with blaming(path := find("joints.yaml")):
         joints = _joints(read_documents(path)[0])
         base_T_link = robot.link_poses(robot.positions(joints))

@@ -27,7 +27,7 @@ class Visual:
 
 @dataclass(frozen=True, eq=False)
 class Joint:
-    """Limits are rad or m (per second), infinite where the URDF gives none.
+    """Limits are SI, and infinite where the URDF gives none.
 
     `mimic` is the joint that this one follows, with the multiplier and the offset.
     """
@@ -41,6 +41,7 @@ class Joint:
     lower: float
     upper: float
     velocity: float
+    effort: float
     mimic: tuple[str, float, float] | None
 
     @property
@@ -50,11 +51,21 @@ class Joint:
 
 
 @dataclass(frozen=True, eq=False)
+class Inertial:
+    """Mass (kg), and the inertia tensor [3, 3] (kg m^2) in a frame at the centre of mass."""
+
+    mass: float
+    link_T_centre: Array
+    tensor: Array
+
+
+@dataclass(frozen=True, eq=False)
 class Description:
     """Each link's geometry, with the root first and parents before children, and the joints."""
 
     links: Mapping[str, tuple[Visual, ...]]
     joints: tuple[Joint, ...]
+    inertials: Mapping[str, Inertial]
 
 
 def parse_urdf(text: str) -> Description:
@@ -81,7 +92,23 @@ def parse_urdf(text: str) -> Description:
     joints = [_joint(joint) for joint in root.findall("joint")]
     order = _tree_order(list(links), joints)
     joints.sort(key=lambda joint: order.index(joint.child))
-    return Description({name: links[name] for name in order}, tuple(joints))
+    inertials = {
+        _text(link, "name"): _inertial(inertial)
+        for link in root.findall("link")
+        if (inertial := link.find("inertial")) is not None
+    }
+    return Description({name: links[name] for name in order}, tuple(joints), inertials)
+
+
+def parse_srdf(text: str) -> frozenset[frozenset[str]]:
+    """The pairs of links that an SRDF allows to touch."""
+    try:
+        root = ElementTree.fromstring(text.lstrip("\ufeff \t\r\n"))
+    except ElementTree.ParseError as error:
+        raise InputError(f"The SRDF is not valid XML: {error}.") from error
+    return frozenset(
+        frozenset((pair.get("link1", ""), pair.get("link2", ""))) for pair in root.iter("disable_collisions")
+    )
 
 
 def _tree_order(links: list[str], joints: list[Joint]) -> list[str]:
@@ -177,4 +204,12 @@ def _joint(element: Element) -> Joint:
         raise InputError(f"The URDF's joint '{name}' has a zero axis: give it a direction.")
     parent, child = (_text(_child(element, tag), "link") for tag in ("parent", "child"))
     velocity = float(_numbers(limit, "velocity", 1, "0")[0]) or np.inf
-    return Joint(name, kind, parent, child, _origin(element), axis, lower, upper, velocity, mimic)
+    effort = float(_numbers(limit, "effort", 1, "0")[0]) or np.inf
+    return Joint(name, kind, parent, child, _origin(element), axis, lower, upper, velocity, effort, mimic)
+
+
+def _inertial(element: Element) -> Inertial:
+    tensor = element.find("inertia")
+    rows = (("xx", "xy", "xz"), ("xy", "yy", "yz"), ("xz", "yz", "zz"))
+    matrix = np.array([[_numbers(tensor, f"i{name}", 1, "0")[0] for name in row] for row in rows])
+    return Inertial(float(_numbers(element.find("mass"), "value", 1, "0")[0]), _origin(element), matrix)

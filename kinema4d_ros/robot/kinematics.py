@@ -1,4 +1,4 @@
-"""Forward kinematics and Jacobians, by Pinocchio, over the independent joints."""
+"""Forward kinematics, Jacobians and inverse dynamics, by Pinocchio, over the independent joints."""
 
 import threading
 
@@ -38,6 +38,10 @@ class Kinematics:
             )
             index = self._model.addJoint(parent, motion, pinocchio.SE3(placement), joint.name)
             mounts[joint.child] = index, np.eye(4)
+        for link, inertial in description.inertials.items():
+            index, mount_T_link = mounts[link]
+            body = pinocchio.Inertia(inertial.mass, np.zeros(3), inertial.tensor)
+            self._model.appendBodyToJoint(index, body, pinocchio.SE3(mount_T_link @ inertial.link_T_centre))
         self._data = self._model.createData()
         self.mount = np.array([mounts[link][0] for link in description.links])
         """Per link, 1 + the index in `moving` of the joint that carries it; 0 if it never moves."""
@@ -58,6 +62,16 @@ class Kinematics:
                 base_T_mount[index] = [pose.homogeneous for pose in self._data.oMi]
         poses = base_T_mount[:, self.mount] @ self._mount_T_link
         return poses.reshape(*leading, len(self.mount), 4, 4)
+
+    def efforts(self, positions: Array, velocities: Array, accelerations: Array, up: Array) -> Array:
+        """Inverse dynamics, without friction: N m or N [T, J] for a motion [T, J] under gravity."""
+        states = self.with_mimics(positions), velocities @ self._gain.T, accelerations @ self._gain.T
+        with self._lock:
+            self._model.gravity = pinocchio.Motion(-9.81 * up, np.zeros(3))
+            efforts = [
+                pinocchio.rnea(self._model, self._data, *row).copy() for row in zip(*states, strict=True)
+            ]
+        return np.array(efforts) @ self._gain
 
     def pose_and_jacobian(self, positions: Array, link: int) -> tuple[Array, Array]:
         """`base_T_link`, and the link origin's Jacobian [6, J]: linear then angular, base axes."""

@@ -11,7 +11,7 @@ from kinema4d_ros.errors import InputError
 from kinema4d_ros.geometry import Array, apply, inverse
 from kinema4d_ros.pointmap.mesh import Mesh
 from kinema4d_ros.pointmap.render import stream
-from kinema4d_ros.robot.description import parse_urdf
+from kinema4d_ros.robot.description import parse_srdf, parse_urdf
 from kinema4d_ros.robot.kinematics import Kinematics
 from kinema4d_ros.robot.meshes import load_visual
 from kinema4d_ros.robot.solid import Solid
@@ -29,8 +29,10 @@ class Robot:
     the scene, so they are neither drawn as the robot nor filtered out of the depth.
     """
 
-    def __init__(self, urdf: str, search: Sequence[Path] = ()) -> None:
+    def __init__(self, urdf: str, search: Sequence[Path] = (), srdf: str = "") -> None:
         """`search` lists folders in which relative mesh paths and packages are looked for first."""
+        self.allowed_pairs = parse_srdf(srdf) if srdf else None
+        """The pairs of links that may touch, or None where nobody has said."""
         self.urdf = urdf
         self.description = parse_urdf(urdf)
         self.kinematics = Kinematics(self.description)

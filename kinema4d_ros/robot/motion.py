@@ -58,6 +58,10 @@ class Motion:
         """Velocities [T, J] at times [T]."""
         return np.asarray(self._curve(times, 1))
 
+    def accelerations(self, times: Array) -> Array:
+        """Accelerations [T, J] at times [T]. The corners of a linear plan do not show in them."""
+        return np.asarray(self._curve(times, 2))
+
     def link_poses(self, times: Array) -> Array:
         """`base_T_link` [T, L, 4, 4] at times [T]."""
         return self.robot.link_poses(self.positions(times))

@@ -56,6 +56,11 @@ class Solid:
         """The bounding box's corners, [8, 3]."""
         return np.asarray(trimesh.bounds.corners(self.bounds))
 
+    @property
+    def ball(self) -> Array:
+        """The centre and the radius of a ball around it, [4]."""
+        return np.array([*self.bounds.mean(axis=0), np.linalg.norm(np.ptp(self.bounds, axis=0)) / 2])
+
     def distance(self, points: Array) -> Array:
         """Signed distance [N] of points [N, 3]. Beyond the padding it is a lower bound."""
         points = np.ascontiguousarray(points, dtype=np.float64)
@@ -112,6 +117,24 @@ def field_distance(field: Array, origin: Array, cell: float, x: float, y: float,
     if beyond > 0:
         return float(np.sqrt(value**2 + beyond + 2 * PADDING * np.sqrt(beyond)))
     return value
+
+
+@kernel
+def mapped(pose: Array, point: Array) -> tuple[float, float, float]:
+    """One point mapped by a 4x4 transform."""
+    x, y, z = point[0], point[1], point[2]
+    return (
+        pose[0, 0] * x + pose[0, 1] * y + pose[0, 2] * z + pose[0, 3],
+        pose[1, 0] * x + pose[1, 1] * y + pose[1, 2] * z + pose[1, 3],
+        pose[2, 0] * x + pose[2, 1] * y + pose[2, 2] * z + pose[2, 3],
+    )
+
+
+@kernel
+def posed_distance(field: Array, origin: Array, cell: float, link_T_frame: Array, point: Array) -> float:
+    """`field_distance` of a point given in another frame."""
+    x, y, z = mapped(link_T_frame, point)
+    return field_distance(field, origin, cell, x, y, z)
 
 
 @kernel

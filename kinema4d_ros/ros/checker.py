@@ -14,6 +14,7 @@ from kinema4d_ros.errors import InputError, Kinema4DError
 from kinema4d_ros.lookahead import check_plan
 from kinema4d_ros.models.protocol import WorldModel
 from kinema4d_ros.robot.model import Robot
+from kinema4d_ros.ros.allowed_pairs import AllowedPairs
 from kinema4d_ros.ros.frame_publisher import Clip
 from kinema4d_ros.ros.inputs import Inputs, Snapshot
 from kinema4d_ros.ros.messages import plan_of
@@ -43,6 +44,7 @@ class Checker:
         self.robot: Robot | None = None
         self._log, self._inputs, self._parameters, self._model = node.get_logger(), inputs, parameters, model
         self._loaded, self._load_error = "", ""
+        self._pairs = AllowedPairs(node, parameters.values.robot_description_semantic)
         self._jobs: queue.Queue[Job] = queue.Queue(_QUEUE)
         self._closed = False
         self._thread = threading.Thread(target=self._run, name="checker", daemon=True)
@@ -109,6 +111,7 @@ class Checker:
             digest = plan.digest
             job.on_stage("inputs")
             robot, snapshot = self._patient_snapshot()
+            robot.allowed_pairs = self._pairs.current()
             values, observation = self._parameters.values, snapshot.observation
             result = check_plan(
                 *(robot, observation, plan, self._model, values.settings),

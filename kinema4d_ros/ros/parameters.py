@@ -15,6 +15,7 @@ _DECLARED: dict[str, tuple[Any, str]] = {
     "model": ("compact", "compact, or a folder from `kinema4d train`."),
     "samples": (8, "How many outcomes the model draws."),
     "robot_description": ("", "The URDF; if empty, it is read from the topic."),
+    "robot_description_semantic": ("", "The SRDF; if empty, it is read from the topic, if there is one."),
     "allow_contact": (Settings.allow_contact, "Touching and pushing a loose object does not block."),
     "seed": (Settings.seed, "The same seed gives the same prediction."),
     "contact_margin": (Settings.contact_margin, "Nearer than this (m) to a measured point is contact."),
@@ -25,7 +26,7 @@ _DECLARED: dict[str, tuple[Any, str]] = {
     "max_input_age": (1.0, "Older images and joint states (s) make the verdict unknown."),
     "cloud_stride": (2, "Published clouds keep every n-th row and column."),
 }
-_READ_AT_START = ("model", "samples", "robot_description")
+_READ_AT_START = ("model", "samples", "robot_description", "robot_description_semantic")
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class Values:
     model: str
     samples: int
     robot_description: str
+    robot_description_semantic: str
     optical_frame: str
     max_input_age: float
     cloud_stride: int

@@ -49,6 +49,8 @@ def check_consequences(sweep: Sweep, outcome: Outcome, contacts: Sequence[Findin
             }
             blocking = touched and likely and kind != "push"
             findings.append(Finding(kind, blocking, message, value=distance, **about))
+            if kind == "push" and touched and all(contact.object != index for contact in contacts):
+                findings += _knock(outcome, index, about)
             if kind == "push" and probability > 0.5 and not touched:
                 message = f"The robot probably meets the hidden side of loose object {index} at {time:.2f} s."
                 findings.append(Finding("unobserved", False, message, **about))
@@ -69,6 +71,19 @@ def events(item: LooseObject, motions: Array) -> tuple[Array, dict[str, Array]]:
     # Tumbling over the edge is the fall, not a topple.
     toppled &= apply(local, centre)[..., 0, 2] > 0
     return travel, {"push": travel > PUSHED, "topple": toppled, "fall": fallen}
+
+
+def _knock(outcome: Outcome, index: int, about: dict[str, Any]) -> list[Finding]:
+    """The robot does not touch this object, so name the moving one that comes nearest to it."""
+    gaps = {}
+    for other, item in enumerate(outcome.objects):
+        path = apply(outcome.motions[:, :, other], item.centre[None])[:, :, 0]
+        if other != index and np.linalg.norm(path - item.centre, axis=2).max() > PUSHED:
+            gaps[other] = np.linalg.norm(path - outcome.objects[index].centre, axis=2).min()
+    if not gaps:
+        return []
+    message = f"Loose object {min(gaps, key=gaps.__getitem__)} knocks into loose object {index}."
+    return [Finding("knock", False, message, **about)]
 
 
 def _rolling_axis(item: LooseObject) -> Array | None:

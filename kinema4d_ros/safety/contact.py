@@ -6,14 +6,12 @@ import numpy as np
 
 from kinema4d_ros.compiled import kernel
 from kinema4d_ros.geometry import Array, apply, inverse, unit
-from kinema4d_ros.robot.solid import Solid, field_distance
+from kinema4d_ros.robot.solid import mapped, posed_distance
 from kinema4d_ros.safety.findings import Finding, place
-from kinema4d_ros.safety.sweep import Sweep
+from kinema4d_ros.safety.sweep import APPROACH, BLOCK, Sweep
 from kinema4d_ros.scene.perception import FIXED
 
 _TOUCH = 0.001  # m; the contact is dated when the gap closes to this
-_APPROACH = 0.003  # m by which a point that starts inside the margin must come nearer
-_BLOCK = 0.03  # m; points are ruled out a cube at a time
 
 
 @dataclass(frozen=True)
@@ -26,23 +24,12 @@ class _Hit:
 
 def check_contact(sweep: Sweep) -> list[Finding]:
     """The first contact with each loose object, and with the fixed scene."""
-    points, owners = _in_reach(sweep)
-    if not len(points):
-        return []
-    cubes = np.floor(points / _BLOCK).astype(np.int64)
-    keys = np.ravel_multi_index((cubes - cubes.min(axis=0)).T, np.ptp(cubes, axis=0) + 1)
-    order = np.argsort(keys, kind="stable")
-    points, owners = points[order].astype(np.float64), owners[order]
-    starts = np.flatnonzero(np.diff(keys[order], prepend=-1, append=-1))
-    centres = (cubes[order[starts[:-1]]] + 0.5) * _BLOCK
-
+    points, owners, starts, centres = sweep.obstacles
     hits: dict[int, list[_Hit]] = {}
-    for solid in sweep.scene.moving_solids:
+    for solid in sweep.solids:
         poses = sweep.poses[:, solid.link]
-        if np.ptp(poses, axis=0).max() < 1e-9:
-            continue
         when, least = _approaches(
-            *(solid.field, solid.origin, solid.cell, _ball(solid), inverse(poses), poses.copy()),
+            *(solid.field, solid.origin, solid.cell, solid.ball, inverse(poses), poses.copy()),
             *(points, starts, centres, sweep.settings.contact_margin),
         )
         for owner in np.unique(owners[when >= 0]).tolist():
@@ -79,35 +66,7 @@ def _presses_down(sweep: Sweep, hit: _Hit) -> bool:
     """An object cannot give way downwards: that is driving into its surface."""
     poses = sweep.poses[hit.sample : hit.sample + 4, hit.link]
     after = apply(poses[-1] @ inverse(poses[0]), hit.point[None])[0]
-    return hit.distance < -_TOUCH and float(unit(after - hit.point) @ sweep.scene.up) < -0.7
-
-
-def _in_reach(sweep: Sweep) -> tuple[Array, Array]:
-    points, owners = sweep.scene.obstacles
-    corners = [apply(sweep.poses[:, solid.link], solid.corners) for solid in sweep.scene.moving_solids]
-    low = np.min([box.min(axis=(0, 1)) for box in corners], axis=0) - sweep.settings.contact_margin
-    high = np.max([box.max(axis=(0, 1)) for box in corners], axis=0) + sweep.settings.contact_margin
-    inside = np.ones(len(points), dtype=bool)
-    for axis in range(3):
-        inside &= (points[:, axis] > low[axis]) & (points[:, axis] < high[axis])
-    return points[inside], owners[inside]
-
-
-def _ball(solid: Solid) -> Array:
-    return np.array([*solid.bounds.mean(axis=0), np.linalg.norm(np.ptp(solid.bounds, axis=0)) / 2])
-
-
-@kernel
-def _along(pose: Array, axis: int, point: Array) -> float:
-    return float(
-        pose[axis, 0] * point[0] + pose[axis, 1] * point[1] + pose[axis, 2] * point[2] + pose[axis, 3]
-    )
-
-
-@kernel
-def _distance(field: Array, origin: Array, cell: float, link_T_base: Array, point: Array) -> float:
-    x, y, z = _along(link_T_base, 0, point), _along(link_T_base, 1, point), _along(link_T_base, 2, point)
-    return field_distance(field, origin, cell, x, y, z)
+    return hit.distance < -3 * _TOUCH and float(unit(after - hit.point) @ sweep.scene.up) < -0.7
 
 
 @kernel
@@ -125,21 +84,21 @@ def _approaches(
 ) -> tuple[Array, Array]:
     """Per point: the sample at which it is touched or nearest (-1 if clear), and its least distance."""
     when, least = np.full(len(points), -1), np.full(len(points), np.nan)
-    slack = margin + 0.87 * _BLOCK + 2 * cell
+    slack = margin + 0.87 * BLOCK + 2 * cell
     for sample in range(1, len(link_T_base)):
         pose = base_T_link[sample]
-        x, y, z = _along(pose, 0, ball), _along(pose, 1, ball), _along(pose, 2, ball)
+        x, y, z = mapped(pose, ball)
         for block in range(len(centres)):
             apart = (centres[block, 0] - x) ** 2 + (centres[block, 1] - y) ** 2 + (centres[block, 2] - z) ** 2
             if apart > (ball[3] + slack) ** 2:
                 continue
-            if _distance(field, origin, cell, link_T_base[sample], centres[block]) > slack:
+            if posed_distance(field, origin, cell, link_T_base[sample], centres[block]) > slack:
                 continue
             for index in range(starts[block], starts[block + 1]):
                 if np.isnan(least[index]):
-                    at_start = _distance(field, origin, cell, link_T_base[0], points[index])
-                    least[index] = min(margin, at_start - _APPROACH)
-                distance = _distance(field, origin, cell, link_T_base[sample], points[index])
+                    at_start = posed_distance(field, origin, cell, link_T_base[0], points[index])
+                    least[index] = min(margin, at_start - APPROACH)
+                distance = posed_distance(field, origin, cell, link_T_base[sample], points[index])
                 if distance < least[index]:
                     if when[index] < 0 or least[index] > _TOUCH:
                         when[index] = sample

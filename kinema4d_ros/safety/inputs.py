@@ -1,4 +1,4 @@
-"""Can the observation be believed, and what do the checks leave out?"""
+"""Can the observation be believed, and what does it show that the URDF lacks?"""
 
 import numpy as np
 
@@ -12,7 +12,7 @@ _SEEN_THROUGH = 0.05  # m behind the modelled robot
 
 def check_inputs(scene: Scene, plan: Plan) -> list[Finding]:
     """Doubts about the depth and the calibration, and notes on what the URDF lacks."""
-    findings = [Finding("not_checked", False, "Self-collision and joint torques are not checked.")]
+    findings = []
     depth, robot = scene.observation.depth, scene.robot
     if (share := float(np.isfinite(depth).mean())) < _FEWEST_READINGS:
         message = f"Only {share:.0%} of the depth image has readings: check the camera and its range."

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.spatial import ConvexHull, KDTree
+from scipy.spatial import KDTree
 
 from kinema4d_ros.geometry import Array, apply, farthest_points, inverse
 from kinema4d_ros.models.protocol import Outcome
@@ -70,10 +70,8 @@ def _against_fixed(sweep: Sweep, item: LooseObject, motions: Array) -> Array:
 
 def _passed_through(sweep: Sweep, item: LooseObject, outcome: Outcome) -> Array:
     """[S, T]: whether the robot is well inside the object, which no real push allows."""
-    shape = apply(item.support.base_T_support, item.completed())
-    shape = shape[ConvexHull(shape, qhull_options="QJ").vertices]
-    faces = ConvexHull(shape[farthest_points(shape, min(len(shape), 48))], qhull_options="QJ").equations
-    centre, radius = item.centre, np.linalg.norm(shape - item.centre, axis=1).max()
+    faces, centre = item.faces @ item.support.support_T_base, item.centre
+    radius = np.linalg.norm(apply(item.support.base_T_support, item.completed()) - centre, axis=1).max()
     deepest = -(faces[:, :3] @ centre + faces[:, 3]).max()
     allowed = np.clip(0.8 * deepest, 0.005, _THROUGH)
     back = inverse(outcome.motions[:, :, outcome.objects.index(item)])

@@ -1,13 +1,30 @@
 """The space that a plan takes the robot through, in a scene."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
-from kinema4d_ros.geometry import Array
+import numpy as np
+
+from kinema4d_ros.geometry import Array, apply
 from kinema4d_ros.robot.motion import Motion
+from kinema4d_ros.robot.solid import Solid
 from kinema4d_ros.scene.perception import Scene
 from kinema4d_ros.settings import Settings
 
 SPACING = 0.005  # m that any point of the robot moves between two samples
+HORIZON = 0.1  # m; the checks look no further from the robot
+BLOCK = 0.03  # m; points are ruled out a cube at a time
+APPROACH = 0.003  # m nearer than at the start that a point must come, so that leaving is allowed
+
+
+class Obstacles(NamedTuple):
+    """Points [N, 3] and their owners, sorted so that cube b, at `centres[b]`, starts at `starts[b]`."""
+
+    points: Array
+    owners: Array
+    starts: Array
+    centres: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,3 +42,25 @@ class Sweep:
         """Sample `motion` finely enough in space that nothing slips between two samples."""
         spacing = min(SPACING, settings.contact_margin)
         return cls(scene, motion, settings, *motion.sweep(scene.moving_solids, spacing))
+
+    @cached_property
+    def solids(self) -> tuple[Solid, ...]:
+        """The links and tools that this plan moves."""
+        moves = np.ptp(self.poses, axis=0).max(axis=(1, 2)) > 1e-9
+        return tuple(solid for solid in self.scene.solids if moves[solid.link])
+
+    @cached_property
+    def obstacles(self) -> Obstacles:
+        """The scene's points within HORIZON of the box around the sweep."""
+        points, owners = self.scene.obstacles
+        inside = np.full(len(points), bool(self.solids))
+        corners = [apply(self.poses[:, solid.link], solid.corners).reshape(-1, 3) for solid in self.solids]
+        for axis, along in enumerate(np.concatenate(corners).T if corners else ()):
+            inside &= (points[:, axis] > along.min() - HORIZON) & (points[:, axis] < along.max() + HORIZON)
+        points, owners = points[inside], owners[inside]
+        cubes = np.floor(points / BLOCK).astype(np.int64)
+        keys = (cubes + (1 << 19)) @ (1 << 40, 1 << 20, 1)
+        order = np.argsort(keys, kind="stable")
+        starts = np.flatnonzero(np.diff(keys[order], prepend=-1, append=-2))
+        centres = (cubes[order[starts[:-1]]] + 0.5) * BLOCK
+        return Obstacles(points[order].astype(np.float64), owners[order], starts, centres)

@@ -1,9 +1,12 @@
 """Loose objects: small things that stand on a supporting surface."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import cv2
 import numpy as np
+import trimesh
+from scipy.spatial import ConvexHull, KDTree
 
 from kinema4d_ros.geometry import Array, apply, inverse, thin
 from kinema4d_ros.scene.observation import Observation
@@ -11,6 +14,7 @@ from kinema4d_ros.scene.supports import Support
 
 LARGEST = 0.45  # m; anything wider or taller is taken to be fixed
 _LOWEST = 0.012  # m
+_CRUMB = 0.012  # m from an object
 _SMALLEST_AREA = 2.5e-4  # m^2 of seen surface
 
 
@@ -37,6 +41,13 @@ class LooseObject:
         (x, y), _, _ = cv2.minAreaRect(self.seen[:, :2].astype(np.float32))
         both = np.concatenate([self.seen, self.seen * (-1, -1, 1) + (2 * x, 2 * y, 0)])
         return np.concatenate([both, both * (1, 1, 0)])
+
+    @cached_property
+    def faces(self) -> Array:
+        """Planes [F, 4] around its likely shape, in the support's frame; negative inside."""
+        shape = self.completed()
+        extremes = shape[np.unique((shape @ trimesh.creation.icosphere(1).vertices.T).argmax(axis=0))]
+        return np.asarray(ConvexHull(np.vstack([extremes, extremes[0] + 1e-3 * np.eye(3)])).equations)
 
 
 def find_objects(
@@ -73,7 +84,22 @@ def find_objects(
         if fixed.ravel()[pixels[member]].any() or not _stands(support, own, observation):
             continue
         objects.append(LooseObject(support, pixels[member], own[thin(own, 0.004)]))
-    return objects
+    crumbs = free & (height > 0.003) & ~raised & (height < 0.03)
+    crumbs.ravel()[pixels[areas[groups] <= _SMALLEST_AREA]] = True
+    return _with_crumbs(objects, np.flatnonzero(crumbs), points)
+
+
+def _with_crumbs(objects: list[LooseObject], crumbs: Array, points: Array) -> list[LooseObject]:
+    """An object's foot, and bits that holes cut off it, are its own: as fixed points they would block."""
+    if not objects:
+        return objects
+    local = apply(objects[0].support.support_T_base, points.reshape(-1, 3)[crumbs])
+    shapes = [item.completed() for item in objects]
+    nearest = KDTree(np.concatenate(shapes)).query(local, distance_upper_bound=_CRUMB)[1]
+    owner = np.searchsorted(np.cumsum([len(shape) for shape in shapes]), nearest, side="right")
+    return [
+        replace(item, pixels=np.union1d(item.pixels, crumbs[owner == k])) for k, item in enumerate(objects)
+    ]
 
 
 def _footprints(local: Array, cell: float) -> Array:

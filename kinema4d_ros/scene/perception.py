@@ -17,12 +17,12 @@ from kinema4d_ros.scene.planes import Plane, find_planes, find_up
 from kinema4d_ros.scene.self_filter import filter_robot, smears
 from kinema4d_ros.scene.supports import Support, outline
 from kinema4d_ros.scene.tool import Tool, find_tools
-from kinema4d_ros.scene.visibility import clear_depth
 
 FIXED = -1
 """The owner of points that belong to no loose object."""
 
 _FEWEST_PIXELS = 3  # a smaller patch is sensor noise
+_FLATTENED = 0.006  # m
 _LEVEL = np.cos(np.radians(8))
 
 
@@ -43,6 +43,7 @@ class Scene:
     is_scene: Array
     up: Array
     supports: tuple[Support, ...]
+    walls: tuple[Plane, ...]
     objects: tuple[LooseObject, ...]
     tools: tuple[Tool, ...]
 
@@ -76,14 +77,12 @@ class Scene:
         points = np.concatenate([self.points.reshape(-1, 3)[measured], *extra], dtype=np.float32)
         owners = np.full(len(points), FIXED, dtype=np.int16)
         owners[: len(measured)] = self.owner.ravel()[measured]
+        # A plane fitted to thousands of readings is surer than any one of them.
+        for support in self.supports:
+            height = support.plane.height(points)
+            level = (np.abs(height) < min(_FLATTENED, 4 * support.plane.noise + 0.001)) & (owners == FIXED)
+            points -= np.outer(height * level, support.plane.normal.astype(np.float32))
         return points, owners
-
-    @cached_property
-    def clear_depth(self) -> Array:
-        """The depth [H, W] up to which each pixel's ray is known to be empty."""
-        depth = np.where(self.is_scene, self.observation.depth, np.nan)
-        arm = self.is_robot | (self.drawn.mask & ~self.is_scene)
-        return clear_depth(depth, arm, self.observation.camera)
 
 
 def perceive(robot: Robot, observation: Observation, up: Sequence[float] | None = None) -> Scene:
@@ -114,7 +113,8 @@ def perceive(robot: Robot, observation: Observation, up: Sequence[float] | None 
     is_scene &= (np.bincount(split.patches.ravel()) >= _FEWEST_PIXELS)[split.patches]
 
     free = is_scene & nearby
-    for wall in filter(lambda plane: _is_wall(plane, upward), planes):
+    walls = tuple(plane for plane in planes if _is_wall(plane, upward))
+    for wall in walls:
         free &= ~(np.abs(wall.height(points)) < 1.5 * wall.tolerance(depth))
     # What touches the robot's base is its mounting.
     anchored = (split.distance < 0.015) & (robot.kinematics.mount == 0)[split.link]
@@ -127,7 +127,7 @@ def perceive(robot: Robot, observation: Observation, up: Sequence[float] | None 
             free.ravel()[item.pixels] = False
     return Scene(
         *(robot, observation, base_T_link, drawn, points, is_robot, is_scene, upward),
-        *(tuple(supports), tuple(objects), tools),
+        *(tuple(supports), walls, tuple(objects), tools),
     )
 
 

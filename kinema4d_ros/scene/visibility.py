@@ -1,40 +1,82 @@
 """How far along each pixel's ray the camera has shown space to be empty."""
 
+from dataclasses import dataclass
+
 import cv2
 import numpy as np
 from scipy import ndimage
 
 from kinema4d_ros.geometry import Array
-from kinema4d_ros.scene.camera import Camera
 from kinema4d_ros.scene.observation import MAX_DEPTH
+from kinema4d_ros.scene.perception import FIXED, Scene
 
-_WIDEST_GAP = 0.04  # m; a wider hole could hold an object that returns no depth
+_NARROWEST_BLANK = 0.02  # m; a wider hole could be an object that returns no depth
+_RIM = 0.03  # m
+_RARE = 0.002
+_THREE = np.ones((3, 3), np.uint8)
+_BEHIND_ARM = 0.08  # m that an object may go on behind the arm
 
 
-def clear_depth(depth: Array, robot: Array, camera: Camera) -> Array:
-    """The depth [H, W] (m) up to which space counts as seen. `robot` marks the arm's pixels.
+@dataclass(frozen=True, eq=False)
+class Visibility:
+    """Per pixel [H, W]: the `depth` (m) up to which space is clear; the holes too wide to vouch for; the
+    depth at which the arm's shadow begins (infinite beside it); and where something seems to be in it."""
 
-    A narrow hole is clear as far as the nearest thing around it, and a wide one not at all. Behind
-    the arm, the view is taken to go on as it does beside the arm.
-    """
-    measured = np.isfinite(depth) & ~robot
+    depth: Array
+    blank: Array
+    shadow_from: Array
+    occupied: Array
+
+
+def find_visibility(scene: Scene) -> Visibility:
+    """A hole, and the arm's shadow, are taken to hold what is seen right beside them."""
+    camera, measured, depth = scene.observation.camera, scene.is_scene, scene.observation.depth
+    arm_depth = np.where(scene.is_robot, depth, np.where(measured, np.nan, scene.drawn.depth))
+    arm, shadow_from = np.isfinite(arm_depth), np.full_like(depth, np.inf)
     if not measured.any():
-        return np.zeros_like(depth)
-    hole = ~measured & ~robot
-    inward = cv2.distanceTransform(hole.astype(np.uint8), cv2.DIST_L2, 3)
-    clear = np.where(measured, depth, MAX_DEPTH).astype(np.float32)
-    # A bottle at the usual working range is this many pixels in radius, or more.
-    radius = max(int(_WIDEST_GAP / 2 * camera.fx / np.percentile(depth[measured][::7], 25)), 2)
-    square = np.ones((2 * radius + 3, 2 * radius + 3), np.uint8)
-    around = cv2.erode(clear, square)
-    wide = cv2.dilate((inward > radius).astype(np.uint8), square).astype(bool)
-    clear[hole] = np.where(wide, 0, around)[hole]
-    # The arm leaves a rim of holes, which belongs to its shadow.
-    shadow = cv2.dilate(robot.astype(np.uint8), np.ones((5, 5), np.uint8)).astype(bool) & ~measured
-    shadow |= clear >= MAX_DEPTH
-    if shadow.any():
-        left, top, width, height = cv2.boundingRect(shadow.astype(np.uint8))
-        box = np.s_[max(top - 2, 0) : top + height + 2, max(left - 2, 0) : left + width + 2]
-        nearest = ndimage.distance_transform_edt(shadow[box], return_distances=False, return_indices=True)
-        clear[box] = clear[box][tuple(nearest)]
-    return clear
+        return Visibility(np.zeros_like(depth), ~measured, shadow_from, measured)
+    if arm.any():
+        # Stereo leaves a rim of holes beside the arm, which belongs to its shadow.
+        source, away = _nearest(arm)
+        front = arm_depth.ravel()[source]
+        shadow_from = np.where((away < _RIM * camera.fx / front) & ~measured, front, shadow_from)
+    shadow = np.isfinite(shadow_from)
+    radius = _NARROWEST_BLANK / 2 * camera.fx / float(np.percentile(depth[measured][::7], 25))
+    square = np.ones((2 * max(round(radius), 1) + 1,) * 2, np.uint8)
+    blank = cv2.morphologyEx((~measured & ~shadow).astype(np.uint8), cv2.MORPH_OPEN, square) > 0
+
+    # A surface beside a gap hides nothing above it, however near its pixel is.
+    hiding = depth.copy()
+    for support in scene.supports:
+        hiding[np.abs(support.plane.height(scene.points)) < support.plane.tolerance(depth)] = MAX_DEPTH
+    source, away = _nearest(measured)
+    beside = hiding.ravel()[source]
+    clear = np.where(measured, depth, np.where(away < _RIM / 2 * camera.fx / beside, beside, MAX_DEPTH))
+    # Nothing hides behind a sliver a pixel or two wide.
+    clear = cv2.morphologyEx(clear, cv2.MORPH_CLOSE, _THREE)
+
+    # An object that the arm cuts off goes on behind it. One in the rim shows in colour alone.
+    signs = (scene.owner != FIXED) & (cv2.erode(np.minimum(shadow_from, MAX_DEPTH), square) < depth)
+    rim = shadow & (cv2.dilate(arm.astype(np.uint8), _THREE) == 0)
+    odd = np.zeros(rim.shape, np.uint8)
+    odd[rim] = _foreign(
+        scene.observation.color[rim], scene.observation.color[~shadow & (scene.owner == FIXED)]
+    )
+    signs |= cv2.morphologyEx(odd, cv2.MORPH_OPEN, _THREE) > 0
+    away = cv2.distanceTransform((~signs).astype(np.uint8), cv2.DIST_L2, 3)
+    return Visibility(clear, blank, shadow_from, away < _BEHIND_ARM * camera.fx / shadow_from)
+
+
+def _foreign(colors: Array, background: Array) -> Array:
+    """Which colours [N, 3] hardly occur in the background [M, 3]."""
+    counts = np.bincount((background[::4] // 16).astype(int) @ (256, 16, 1), minlength=4096)
+    near = ndimage.uniform_filter(counts.reshape(16, 16, 16).astype(float), 3, mode="constant") * 27
+    return np.asarray(near[tuple((colors // 16).T)] < _RARE * counts.sum())
+
+
+def _nearest(known: Array) -> tuple[Array, Array]:
+    """Each pixel's nearest known pixel, as a flat index, and its distance in pixels."""
+    away, source = cv2.distanceTransformWithLabels(
+        (~known).astype(np.uint8), cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_PIXEL
+    )
+    return np.flatnonzero(known)[np.asarray(source, dtype=np.intp) - 1], away

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 
@@ -42,7 +43,8 @@ def example_urdf(name: str) -> str:
 def load_arm(name: str) -> Arm:
     """A real arm by name, or one of PROBES: plain tools of many sizes on a gantry."""
     if name in _REAL:
-        robot = Robot(read_text(resolve(example_urdf(name))))
+        urdf = Path(example_urdf(name))
+        robot = Robot(read_text(urdf), srdf=read_text(urdf.parents[1] / "srdf" / f"{name}.srdf"))
         return Arm(name, robot, robot.link_names.index(_REAL[name][1]), np.array(_REAL[name][2]))
     robot = Robot(_probe_urdf(np.random.default_rng(PROBES.index(name))))
     return Arm(name, robot, robot.link_names.index("tip"), np.array([0.4, 0, 0.3, 0, 0, 0]))

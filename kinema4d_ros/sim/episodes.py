@@ -1,6 +1,7 @@
 """Simulated episodes. Each follows from its split, seed and number alone."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 from numpy.random import Generator
@@ -8,9 +9,12 @@ from numpy.random import Generator
 from kinema4d_ros.files.episodes import Episode
 from kinema4d_ros.geometry import Array, inverse
 from kinema4d_ros.robot.motion import Motion
+from kinema4d_ros.robot.trajectory import Plan
+from kinema4d_ros.scene.camera import Camera
 from kinema4d_ros.sim import sensor
 from kinema4d_ros.sim.arms import PROBES, Arm, load_arm
 from kinema4d_ros.sim.layouts import Layout, random_layout
+from kinema4d_ros.sim.props import Prop
 from kinema4d_ros.sim.strokes import random_push
 from kinema4d_ros.sim.world import TICK, World
 
@@ -20,42 +24,43 @@ _SETTLING = 2.0  # s that props get to come to rest after the plan
 _CRUSHED = 0.006  # m
 
 
+Viewpoint = Callable[[], tuple[Camera, Array]]
+"""Draws a camera and its `base_T_optical`."""
+
+
 def simulate_episode(split: str, seed: int, number: int, arms: Sequence[str], width: int) -> Episode:
     """One episode with one of `arms`, seen by a camera `width` pixels wide."""
     rng = np.random.default_rng([SPLITS.index(split), seed, number])
     name = arms[number % len(arms)]
     arm = load_arm(PROBES[rng.integers(len(PROBES))] if name == "probe" else name)
-    while (episode := _attempt(arm, width, rng)) is None:
-        pass
-    episode.source.update(kind="simulated", split=split, seed=seed, number=number, arm=name)
-    return episode
+    while True:
+        layout = random_layout(rng)
+        plan = random_push(arm, layout, rng) if layout.loose else None
+        if plan and (episode := record(arm, layout, plan, partial(side_view, layout, width, rng), rng)):
+            episode.source.update(kind="simulated", split=split, seed=seed, number=number, arm=name)
+            return episode
 
 
-def _attempt(arm: Arm, width: int, rng: Generator) -> Episode | None:
-    """None if the draw makes no fair episode: unreachable, unstable, out of view or crushing."""
-    layout = random_layout(rng)
-    plan = random_push(arm, layout, rng) if layout.loose else None
-    if plan is None:
-        return None
+def record(arm: Arm, layout: Layout, plan: Plan, viewpoint: Viewpoint, rng: Generator) -> Episode | None:
+    """Run the plan. None if that makes no fair episode: unstable, crushing, or with a prop out of view.
+
+    `source` holds the true pose of the camera, which the episode's calibration misses by up to 5 mm.
+    """
     start = arm.robot.positions(plan.start)
     motion = Motion(arm.robot, plan, start)
     if motion.duration > _LONGEST_PLAN:
         return None
-    world = World(arm.robot, layout.props, start)
-    for _ in range(6):
-        world.advance(start)
+    world = settled_world(arm, layout.props, start)
     if world.arm_penetration() is not None or world.fastest_prop() > 0.01:
         return None
-    base_T_prop = world.prop_poses()
-    run = _execute(world, motion)
-    if run is None:
+    times, poses, violent = execute(world, motion)
+    if violent:
         return None
-    times, poses = run
     loose = len(layout.loose)
     stage = sensor.Stage(arm.robot, layout.props)
     for _ in range(3):
-        camera, pose = sensor.pinhole(width, rng.uniform(55, 80)), _viewpoint(layout, rng)
-        view = stage.draw(start, base_T_prop, camera, pose)
+        camera, pose = viewpoint()
+        view = stage.draw(start, poses[0], camera, pose)
         mask = view.part - stage.first_prop
         mask[(mask < 0) | (mask >= loose)] = -1
         seen = np.bincount(mask[mask >= 0], (view.depth[mask >= 0] / camera.fx) ** 2, loose)
@@ -68,30 +73,39 @@ def _attempt(arm: Arm, width: int, rng: Generator) -> Episode | None:
         *(arm.robot.urdf, arm.robot.joint_names, plan, np.zeros(1), view.color[None], depth[None]),
         *(camera.matrix, sensor.miscalibrated(pose, rng.uniform(0, 0.005), rng)),
         *(times, motion.positions(times), mask),
-        (poses @ inverse(base_T_prop))[:, :loose].astype(np.float32),
+        (poses @ inverse(poses[0]))[:, :loose].astype(np.float32),
+        {"true_base_T_optical": pose.tolist()},
     )
 
 
-def _execute(world: World, motion: Motion) -> tuple[Array, Array] | None:
-    """Times and prop poses [T, K, 4, 4] until all is still; None if the arm crushes a prop."""
+def settled_world(arm: Arm, props: Sequence[Prop], start: Array) -> World:
+    """A world whose props have had a moment to come to rest."""
+    world = World(arm.robot, props, start)
+    for _ in range(6):
+        world.advance(start)
+    return world
+
+
+def execute(world: World, motion: Motion) -> tuple[Array, Array, bool]:
+    """Times and prop poses [T, K, 4, 4] until all is still, and whether crushing a prop cut that short."""
     times = np.arange(int((motion.duration + _SETTLING) / TICK)) * TICK
-    poses = [world.prop_poses()]
+    poses, violent = [world.prop_poses()], False
     for time, positions in zip(times[1:], motion.positions(times[1:]), strict=True):
         world.advance(positions)
         poses.append(world.prop_poses())
-        if (world.arm_penetration() or 0) > _CRUSHED or world.fastest_prop() > 6:
-            return None
-        if time > motion.duration + 0.2 and world.fastest_prop() < 0.002:
+        violent = (world.arm_penetration() or 0) > _CRUSHED or world.fastest_prop() > 6
+        if violent or (time > motion.duration + 0.2 and world.fastest_prop() < 0.002):
             break
-    return times[: len(poses) : 2], np.array(poses[::2])
+    return times[: len(poses) : 2], np.array(poses[::2]), violent
 
 
-def _viewpoint(layout: Layout, rng: Generator) -> Array:
+def side_view(layout: Layout, width: int, rng: Generator) -> tuple[Camera, Array]:
     """A camera in front of the robot or to its side, never behind the wall."""
+    camera = sensor.pinhole(width, rng.uniform(55, 80))
     target = np.mean([prop.base_T_prop[:3, 3] for prop in layout.loose], axis=0)
     target += (*rng.normal(0, 0.04, 2), rng.uniform(0, 0.1))
     bearing, elevation = rng.uniform(-2.0, 2.0), np.radians(rng.uniform(22, 70))
-    for wall in layout.fixed[2:]:
+    for wall in layout.fixed[2:3]:
         bearing = -abs(bearing) * np.sign(wall.base_T_prop[1, 3])
     away = np.array([np.cos(bearing), np.sin(bearing), np.tan(elevation)]) * np.cos(elevation)
-    return sensor.look_at(target + away * rng.uniform(0.55, 1.2), target)
+    return camera, sensor.look_at(target + away * rng.uniform(0.55, 1.2), target)

@@ -59,6 +59,35 @@ class World:
         touching = self._is_arm[self.data.contact.geom].any(axis=1)
         return float(-self.data.contact.dist[touching].min()) if touching.any() else None
 
+    def clearance(self, path: Array, horizon: float) -> tuple[float, float]:
+        """The least gap (m, at most `horizon`) to the loose and to the fixed props, over positions [T, J].
+
+        Nothing is simulated, and the world is of no further use. The first two links stand on the
+        table, so they are not measured against fixed props.
+        """
+        model, mount = self.model, self.robot.kinematics.mount
+        for link in self.robot.link_meshes:
+            geom = model.body(f"link{link}").geomadr[0]
+            model.geom_conaffinity[geom] = 0 if not mount[link] else 1 if mount[link] <= 2 else 5
+            model.geom_contype[geom] = 0
+            model.geom_margin[geom] = horizon
+        model.geom_conaffinity[~self._is_arm] = 0
+        # The broad phase keeps masks and margins per body; without the middle phase it needs no boxes.
+        for name in ("contype", "conaffinity"):
+            masks = getattr(model, f"body_{name}")
+            masks[:] = 0
+            masks[model.geom_bodyid] = getattr(model, f"geom_{name}")
+        model.body_margin[model.geom_bodyid] = model.geom_margin
+        model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_MIDPHASE
+        least = np.full(2, horizon)
+        for positions in self.robot.kinematics.with_mimics(path):
+            self.data.qpos[self._slots] = positions
+            mujoco.mj_kinematics(model, self.data)
+            mujoco.mj_collision(model, self.data)
+            fixed = (model.geom_contype[self.data.contact.geom] == 4).any(axis=1)
+            np.minimum.at(least, fixed.astype(int), self.data.contact.dist)
+        return float(least[0]), float(least[1])
+
     def fastest_prop(self) -> float:
         """The greatest speed (m/s) of a loose prop, a spin of 20 rad/s counting as 1 m/s."""
         twists = self.data.qvel[len(self._slots) :].reshape(-1, 6)

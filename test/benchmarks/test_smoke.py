@@ -21,10 +21,26 @@ def test_a_model_trained_by_the_commands_can_be_evaluated(tmp_path):
     small = {"PYTHON": sys.executable, "EPISODES": "3", "STEPS": "3"}
     subprocess.run([FOLDER / "train_compact.sh", tmp_path], env=os.environ | small, check=True)
     result = figures("accuracy.py", "--episodes", "4", "--split", "validation", "--model", tmp_path / "model")
-    assert result["static_error_m"] > 0.02
+    assert result["static_error_m"]["value"] > 0.02
 
 
-def test_verdict_time_reports_its_stages():
-    assert {"scene", "geometry", "model", "total", "frames"} <= set(
-        figures("verdict_time.py", "--episodes", "1")
+def test_the_node_is_timed(ros):
+    short, long = figures("node_time.py", "--repeats", "1").values()
+    assert (short["frames"], long["frames"] > 49) == (49, True)
+    assert 0 < short["to_verdict_s"] < short["to_last_frame_s"]
+
+
+def test_the_verdict_benchmark_writes_its_figures_and_pictures(tmp_path):
+    arguments = ["--episodes", "12", "--split", "validation", "--out", tmp_path, "--workers", "1"]
+    subprocess.run([sys.executable, "-m", "kinema4d_ros", "evaluate", *arguments], check=True)
+    result = json.loads((tmp_path / "benchmark.json").read_text())
+    overall = result["figures"]["all"]
+    assert set(result["figures"]) == {"all", "panda", "ur5", "xarm7"}
+    assert (overall["contact: safe"]["of"], overall["contact: safe"]["value"]) == (6, 0)
+    assert overall["contact: passed by the octree check"]["value"] < 0.5
+    assert (
+        overall["final point error, floor (cm)"]["value"] < overall["final point error, static (cm)"]["value"]
     )
+    assert {"reliability.png", "worst_cases.png", "benchmark.md"} <= {
+        file.name for file in tmp_path.iterdir()
+    }

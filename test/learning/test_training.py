@@ -62,4 +62,4 @@ def test_the_shipped_model_beats_standing_still_on_held_out_episodes(tmp_path):
     simulate_dataset(tmp_path, 100, "validation", 1, ["panda"], 400, workers=1)
     figures = evaluate(tmp_path, "compact", seed=0, workers=1)
     assert figures["moved_objects"] > 50
-    assert figures["error_over_static"] < 0.6
+    assert figures["error_over_static"]["value"] < 0.6

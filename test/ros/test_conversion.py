@@ -1,5 +1,6 @@
 import importlib.util
 import struct
+import time
 
 import numpy as np
 import pytest
@@ -80,9 +81,9 @@ def test_tf_interpolates_a_moving_base_and_never_extrapolates(kind):
         pytest.skip("tf2_ros needs a full ROS install")
     tree = getattr(transforms, kind)()
     tree.add(transform_message(0, "map", "eye", transform(translation=(1, 1, 2))), True)
-    for time in (3, 1):
-        turn = Rotation.from_euler("z", 45 * time, degrees=True).as_matrix()
-        tree.add(transform_message(time * SECOND, "map", "base", transform(turn, (time, 0, 0))), False)
+    for at in (3, 1):
+        turn = Rotation.from_euler("z", 45 * at, degrees=True).as_matrix()
+        tree.add(transform_message(at * SECOND, "map", "base", transform(turn, (at, 0, 0))), False)
     # At 2 s the base is at x = 2 and faces +y, so the camera is 1 m ahead and 1 m to its left.
     np.testing.assert_allclose(tree.lookup("base", "eye", 2 * SECOND)[:3, 3], (1, 1, 2), atol=1e-9)
     np.testing.assert_allclose(tree.lookup("map", "base", 0)[:3, 3], (3, 0, 0))
@@ -102,3 +103,46 @@ def test_joint_states_merge_by_name_and_interpolate():
     assert history.latest()["a"] == (12 * SECOND, 1.0)
     history.add(SECOND, ["a"], [0.2])
     assert history.latest()["a"] == (SECOND, 0.2)
+
+
+def test_allowed_pairs_follow_the_srdf_then_the_planning_scene_and_its_diffs():
+    import rclpy
+    from moveit_msgs.msg import AllowedCollisionEntry, PlanningScene
+    from moveit_msgs.srv import GetPlanningScene
+    from std_msgs.msg import String
+
+    from kinema4d_ros.ros.allowed_pairs import AllowedPairs
+    from kinema4d_ros.ros.messages import LATCHED
+
+    def scene_allowing(other):
+        scene = PlanningScene(is_diff=True)
+        scene.allowed_collision_matrix.entry_names = names = ["a", "b", "c", "d"]
+        rows = [[{one, two} == {"a", other} for one in names] for two in names]
+        scene.allowed_collision_matrix.entry_values = [AllowedCollisionEntry(enabled=row) for row in rows]
+        return scene
+
+    def becomes(pair):
+        deadline = time.monotonic() + 20
+        while pairs.current() != {frozenset(pair)} and time.monotonic() < deadline:
+            rclpy.spin_once(node, timeout_sec=0.05)
+        return pairs.current() == {frozenset(pair)}
+
+    rclpy.init()
+    node = rclpy.create_node("pairs", namespace="/pairs")
+    try:
+        pairs, diffs = (
+            AllowedPairs(node, ""),
+            node.create_publisher(PlanningScene, "monitored_planning_scene", 5),
+        )
+        assert pairs.current() is None
+        srdf = String(data='<robot><disable_collisions link1="b" link2="a"/></robot>')
+        node.create_publisher(String, "robot_description_semantic", LATCHED).publish(srdf)
+        assert becomes("ab")
+        reply = GetPlanningScene.Response(scene=scene_allowing("c"))
+        node.create_service(GetPlanningScene, "get_planning_scene", lambda *_: reply)
+        assert becomes("ac")
+        diffs.publish(scene_allowing("d"))
+        assert becomes("ad")
+    finally:
+        node.destroy_node()
+        rclpy.shutdown()

@@ -35,3 +35,10 @@ def test_an_episode_follows_from_its_number_and_splits_differ():
     np.testing.assert_array_equal(one.depth, again.depth)
     np.testing.assert_array_equal(one.object_motion, again.object_motion)
     assert one.plan.digest != other.plan.digest
+
+
+def test_true_clearance_is_the_gap_between_boxes():
+    box = Prop(block("box", 0.06, 0.06, 0.2)).placed(0, 0, 0)
+    world = World(probe(), [box, slab((-1, -1, -0.1), (1, 1, 0), (0, 0, 0))], np.array([-0.2, 0, 0.03]))
+    path = np.linspace((-0.2, 0.057, 0.03), (0.2, 0.057, 0.03), 50)
+    assert world.clearance(path, 0.05) == pytest.approx((0.017, 0.03), abs=1e-4)

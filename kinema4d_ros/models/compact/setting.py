@@ -56,13 +56,12 @@ def build_setting(scene: Scene, objects: Sequence[LooseObject], base_T_link: Arr
     walls = walls[(walls[:, 2] > 0.025) & (walls[:, 2] < 0.2)]
     walls = walls[thin(walls, 0.025)]
     walls = walls[(np.linalg.norm(walls[:, None] - start[:, :3, 3], axis=2) < 0.5).any(axis=1)]
-    balls = [[*s.bounds.mean(axis=0), np.linalg.norm(np.ptp(s.bounds, axis=0)) / 2] for s in solids]
     return Setting(
         *(start, hull, points, view, support.edge, support.cell, walls),
         np.concatenate([solid.points for solid in solids]),
         np.concatenate([solid.normals for solid in solids]),
         np.cumsum([0] + [len(solid.points) for solid in solids]),
-        np.array(balls),
+        np.array([solid.ball for solid in solids]),
         np.ascontiguousarray(support.support_T_base @ base_T_link[:, [solid.link for solid in solids]]),
     )
 

@@ -182,3 +182,29 @@ octomap_msgs/msg/OctomapWithPose: |
   octomap_msgs/Octomap octomap
 tf2_msgs/msg/TFMessage: |
   geometry_msgs/TransformStamped[] transforms
+# We do not use the rest of tf2_msgs. With it, the libraries equal those of a tf2 that is built on top.
+tf2_msgs/msg/TF2Error: |
+  uint8 NO_ERROR=0
+  uint8 LOOKUP_ERROR=1
+  uint8 CONNECTIVITY_ERROR=2
+  uint8 EXTRAPOLATION_ERROR=3
+  uint8 INVALID_ARGUMENT_ERROR=4
+  uint8 TIMEOUT_ERROR=5
+  uint8 TRANSFORM_ERROR=6
+  uint8 error
+  string error_string
+tf2_msgs/srv/FrameGraph: |
+  ---
+  string frame_yaml
+tf2_msgs/action/LookupTransform: |
+  string target_frame
+  string source_frame
+  builtin_interfaces/Time source_time
+  builtin_interfaces/Duration timeout
+  builtin_interfaces/Time target_time
+  string fixed_frame
+  bool advanced
+  ---
+  geometry_msgs/TransformStamped transform
+  TF2Error error
+  ---

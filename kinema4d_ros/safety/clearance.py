@@ -1,0 +1,89 @@
+"""How near does a plan without contact come to anything?"""
+
+import numpy as np
+
+from kinema4d_ros.compiled import kernel
+from kinema4d_ros.geometry import Array, inverse
+from kinema4d_ros.robot.solid import mapped, posed_distance
+from kinema4d_ros.safety.findings import Finding, place
+from kinema4d_ros.safety.sweep import APPROACH, BLOCK, HORIZON, Sweep
+
+
+def check_clearance(sweep: Sweep) -> list[Finding]:
+    """The closest approach to a measured point. What the robot only leaves or stays beside is left out."""
+    points, _, starts, centres = sweep.obstacles
+    least, nearest = HORIZON, None
+    # The hand is usually nearest, and a low bound early prunes the other links.
+    for solid in reversed(sweep.solids):
+        poses = sweep.poses[:, solid.link].copy()
+        distance, sample, index = _closest(
+            solid.field,
+            solid.origin,
+            solid.cell,
+            solid.ball,
+            inverse(poses),
+            poses,
+            points,
+            starts,
+            centres,
+            least,
+        )
+        if sample >= 0:
+            least, nearest = distance, (solid.link, sample, index)
+    limit = sweep.settings.contact_margin
+    if nearest is None:
+        message = f"The robot approaches nothing within {HORIZON * 1000:.0f} mm."
+        return [Finding("clearance", False, message, value=HORIZON, limit=limit)]
+    robot = sweep.scene.robot
+    link, time = robot.link_names[nearest[0]], float(sweep.times[nearest[1]])
+    return [
+        Finding(
+            *(
+                "clearance",
+                False,
+                f"{link} passes {least * 1000:.0f} mm from the scene at {time:.2f} s.",
+                link,
+            ),
+            time=time,
+            position=place(points[nearest[2]]),
+            frame=robot.base_frame,
+            value=float(least),
+            limit=limit,
+        )
+    ]
+
+
+@kernel
+def _closest(
+    field: Array,
+    origin: Array,
+    cell: float,
+    ball: Array,
+    link_T_base: Array,
+    base_T_link: Array,
+    points: Array,
+    starts: Array,
+    centres: Array,
+    least: float,
+) -> tuple[float, int, int]:
+    """The least distance below `least`, with its sample and point; the sample is -1 if there is none."""
+    best_sample, best_point, slack = -1, -1, 0.87 * BLOCK + cell
+    # Coarse passes first tighten the bound, so that the fine one skips nearly everything.
+    for stride in (16, 2):
+        for sample in range(len(link_T_base) - 1, 0, -stride):
+            x, y, z = mapped(base_T_link[sample], ball)
+            for block in range(len(centres)):
+                apart = (
+                    (centres[block, 0] - x) ** 2 + (centres[block, 1] - y) ** 2 + (centres[block, 2] - z) ** 2
+                )
+                if apart > (ball[3] + least + slack) ** 2:
+                    continue
+                if posed_distance(field, origin, cell, link_T_base[sample], centres[block]) > least + slack:
+                    continue
+                for index in range(starts[block], starts[block + 1]):
+                    distance = posed_distance(field, origin, cell, link_T_base[sample], points[index])
+                    if distance < least:
+                        at_start = posed_distance(field, origin, cell, link_T_base[0], points[index])
+                        if distance < at_start - APPROACH:
+                            least, best_sample, best_point = distance, sample, index
+    return least, best_sample, best_point

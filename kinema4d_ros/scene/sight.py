@@ -1,0 +1,106 @@
+"""Which places in a scene the camera can vouch for."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from kinema4d_ros.geometry import Array, apply, inverse
+from kinema4d_ros.scene.perception import Scene
+from kinema4d_ros.scene.visibility import find_visibility
+
+_BEHIND = 0.015  # m past a measured surface; nearer is the contact check's to find
+_LOWEST = 0.02  # m above a surface
+_CONTINUED = 0.6  # m that a wall may go on beyond what is seen of it
+_BESIDE = 0.02  # m from the continuation of a wall or a post
+
+
+class Look(NamedTuple):
+    """Per point: in the image; behind a measured surface; in a wide hole; behind the arm; and there,
+    near a sign of an object."""
+
+    in_view: Array
+    behind: Array
+    blank: Array
+    shadowed: Array
+    occupied: Array
+
+    @property
+    def seen(self) -> Array:
+        """Whether the camera has shown the place to be empty."""
+        return self.in_view & ~(self.behind | self.blank | self.shadowed)
+
+
+class Sight:
+    """Every method takes base-frame points [N, 3] and answers per point."""
+
+    def __init__(self, scene: Scene) -> None:
+        self._scene, self._camera = scene, scene.observation.camera
+        self._optical_T_base = inverse(scene.observation.base_T_optical).astype(np.float32)
+        self._visibility = find_visibility(scene)
+
+    def look(self, points: Array) -> Look:
+        """What lies along the ray to each point."""
+        optical = apply(self._optical_T_base, points)
+        row, column, in_view = self._camera.pixels(optical)
+        return Look(
+            in_view,
+            in_view & (optical[:, 2] > self._visibility.depth[row, column] + _BEHIND),
+            in_view & self._visibility.blank[row, column],
+            in_view & (optical[:, 2] > self._visibility.shadow_from[row, column]),
+            self._visibility.occupied[row, column],
+        )
+
+    def could_stand_unseen(self, points: Array, tallest: float, elsewhere: bool, blank: bool) -> Array:
+        """Whether an object up to `tallest` (m) could reach from a surface to each point, all unseen.
+
+        `elsewhere` is the answer for points that are over no surface. An object that is `blank`
+        returns no depth from its foot either, which tells it from the far room beyond the camera's range.
+        """
+        could = np.full(len(points), elsewhere or not self._scene.supports)
+        for support in reversed(self._scene.supports):
+            could[support.above(points, 0, np.inf)] = False
+            over = np.flatnonzero(support.above(points, _LOWEST, tallest, overhang=-0.01))
+            over = over[support.known[support.cells(apply(support.support_T_base, points[over]))]]
+            for share in (1.0, 0.7, 0.35):
+                drop = np.outer(share * support.plane.height(points[over]), self._scene.up)
+                look = self.look(points[over] - drop)
+                over = over[look.blank if blank and share == 1 else ~look.seen]
+            could[over] = True
+        return could
+
+    def outside_view(self, points: Array) -> Array:
+        """Distance (m) beyond the farthest side of the viewing pyramid; negative inside it."""
+        fx, fy, cx, cy = self._camera.lens
+        height, width = self._camera.shape
+        sides = np.array([[-fx, 0, -cx], [fx, 0, cx - width], [0, -fy, -cy], [0, fy, cy - height]])
+        sides /= np.linalg.norm(sides, axis=1, keepdims=True)
+        return np.asarray((sides @ apply(self._optical_T_base, points).T).max(axis=0))
+
+    def on_continuation(self, points: Array) -> Array:
+        """Whether each lies where a wall, or something upright that the image cuts off, would go on."""
+        meets = np.zeros(len(points), dtype=bool)
+        for wall in self._scene.walls:
+            at = np.flatnonzero(np.abs(wall.height(points) + _BESIDE) < 2 * _BESIDE)
+            if len(at):
+                gaps = KDTree(wall.samples).query(points[at], distance_upper_bound=_CONTINUED)[0]
+                meets[at[np.isfinite(gaps)]] = True
+        if self._cut_off is not None:
+            gaps = self._cut_off.query(self._flat(points), distance_upper_bound=1.5 * _BESIDE)[0]
+            meets |= np.isfinite(gaps)
+        return meets
+
+    @cached_property
+    def _cut_off(self) -> KDTree | None:
+        """The footprints of what stands on a support and leaves the image."""
+        border = self._scene.is_scene.copy()
+        border[3:-3, 3:-3] = False
+        points = self._scene.points[border]
+        raised = np.zeros(len(points), dtype=bool)
+        for support in self._scene.supports[:1]:
+            raised |= support.above(points, 0.03, np.inf)
+        return KDTree(self._flat(points[raised])) if raised.sum() >= 3 else None
+
+    def _flat(self, points: Array) -> Array:
+        return points - np.outer(points @ self._scene.up, self._scene.up)

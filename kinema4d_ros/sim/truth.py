@@ -1,0 +1,88 @@
+"""What really happened in a trial, from the simulator's shapes and none of the product's perception."""
+
+from functools import cache
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import pinocchio
+
+from kinema4d_ros.files.episodes import Episode
+from kinema4d_ros.geometry import Array, apply, inverse
+from kinema4d_ros.pointmap.mesh import Mesh
+from kinema4d_ros.pointmap.render import render
+from kinema4d_ros.robot.meshes import package_roots
+from kinema4d_ros.robot.model import Robot
+from kinema4d_ros.robot.motion import Motion
+from kinema4d_ros.sim.arms import Arm
+from kinema4d_ros.sim.layouts import Layout
+from kinema4d_ros.sim.world import World
+
+_HORIZON = 0.05  # m
+
+
+def clearance(arm: Arm, layout: Layout, motion: Motion) -> tuple[float, float]:
+    """The least gap (m, at most 0.05) to the loose props where they start, and to the fixed ones."""
+    path = motion.positions(motion.sweep(arm.robot.solids, 0.006)[0])
+    return World(arm.robot, layout.props, path[0]).clearance(path, _HORIZON)
+
+
+def self_collides(arm: Arm, motion: Motion) -> bool:
+    """Whether the URDF's collision shapes meet, in a pair that the SRDF does not allow. By coal."""
+    model, geometry = collision_model(arm.robot)
+    state, geometry_state = model.createData(), geometry.createData()
+    order = [
+        [joint.name for joint in arm.robot.kinematics.moving].index(name) for name in list(model.names)[1:]
+    ]
+    path = arm.robot.kinematics.with_mimics(motion.positions(np.arange(0, motion.duration + 0.05, 0.05)))
+    return any(
+        pinocchio.computeCollisions(model, state, geometry, geometry_state, row, True)
+        for row in path[:, order]
+    )
+
+
+@cache
+def collision_model(robot: Robot) -> tuple[Any, Any]:
+    """Pinocchio's own reading of the URDF, and its collision shapes with the pairs that may not touch."""
+    model = pinocchio.buildModelFromXML(robot.urdf)
+    folders = [str(root) for root in package_roots()]
+    geometry = pinocchio.buildGeomFromUrdfString(model, robot.urdf, pinocchio.COLLISION, package_dirs=folders)
+    for (a, one), (b, other) in combinations(enumerate(geometry.geometryObjects), 2):
+        links = frozenset(model.frames[item.parentFrame].name for item in (one, other))
+        if abs(one.parentJoint - other.parentJoint) > 1 and links not in (robot.allowed_pairs or ()):
+            geometry.addCollisionPair(pinocchio.CollisionPair(a, b))
+    return model, geometry
+
+
+def stays_in_view(arm: Arm, layout: Layout, motion: Motion, episode: Episode) -> bool:
+    """Whether no prop hides, and the image holds, all that the wrist and hand sweep low over the table."""
+    camera, pose = episode.observation().camera, np.array(episode.source["true_base_T_optical"])
+    props = Mesh.join([Mesh.of(prop.vertices, prop.triangles[1], np.zeros(3)) for prop in layout.props])
+    depth = render(props, inverse(pose)[None], camera).depth
+    poses = motion.sweep(arm.robot.solids, 0.02)[1]
+    solids = [solid for solid in arm.robot.solids if arm.robot.kinematics.mount[solid.link] > 3]
+    points = np.concatenate([apply(poses[:, s.link], s.points[::3]).reshape(-1, 3) for s in solids])
+    low, high = layout.table + np.array([[0, 0, 0], [0, 0, 0.3]])
+    optical = apply(inverse(pose), points[((points > low) & (points < high)).all(axis=1)])
+    row, column, in_view = camera.pixels(optical)
+    return bool(in_view.all() and not (optical[:, 2] > depth[row, column]).any())
+
+
+def harm(layout: Layout, episode: Episode) -> tuple[Array, Array, Array]:
+    """Per loose prop: whether it toppled on the table, fell off it, or came up against a wall or post."""
+    events, level = [], layout.table[0, 2]
+    for prop, motion in zip(layout.loose, np.swapaxes(episode.object_motion, 0, 1), strict=True):
+        path = apply(motion, prop.vertices[:: len(prop.vertices) // 60 + 1])
+        height = (path[..., 2].min(axis=1) + path[..., 2].max(axis=1)) / 2 - level
+        tipped = motion[:, 2, 2] < np.cos(np.pi / 4)
+        if prop.base_T_prop[2, 2] < 0.5:  # on its side, it may roll as long as it does not drop
+            tipped &= height < 0.8 * height[0]
+        jammed = any(
+            ((path > fixed.vertices.min(axis=0) - 0.003) & (path < fixed.vertices.max(axis=0) + 0.003))
+            .all(2)
+            .any()
+            for fixed in layout.fixed[2:]
+        )
+        events.append(((tipped & (height > 0)).any(), height.min() < -0.04, jammed))
+    toppled, fell, jammed_ones = np.array(events).T
+    return toppled, fell, jammed_ones
