@@ -51,6 +51,12 @@ def describe(
     return Features(*(part[:used] for part in out)), which[:used, 0], which[:used, 1], axes[:used]
 
 
+def robot_gap(features: Features) -> Array:
+    """Per row, how far (m) the robot ends the step from the object's hull; negative inside it."""
+    present, at_full_step = features.robot[..., 7] > 0, features.robot[..., 18]
+    return np.asarray(np.where(present, 0.005 * np.sinh(2 * at_full_step), np.inf).min(axis=1))
+
+
 def encode(twists: Array, axes: Array) -> Array:
     """Support-frame twists [N, 6] as network targets. asinh keeps a nudge and a tumble in range."""
     return np.arcsinh((axes @ twists[..., None])[..., 0] / _TWIST_UNITS)

@@ -59,8 +59,11 @@ def _frames(scene: Scene, motion: Motion, outcome: Outcome, times: Array, camera
         pixels = camera.resample(scene.owner == index)
         if pixels.any() and not np.allclose(track, np.eye(4)):
             meshes.append(_photo_mesh(pixels, points, color, len(tracks)))
-            meshes.append(_hidden_side(item, observation.base_T_optical, color[pixels], len(tracks)))
             tracks.append(interpolate_poses(outcome.times, track, times, item.centre))
+            # The guessed side is collapsed to a point for as long as the photograph is right.
+            meshes.append(_hidden_side(item, observation.base_T_optical, color[pixels], len(tracks)))
+            turned = np.abs(tracks[-1][:, :3, :3] - np.eye(3)).max(axis=(1, 2)) > 0.2
+            tracks.append(tracks[-1] * turned[:, None, None])
             lifted |= _with_rim(pixels, depth, camera.resample(scene.owner < 0))
     backdrop_color, backdrop_points = backdrop(scene, camera, color, depth, lifted)
     things = Mesh.join(meshes)
@@ -102,7 +105,7 @@ def _hidden_side(item: LooseObject, base_T_optical: Array, colors: Array, part: 
         ring = shape[(shape[:, 2] >= low) & (shape[:, 2] <= high), :2]
         if len(ring) < 6:
             continue
-        ring = ring.mean(axis=0) + 0.9 * (ring - ring.mean(axis=0))
+        ring = ring.mean(axis=0) + 0.8 * (ring - ring.mean(axis=0))
         ring = cv2.convexHull(ring.astype(np.float32))[:, 0]
         prism = np.concatenate([np.insert(ring, 2, z, axis=1) for z in (low, high)])
         prism = apply(item.support.base_T_support, np.concatenate([prism, prism[:2] + 1e-4]))

@@ -8,12 +8,13 @@ import torch
 from scipy.spatial.transform import Rotation
 
 from kinema4d_ros.geometry import Array, apply
-from kinema4d_ros.models.compact.features import decode, describe, edge_distance
+from kinema4d_ros.models.compact.features import decode, describe, edge_distance, robot_gap
 from kinema4d_ros.models.compact.network import StepNetwork
 from kinema4d_ros.models.compact.setting import STEP, SURFACE_POINTS, Setting
 
 FALLING_BELOW = -0.04  # m; once an object's centre is this far under the surface, gravity takes over
 SETTLING_STEPS = 25
+_MUST_YIELD = 0.01  # m of the robot inside an object
 _GRAVITY = 9.81
 
 
@@ -66,7 +67,8 @@ def roll_out(
             moves, twist = network.sample([torch.from_numpy(part) for part in features], noise)
             if not (moves.isfinite().all() and twist.isfinite().all()):
                 raise FloatingPointError("the network returned NaN")
-            stays = moves.numpy() < reluctance[sample, item]
+            # Merged objects and hollow ones teach the gate that a robot can be inside a hull at no cost.
+            stays = (moves.numpy() < reluctance[sample, item]) & (robot_gap(features) > -_MUST_YIELD)
             change[sample, item] = np.where(stays[:, None], 0, decode(twist.numpy(), axes))
         for one, k in np.argwhere(falling):
             change[one, k] = _free_fall(setting, k, now[one, k], twists[one, 0, k], drop)
