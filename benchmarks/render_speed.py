@@ -30,6 +30,16 @@ def cast_every_pixel(mesh: Mesh, poses: Array, camera: Camera) -> Array:
     return np.where(distance < 1e3, distance, np.nan).reshape(camera.shape)
 
 
+def on_a_step(mesh: Mesh, poses: Array, camera: Camera, row: int, column: int) -> bool:
+    """Whether Embree's own depth jumps by 0.1 mm within a five-hundredth of a pixel of this one."""
+    zoom = 500
+    centre = (camera.cx - column) * zoom + 1, (camera.cy - row) * zoom + 1
+    return bool(
+        np.ptp(cast_every_pixel(mesh, poses, Camera(3, 3, camera.fx * zoom, camera.fy * zoom, *centre)))
+        > 1e-4
+    )
+
+
 def main() -> None:
     """Print the figures as JSON."""
     parser = argparse.ArgumentParser(description=__doc__)
@@ -53,12 +63,18 @@ def main() -> None:
     reference = [cast_every_pixel(robot.mesh, frame, camera) for frame in poses()]
     embree = time.perf_counter() - began
 
-    worst, differing, compared, window = 0.0, 0, 0, np.ones((3, 3), np.uint8)
-    for drawn, cast in zip(render_sequence(robot.mesh, poses(), camera), reference, strict=True):
+    worst, differing, compared, small_steps, window = 0.0, 0, 0, 0, np.ones((3, 3), np.uint8)
+    for frame, drawn, cast in zip(
+        poses(), render_sequence(robot.mesh, poses(), camera), reference, strict=True
+    ):
         filled = np.nan_to_num(cast, nan=100).astype(np.float32)
-        # An edge is a step of over 1 cm among a pixel's neighbours.
+        # An edge is a step of over 1 cm among a pixel's neighbours, or a smaller one through its centre.
         smooth = (cv2.dilate(filled, window) - cv2.erode(filled, window) < 0.01) & np.isfinite(cast)
-        worst = max(worst, float(np.nan_to_num(np.abs(drawn.depth - cast)[smooth], nan=np.inf).max()))
+        error = np.where(smooth, np.nan_to_num(np.abs(drawn.depth - cast), nan=np.inf), 0)
+        for row, column in np.argwhere(error > 1e-4)[:20]:
+            if on_a_step(robot.mesh, frame, camera, row, column):
+                error[row, column], small_steps = 0, small_steps + 1
+        worst = max(worst, float(error[smooth].max()))
         differing += int((drawn.mask != np.isfinite(cast)).sum())
         compared += int(smooth.sum())
     seconds = float(np.median(ours[1:]))
@@ -68,6 +84,7 @@ def main() -> None:
         "embree_s": embree,
         "speed_up": embree / seconds,
         "pixels_compared": compared,
+        "of_them_on_a_small_step": small_steps,
         "worst_depth_error_mm": worst * 1000,
         "silhouette_pixels_differing": differing,
     }

@@ -15,4 +15,4 @@ Workers = Annotated[int, typer.Option(min=0, help="Processes to use; 0 is one pe
 def require_simulator() -> None:
     """Stop with the way to install MuJoCo, if it is missing."""
     if importlib.util.find_spec("mujoco") is None:
-        raise SetupError("The simulator is not installed: `pip install mujoco example-robot-data`.")
+        raise SetupError("The simulator is not installed: install this package with its [sim] extra.")

@@ -27,7 +27,7 @@ class Motion:
     """
 
     def __init__(self, robot: Robot, plan: Plan, start: Array) -> None:
-        self.robot = robot
+        self.robot, self.start = robot, start
         self.jumps = np.zeros(len(start))
         times, segments, current = [0.0], [], start
         for trajectory in plan.trajectories:

@@ -87,9 +87,12 @@ class Checker:
                 job = self._jobs.get(timeout=0.1)
             except queue.Empty:
                 continue
-            answer = self._answer(job)
-            if not self._closed:
-                job.on_done(*answer)
+            try:
+                answer = self._answer(job)
+                if not self._closed:
+                    job.on_done(*answer)
+            except Exception:  # the thread must live on for the next plan
+                self._log.error(traceback.format_exc())
 
     def _load_robot(self) -> None:
         if (description := self._inputs.description) == self._loaded:

@@ -1,7 +1,5 @@
 """How near does a plan without contact come to anything?"""
 
-import numpy as np
-
 from kinema4d_ros.compiled import kernel
 from kinema4d_ros.geometry import Array, inverse
 from kinema4d_ros.robot.solid import mapped, posed_distance

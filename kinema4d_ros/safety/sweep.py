@@ -41,7 +41,11 @@ class Sweep:
     def of(cls, scene: Scene, motion: Motion, settings: Settings) -> "Sweep":
         """Sample `motion` finely enough in space that nothing slips between two samples."""
         spacing = min(SPACING, settings.contact_margin)
-        return cls(scene, motion, settings, *motion.sweep(scene.moving_solids, spacing))
+        times, poses = motion.sweep(scene.moving_solids, spacing)
+        if motion.jumps.any():  # the small step onto the plan's first point is motion too
+            times = np.concatenate([[0.0], times])
+            poses = np.concatenate([scene.robot.link_poses(motion.start[None]), poses])
+        return cls(scene, motion, settings, times, poses)
 
     @cached_property
     def solids(self) -> tuple[Solid, ...]:

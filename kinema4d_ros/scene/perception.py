@@ -143,8 +143,6 @@ def _on_small_fixtures(robot: Robot, base_T_link: Array, points: Array) -> Array
 
 
 def _is_wall(plane: Plane, up: Array) -> bool:
-    """Upright, and too large to be the side of a loose object."""
-    centred = plane.samples - plane.samples.mean(axis=0)
-    along = centred @ np.linalg.eigh(centred.T @ centred)[1][:, 2]
-    spread = np.diff(np.percentile(along, [3, 97]))[0]
-    return bool(abs(plane.normal @ up) < 0.3 and spread > LARGEST and plane.area > 0.1)
+    """Upright, and too long to be the side of a loose object."""
+    along = plane.samples @ unit(np.cross(plane.normal, up))
+    return bool(abs(plane.normal @ up) < 0.3 and np.diff(np.percentile(along, [1, 99]))[0] > LARGEST)

@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 import time
@@ -10,19 +11,25 @@ import numpy as np
 COMMAND = [sys.executable, "-m", "kinema4d_ros", "demo", "--out"]
 
 
-def demo_nodes():
+def started(out):
+    """The environment marks the demo's descendants, whoever their parent has become."""
+    return subprocess.Popen([*COMMAND, str(out)], env=os.environ | {"DEMO_UNDER_TEST": str(out)})
+
+
+def demo_processes(out):
     found = []
-    for file in Path("/proc").glob("[0-9]*/cmdline"):
+    for file in Path("/proc").glob("[0-9]*/environ"):
         try:
-            found += [file] * (b"__ns:=/demo_" in file.read_bytes())
+            found += [file] * (f"DEMO_UNDER_TEST={out}\0".encode() in file.read_bytes())
         except OSError:
             continue
     return found
 
 
 def test_the_demo_predicts_what_then_happens(ros, tmp_path):
-    subprocess.run([*COMMAND, str(tmp_path)], check=True, timeout=600)
-    assert not demo_nodes()
+    with started(tmp_path) as demo:
+        assert demo.wait() == 0
+    assert not demo_processes(tmp_path)
     clear, knock = (
         json.loads((tmp_path / f"{name}.verdict.json").read_text()) for name in ("clear", "knock_over")
     )
@@ -43,8 +50,8 @@ def test_a_killed_demo_leaves_no_node_behind(ros, tmp_path):
             time.sleep(0.2)
         return condition()
 
-    with subprocess.Popen([*COMMAND, str(tmp_path)]) as demo:
-        started = soon(lambda: len(demo_nodes()) == 2)
+    with started(tmp_path) as demo:
+        running = soon(lambda: len(demo_processes(tmp_path)) >= 3)
         demo.kill()
-    assert started
-    assert soon(lambda: not demo_nodes())
+    assert running
+    assert soon(lambda: not demo_processes(tmp_path))

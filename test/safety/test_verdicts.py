@@ -62,6 +62,12 @@ def test_leaving_what_it_touches_is_safe_and_pressing_on_is_not(judge):
     assert judge(observe(TALL, at=start), path((-0.02, -0.02, 0.08), start=start)).status == "unsafe"
 
 
+def test_a_plan_of_one_point_holds_still_or_takes_its_small_step(judge):
+    start = (-0.045, -0.02, 0.08)
+    for x, status in ((-0.045, "safe"), (-0.036, "unsafe")):
+        assert judge(observe(TALL, at=start), path(start=(x, -0.02, 0.08))).status == status
+
+
 def test_a_tool_is_reported_moves_along_and_is_checked(judge):
     x, y, z = START
     tool = ((x - 0.015, y - 0.015, z - 0.07), (x + 0.015, y + 0.015, z))

@@ -95,3 +95,16 @@ def test_inconsistent_observations_are_refused():
         replace(CAMERA, fx=0)
     with pytest.raises(InputError, match="mystery"):
         undistort(seen.color, seen.depth, CAMERA, "mystery", [0.1] * 5)
+
+
+@pytest.mark.parametrize(
+    ("name", "walls", "fewest"),
+    [("bottles_lying", 0, 2), ("bottles_upright", 1, 6), ("mug_apple_cups", 1, 5), ("small_items", 1, 5)],
+)
+def test_real_frames_have_one_table_their_wall_and_their_objects(data, name, walls, fewest):
+    robot, seen = read_capture(data / "probe_bottles")
+    folder = data / "tabletop" / name
+    color, depth = cv2.imread(str(folder / "color.jpg")), cv2.imread(str(folder / "depth.png"), -1) / 1000
+    scene = perceive(robot, replace(seen, color=color, depth=depth, joints=dict.fromkeys(seen.joints, 0.9)))
+    assert (len(scene.supports), len(scene.walls)) == (1, walls)
+    assert fewest <= len(scene.objects) <= 9
