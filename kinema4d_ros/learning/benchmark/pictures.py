@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from kinema4d_ros.files.atomic import atomic_path
 from kinema4d_ros.learning.benchmark.scoring import Score, judge
-from kinema4d_ros.learning.benchmark.summary import GROUPS
+from kinema4d_ros.learning.benchmark.summary import GROUPS, share_with_interval
 from kinema4d_ros.models.protocol import WorldModel
 from kinema4d_ros.sim.arms import load_arm
 from kinema4d_ros.sim.sensor import Stage
@@ -73,7 +73,8 @@ def draw_reliability(path: Path, scores: Sequence[Score]) -> None:
         bins = np.digitize(pairs[:, 0], [0.06, 0.3, 0.55, 0.8, 0.95])
         groups = [pairs[bins == number] for number in np.unique(bins)]
         said, seen = np.array([group.mean(axis=0) for group in groups]).reshape(-1, 2).T
-        spread = 1.96 * np.sqrt(seen * (1 - seen) / [len(group) for group in groups])
+        shares = [share_with_interval(int(group[:, 1].sum()), len(group)) for group in groups]
+        spread = np.abs(np.reshape([share["interval"] for share in shares], (-1, 2)).T - seen)
         axes.errorbar(said, seen, spread, marker="o", capsize=3, label=f"{kind} ({len(pairs)} objects)")
     axes.set(xlabel="probability in the finding", ylabel="share that happened, with 95% interval")
     axes.legend()

@@ -43,8 +43,8 @@ def _measures(scores: Sequence[Score]) -> dict[str, Measure]:
     measures = {}
     for name, belongs in GROUPS.items():
         group = list(filter(belongs, scores))
-        measures[f"{name}: safe"] = _share(sum(s.status == "safe" for s in group), len(group))
-        measures[f"{name}: passed by the octree check"] = _share(
+        measures[f"{name}: safe"] = share_with_interval(sum(s.status == "safe" for s in group), len(group))
+        measures[f"{name}: passed by the octree check"] = share_with_interval(
             sum(not s.octree_collides for s in group), len(group)
         )
     harmful, harmless = [s for s in scores if s.harmful], [s for s in scores if s.harmless_push]
@@ -58,7 +58,9 @@ def _measures(scores: Sequence[Score]) -> dict[str, Measure]:
             {"unsafe", "unknown"},
         ),
     ):
-        measures[f"contact allowed: {name}"] = _share(sum(s.allowed in statuses for s in group), len(group))
+        measures[f"contact allowed: {name}"] = share_with_interval(
+            sum(s.allowed in statuses for s in group), len(group)
+        )
     moved = np.array([score.moved for score in scores])
     errors = {name: np.array([score.errors[name] for score in scores]) for name in PREDICTORS}
     for name in PREDICTORS:
@@ -66,7 +68,7 @@ def _measures(scores: Sequence[Score]) -> dict[str, Measure]:
     for name in ("static", "push"):
         measures[f"model error over {name}"] = ratio_with_interval(errors["model"], errors[name])
     stirred, untouched = sum(s.untouched_moved for s in scores), sum(s.untouched for s in scores)
-    measures["untouched objects predicted to move"] = _share(stirred, untouched)
+    measures["untouched objects predicted to move"] = share_with_interval(stirred, untouched)
     ours, theirs = np.median([(score.seconds, score.octree_seconds) for score in scores], axis=0)
     measures["median time to the verdict (s)"] = {"value": float(ours)}
     measures["the same, over the octree check"] = {"value": float(ours / theirs)}
@@ -90,7 +92,8 @@ def _unseen_over_seen(scores: Sequence[Score]) -> Measure:
     }
 
 
-def _share(count: int, total: int) -> Measure:
+def share_with_interval(count: int, total: int) -> Measure:
+    """A share with its 95% Wilson interval."""
     if not total:
         return {"value": None}
     interval = binomtest(count, total).proportion_ci(method="wilson")
