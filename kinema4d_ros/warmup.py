@@ -13,21 +13,26 @@ from kinema4d_ros.robot.trajectory import Plan, Trajectory, Waypoint
 from kinema4d_ros.scene.camera import Camera
 from kinema4d_ros.scene.observation import Observation
 
-_SLIDER = """<robot name="slider"><link name="base"/>
-<link name="pusher"><visual><geometry><box size="0.03 0.03 0.03"/></geometry></visual></link>
-<joint name="x" type="prismatic"><parent link="base"/><child link="pusher"/><origin xyz="0 0 0.04"/>
-<limit lower="-1" upper="1" velocity="1" effort="1"/></joint></robot>"""
+_CUBE = '<visual><geometry><box size="0.03 0.03 0.03"/></geometry></visual>'
+# Three links, so that one pair is tested for self-collision.
+_SLIDER = f"""<robot name="slider">
+<link name="base">{_CUBE}</link><link name="carriage">{_CUBE}</link><link name="pusher">{_CUBE}</link>
+<joint name="z" type="prismatic"><parent link="base"/><child link="carriage"/>
+<origin xyz="0 0.1 0.04"/><axis xyz="0 0 1"/></joint>
+<joint name="x" type="prismatic"><parent link="carriage"/><child link="pusher"/></joint></robot>"""
 
 
 def warm_up(model: WorldModel) -> None:
-    """Push a box across a table, seen from above, and draw one frame."""
+    """Approach a box on a table, seen from above; then push it, and draw one frame."""
     robot, camera = Robot(_SLIDER), Camera(160, 120, 150, 150, 80, 60)
     pose = transform(np.diag([1, -1, -1]), (0, 0, 0.6))
-    shapes = [primitive("box", np.array(sides)) for sides in ((1, 1, 0.002), (0.06, 0.06, 0.12))]
-    mesh = Mesh.join([robot.mesh, *(Mesh.of(s.vertices, s.faces, np.full(3, 128)) for s in shapes)])
-    view = render(mesh, inverse(pose) @ robot.link_poses(np.array([-0.1])), camera)
-    observation = Observation(view.color, view.depth, camera, pose, {"x": -0.1})
-    plan = Plan((Trajectory(("x",), (Waypoint(0.5, (0.0,)),)),))
-    prediction = check_plan(robot, observation, plan, model).prediction
+    table, box = (primitive("box", np.array(sides)) for sides in ((1, 1, 0.002), (0.06, 0.06, 0.12)))
+    box.apply_translation((0.15, 0.1, 0))
+    mesh = Mesh.join([robot.mesh, *(Mesh.of(s.vertices, s.faces, np.full(3, 128)) for s in (table, box))])
+    view = render(mesh, inverse(pose) @ robot.link_poses(np.array([0, 0.05])), camera)
+    observation = Observation(view.color, view.depth, camera, pose, {"z": 0, "x": 0.05})
+    for goal in (0.07, 0.15):
+        plan = Plan((Trajectory(("x",), (Waypoint(0.5, (goal,)),)),))
+        prediction = check_plan(robot, observation, plan, model).prediction
     if prediction is not None:
         next(prediction.frames())
