@@ -16,7 +16,7 @@ def evaluate(
     out: Annotated[Path, typer.Option(help="Folder for the benchmark's figures and pictures.")] = Path(
         "kinema4d_benchmark"
     ),
-    episodes: Annotated[int, typer.Option(min=1, help="How many trials the benchmark simulates.")] = 1200,
+    episodes: Annotated[int, typer.Option(min=1, help="How many trials the benchmark simulates.")] = 1056,
     split: Annotated[str, typer.Option(help="test, or validation for tuning.")] = "test",
     model: Model = "compact",
     seed: Seed = 0,
