@@ -17,12 +17,12 @@ def without_flying_pixels(depth: Array, camera: Camera) -> Array:
 
     A thin object is nearer than both of its neighbours, so it stays.
     """
-    return _without_flying_pixels(depth, camera.fx)
+    return _without_flying_pixels(depth, float(camera.fx))
 
 
 def patches(depth: Array, mask: Array, camera: Camera) -> Array:
     """Labels [H, W] from 1 for the parts of `mask` that no step in depth divides; 0 elsewhere."""
-    return _patches(depth, mask, camera.fx)
+    return _patches(depth, mask, float(camera.fx))
 
 
 @kernel

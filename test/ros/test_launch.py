@@ -8,6 +8,11 @@ import time
 import pytest
 
 
+def _heed_ctrl_c():
+    """A shell's background jobs inherit an ignored SIGINT."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 @pytest.mark.parametrize("file", ["predict.launch.py", "demo.launch.py"])
 def test_ros2_launch_answers_a_plan(ros, file, tmp_path):
     if not (shutil.which("ros2") and importlib.util.find_spec("launch_ros")):
@@ -34,7 +39,9 @@ def test_ros2_launch_answers_a_plan(ros, file, tmp_path):
     arguments += ["camera_namespace:=/camera/camera"] * (file == "predict.launch.py")
     with (
         node_process("sim", cell, tmp_path / "log"),
-        subprocess.Popen(["ros2", "launch", "kinema4d_ros", file, *arguments]) as launch,
+        subprocess.Popen(
+            ["ros2", "launch", "kinema4d_ros", file, *arguments], preexec_fn=_heed_ctrl_c
+        ) as launch,
     ):
         rclpy.init()
         try:
