@@ -9,7 +9,7 @@ from kinema4d_ros.robot.model import distance_to
 from kinema4d_ros.safety.findings import Finding, place
 from kinema4d_ros.safety.sweep import Sweep
 from kinema4d_ros.scene.objects import LooseObject
-from kinema4d_ros.scene.sight import Sight
+from kinema4d_ros.scene.sight import Look, Sight
 
 WORKSPACE_HEIGHT = 0.3  # m above a supporting surface
 _SPACING = 0.015  # m between tested points, on the robot and along its path
@@ -39,7 +39,7 @@ def check_unobserved(sweep: Sweep, contacts: Sequence[Finding]) -> list[Finding]
         look = sight.look(points)
         total, visible, seen = total + len(points), visible + look.in_view.sum(), seen + look.seen.sum()
         unseen = np.flatnonzero(~look.seen)
-        doubts = _doubts(sweep, sight, points[unseen], touched)
+        doubts = _doubts(sweep, sight, points[unseen], Look(*(flags[unseen] for flags in look)), touched)
         if len(found := np.flatnonzero(doubts.any(axis=0))):
             doubtful += len(found)
             first, reason = unseen[found[0]], _REASONS[doubts[:, found[0]].argmax()]
@@ -70,9 +70,9 @@ def check_unobserved(sweep: Sweep, contacts: Sequence[Finding]) -> list[Finding]
     return findings
 
 
-def _doubts(sweep: Sweep, sight: Sight, points: Array, touched: Sequence[LooseObject]) -> Array:
+def _doubts(sweep: Sweep, sight: Sight, points: Array, look: Look, touched: Sequence[LooseObject]) -> Array:
     """Which of _REASONS holds for which of the unseen points, [5, N]."""
-    scene, look, inside = sweep.scene, sight.look(points), _in_workspace(sweep, points)
+    scene, inside = sweep.scene, _in_workspace(sweep, points)
     doubts = np.zeros((len(_REASONS), len(points)), dtype=bool)
     doubts[0] = inside & look.behind & ~look.blank
     blank, shadowed = inside & look.blank, inside & look.shadowed & look.occupied

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from kinema4d_ros.geometry import thin
 from kinema4d_ros.robot.model import Robot, distance_to
 from kinema4d_ros.robot.motion import Motion
 from kinema4d_ros.scene.depth import back_project, patches, without_flying_pixels
@@ -27,8 +28,8 @@ def octree_collides(robot: Robot, observation: Observation, motion: Motion) -> b
     labels = patches(depth, np.isfinite(depth), camera)
     depth[(np.bincount(labels.ravel()) < 20)[labels]] = np.nan
     points = back_project(depth, observation.camera, observation.base_T_optical).reshape(-1, 3)
-    cells = np.floor(points[np.isfinite(points[:, 0])] / RESOLUTION).astype(np.int64)
-    cells = cells[np.unique((cells + (1 << 19)) @ (1 << 40, 1 << 20, 1), return_index=True)[1]]
+    points = points[np.isfinite(points[:, 0])]
+    cells = np.floor(points[thin(points, RESOLUTION)] / RESOLUTION).astype(np.int64)
     centres = (cells + 0.5) * RESOLUTION
     poses = motion.link_poses(np.append(np.arange(0, motion.duration, WAYPOINTS), motion.duration))
     octree = coal.makeOctree(centres[distance_to(robot.solids, poses[0], centres)[0] > PADDING], RESOLUTION)
