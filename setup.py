@@ -27,6 +27,23 @@ PORTABLE_ROS = [
     "cmake==3.31.10",
 ]
 SIMULATOR = ["mujoco>=3.3,<4", "example-robot-data>=6", "xacro>=2.0", "matplotlib>=3.6"]
+WAN = ["accelerate>=1.5", "diffusers>=0.37", "transformers>=5.5", "huggingface_hub", "psutil"]
+TENSORRT = [
+    "onnx>=1.19",
+    "onnxscript>=0.5",
+    "torch>=2.9",
+    *(f"tensorrt-rtx-cu13-{part}>=1.7; platform_machine == 'x86_64'" for part in ("libs", "bindings")),
+]
+DEVELOPMENT = [
+    "embreex",
+    "hypothesis",
+    "import-linter",
+    "mypy",
+    "onnxruntime",
+    "pytest",
+    "ruff",
+    "types-PyYAML",
+]
 
 setup(
     name=NAME,
@@ -66,7 +83,9 @@ setup(
     extras_require={
         "sim": SIMULATOR,
         "demo": [*SIMULATOR, *PORTABLE_ROS, "torch==2.13.0"],
-        "dev": ["embreex", "hypothesis", "import-linter", "mypy", "pytest", "ruff", "types-PyYAML"],
+        "wan": WAN,
+        "tensorrt": [*WAN, *TENSORRT],
+        "dev": DEVELOPMENT,
     },
     zip_safe=False,
     entry_points={"console_scripts": ["kinema4d = kinema4d_ros.cli.main:main"]},

@@ -2,9 +2,26 @@
 # Lengths are metres, in the frame of the URDF's root link.
 /**/kinema4d_predictor:
   ros__parameters:
-    # Read at start: compact, or a folder from `kinema4d train`; and how many outcomes it draws.
+    # Read at start: compact, kinema4d, or either model's folder or hub name; and how many outcomes
+    # the compact model draws.
     model: compact
     samples: 8
+
+    # Read at start, for the Kinema4D model; docs/kinema4d.md describes each.
+    refine: false
+    base: ""
+    preset: reference
+    steps: 0
+    guidance: 0.0
+    lora: ""
+    dtype: auto
+    device: auto
+    offload: false
+    tiling: false
+    runtime: auto
+    engines: ""
+    clamp_to_workspace: false
+    use_depth: true
 
     # The URDF and the SRDF may be given as robot_description and robot_description_semantic.
     # Otherwise they are read from the topics of those names.

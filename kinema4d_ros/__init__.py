@@ -8,6 +8,7 @@ __all__ = [
     "InputError",
     "Kinema4DError",
     "Settings",
+    "VideoOptions",
     "check_plan",
     "load_model",
     "read_capture",
@@ -20,12 +21,14 @@ if TYPE_CHECKING:
     from kinema4d_ros.files.plans import read_plan
     from kinema4d_ros.lookahead import check_plan
     from kinema4d_ros.models.loading import load_model
+    from kinema4d_ros.models.options import VideoOptions
     from kinema4d_ros.settings import Settings
 
 _HOMES = {
     "InputError": "errors",
     "Kinema4DError": "errors",
     "Settings": "settings",
+    "VideoOptions": "models.options",
     "check_plan": "lookahead",
     "load_model": "models.loading",
     "read_capture": "files.captures",

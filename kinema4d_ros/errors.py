@@ -11,3 +11,7 @@ class InputError(Kinema4DError):
 
 class SetupError(Kinema4DError):
     """This machine lacks something that the command needs."""
+
+
+class CancelledError(Kinema4DError):
+    """Raised by a caller's `on_stage`, to stop a check that is no longer wanted."""

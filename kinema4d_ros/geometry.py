@@ -88,3 +88,12 @@ def farthest_points(points: Array, count: int) -> Array:
         to_chosen = ((points - points[chosen[slot]]) ** 2).sum(axis=1)
         distance = np.minimum(distance, to_chosen) if slot else to_chosen
     return chosen
+
+
+def hull_vertices(points: Array, count: int = 200) -> Array:
+    """Those of the points [N, 3] that lie farthest in one of `count` evenly spread directions."""
+    height, angle = np.linspace(-1, 1, count), np.arange(count) * np.pi * (3 - np.sqrt(5))
+    directions = np.array([np.cos(angle), np.sin(angle), 0 * angle]) * np.sqrt(1 - height**2)
+    directions[2] = height
+    scaled = points / np.maximum(np.ptp(points, axis=0), 1e-6)
+    return np.array(points[np.unique([(scaled @ way).argmax() for way in directions.T])], dtype=np.float64)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from kinema4d_ros.errors import CancelledError
 from kinema4d_ros.models.protocol import Prediction, WorldModel
 from kinema4d_ros.robot.model import Robot
 from kinema4d_ros.robot.motion import Motion
@@ -54,7 +55,8 @@ def check_plan(
 ) -> Result:
     """Check `plan`. Raises InputError if it does not fit the robot.
 
-    `current_joints` is where the robot is now, if that is newer than the observation.
+    `current_joints` is where the robot is now, if that is newer than the observation. `on_stage` is told
+    each stage's name, and may raise CancelledError.
     """
     settings, prediction = settings or Settings(), None
     timings: dict[str, float] = {}
@@ -82,12 +84,15 @@ def check_plan(
             findings += check_inputs(scene, plan)
         try:
             with stage("model"):
-                prediction = model.predict(scene, motion, settings.seed)
+                prediction = model.predict(scene, motion, settings, on_stage)
                 if not np.isfinite(prediction.outcome.motions).all():
                     raise FloatingPointError("its outcome holds NaN")
             with stage("consequences"):
+                findings += prediction.findings
                 findings += check_consequences(sweep, prediction.outcome, contacts)
                 findings += check_pushed_objects(sweep, prediction.outcome, contacts)
+        except CancelledError:
+            raise
         except Exception as error:  # whatever the model does, the measured findings stand
             logging.getLogger(__name__).debug("The model failed", exc_info=True)
             prediction = None

@@ -21,7 +21,16 @@ INPUTS = {
     "robot_description_topic": "robot_description",
     "plan_topic": "display_planned_path",
 }
-OVERRIDES = {"model": str, "allow_contact": bool, "use_sim_time": bool}
+OVERRIDES = {
+    "model": str,
+    "base": str,
+    "preset": str,
+    "runtime": str,
+    "engines": str,
+    "refine": bool,
+    "allow_contact": bool,
+    "use_sim_time": bool,
+}
 
 
 def _nodes(context: LaunchContext) -> list[Node]:

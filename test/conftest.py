@@ -10,6 +10,8 @@ from kinema4d_ros import load_model, read_capture
 os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
 os.environ["ROS_DOMAIN_ID"] = str(20 + os.getpid() % 80)
 
+EXCUSES = ("needs a full ROS install", "needs a GPU")
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
@@ -19,7 +21,7 @@ def pytest_runtest_makereport():
     """In CI a skip would hide a broken set-up."""
     report = yield
     strict = os.environ.get("CI") and platform.machine() == "x86_64"
-    if strict and report.skipped and "needs a full ROS install" not in str(report.longrepr):
+    if strict and report.skipped and not any(need in str(report.longrepr) for need in EXCUSES):
         report.outcome, report.longrepr = "failed", f"Skipped in CI: {report.longrepr}"
     return report
 
@@ -53,3 +55,35 @@ def ros():
         ensure_ros()
     except SetupError as error:
         pytest.skip(str(error))
+
+
+@pytest.fixture(scope="session")
+def tiny(data, tmp_path_factory):
+    """The conformance models, with their position tables cut down to clips of 9 frames at 240x240."""
+    from safetensors.torch import load_file, save_file
+
+    source, folder = data / "conformance", tmp_path_factory.mktemp("tiny")
+    (folder / "base").symlink_to(source / "base")
+    for variant, name in (("a", "kinema4d_ckpt"), ("b", "kinema4d_pmcond_ckpt")):
+        (folder / variant).mkdir()
+        lora = "pytorch_lora_weights.safetensors"
+        (folder / variant / lora).symlink_to(source / name / lora)
+        added = load_file(source / name / "added_weights.safetensors")
+        added["arm_pos_emb"] = added["arm_pos_emb"][:, :, :3, :2, :2].contiguous()
+        save_file(added, folder / variant / "added_weights.safetensors")
+    return folder
+
+
+@pytest.fixture
+def command(monkeypatch, capsys):
+    """Runs `kinema4d` in this process, and gives its exit status and all that it printed."""
+    from kinema4d_ros.cli.main import main
+
+    def run(*arguments):
+        monkeypatch.setattr("signal.signal", lambda *_: None)
+        monkeypatch.setattr("sys.argv", ["kinema4d", *map(str, arguments)])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        return ended.value.code, "".join(capsys.readouterr())
+
+    return run

@@ -7,7 +7,7 @@ import typer
 
 from kinema4d_ros.errors import SetupError
 
-Model = Annotated[str, typer.Option(help="`compact`, or a folder from `kinema4d train`.")]
+Model = Annotated[str, typer.Option(help="`compact`, `kinema4d`, or either model's folder or hub name.")]
 Seed = Annotated[int, typer.Option(min=0, help="The same seed gives the same result.")]
 Workers = Annotated[int, typer.Option(min=0, help="Processes to use; 0 is one per core.")]
 

@@ -15,7 +15,7 @@ from kinema4d_ros.scene.camera import Camera, undistort
 from kinema4d_ros.scene.observation import Observation, depth_in_metres, require_same_grid
 
 
-def read_capture(folder: str | Path) -> tuple[Robot, Observation]:
+def read_capture(folder: str | Path, with_depth: bool = True) -> tuple[Robot, Observation]:
     """The robot and the observation in `folder`. What it lacks is looked up in its parent."""
     if not Path(folder).is_dir():
         raise InputError(f"The capture {folder} is not a folder: give the one that holds color.png.")
@@ -27,8 +27,10 @@ def read_capture(folder: str | Path) -> tuple[Robot, Observation]:
                 return candidate
         raise InputError(f"There is no {' or '.join(names)} in {folders[0]} or its parent: add it.")
 
-    color = _read_image(find("color.png", "color.jpg"), cv2.IMREAD_COLOR)[..., ::-1].copy()
-    depth = _read_depth(find("depth.png", "depth.npy"))
+    color = read_image(find("color.png", "color.jpg"), cv2.IMREAD_COLOR)[..., ::-1].copy()
+    depth = (
+        _read_depth(find("depth.png", "depth.npy")) if with_depth else np.zeros(color.shape[:2], np.float32)
+    )
     with blaming(path := find("camera.yaml")):
         fields = read_documents(path)[0]
         matrix = np.array(fields["camera_matrix"]["data"], dtype=float).reshape(3, 3)
@@ -65,7 +67,8 @@ def _joints(fields: dict[str, Any]) -> dict[str, float]:
     return {str(name): float(position) for name, position in fields.items()}
 
 
-def _read_image(path: Path, flags: int) -> Array:
+def read_image(path: Path, flags: int) -> Array:
+    """As OpenCV's `flags` say; colours are BGR."""
     encoded = np.frombuffer(read_bytes(path), dtype=np.uint8)
     image = cv2.imdecode(encoded, flags) if encoded.size else None
     if image is None:
@@ -76,7 +79,7 @@ def _read_image(path: Path, flags: int) -> Array:
 def _read_depth(path: Path) -> Array:
     with blaming(path):
         if path.suffix == ".png":
-            depth = _read_image(path, cv2.IMREAD_UNCHANGED)
+            depth = read_image(path, cv2.IMREAD_UNCHANGED)
         else:
             try:
                 depth = np.asarray(np.load(path, allow_pickle=False))

@@ -13,6 +13,7 @@ from kinema4d_ros.models.loading import load_model
 from kinema4d_ros.parallel import process_map
 from kinema4d_ros.robot.motion import Motion
 from kinema4d_ros.scene.perception import Scene, perceive
+from kinema4d_ros.settings import Settings
 
 MOVED = 0.02  # m, averaged over an object's points
 UNTOUCHED = 0.001  # m
@@ -57,7 +58,7 @@ def _score(model: str, seed: int, path: Path) -> Array:
     robot, observation = episode_robot(episode.urdf, path.parent), episode.observation()
     scene = perceive(robot, observation)
     motion = Motion(robot, episode.plan, robot.positions(observation.joints))
-    outcome = cached_model(model).predict(scene, motion, seed).outcome
+    outcome = cached_model(model).predict(scene, motion, Settings(seed=seed), lambda stage: None).outcome
     sums = np.zeros(5)
     for _, start, true, (predicted,) in object_ends(episode, scene, outcome.motions[[outcome.typical], -1]):
         if (moved := mean_distance(true, start)) > MOVED:

@@ -8,13 +8,17 @@ from kinema4d_ros.errors import InputError
 from kinema4d_ros.files.episodes import Episode, episode_robot, read_episode
 from kinema4d_ros.geometry import Array, interpolate_poses
 from kinema4d_ros.models.compact.features import Features, describe, encode
-from kinema4d_ros.models.compact.rollout import FALLING_BELOW, advanced, twists_between
-from kinema4d_ros.models.compact.setting import STEP, Setting, build_setting, half_step_times
+from kinema4d_ros.models.compact.mechanics import FRICTIONS
+from kinema4d_ros.models.compact.setting import FALLING_BELOW, STEP, Setting, build_setting, half_step_times
+from kinema4d_ros.models.compact.state import State, after, at_rest
+from kinema4d_ros.models.compact.twists import advanced, twists_between
 from kinema4d_ros.scene.perception import Scene, perceive
 
 FIELDS = (*Features._fields, "twist", "moves")
 _STILL = np.array([0.0003] * 3 + [0.004] * 3)  # m and rad per step
 _POSE_NOISE = np.array([0.002, 0.002, 0.001, 0.02, 0.02, 0.02])
+_NOISE_LEVELS = (0.0, 0.15, 0.4)
+_FRICTION_DOUBT = 0.5
 
 
 def training_examples(path: Path, copies: int) -> dict[str, Array]:
@@ -68,28 +72,25 @@ def _matches(scene: Scene, episode: Episode) -> dict[int, int]:
 
 def _steps(setting: Setting, true: Array, rng: np.random.Generator) -> tuple[Array, ...]:
     """Teacher forcing on the poses [T, K, 4, 4], from noisy states whose targets steer back."""
-    true_twists = twists_between(true[:-1], true[1:])
-    moves: Array = (np.abs(true_twists) / _STILL).max(axis=-1) > 1
-    was_moving = np.concatenate([np.zeros_like(moves[:2]), moves])
-    # Errors build up while an object moves, and then stay.
-    noise = np.zeros((len(true), *true_twists.shape[1:]))
-    scale = _POSE_NOISE * rng.choice([0.3, 0.7, 1.3])
-    for step in range(1, len(true)):
-        fresh = 0.7 * noise[step - 1] + 0.7 * scale * rng.standard_normal(noise.shape[1:])
-        noise[step] = np.where(moves[step - 1, :, None], fresh, noise[step - 1])
-    noisy = advanced(true.reshape(-1, 4, 4), noise.reshape(-1, 6)).reshape(true.shape)
-    for step in range(1, len(true)):
-        noisy[step, ~moves[step - 1]] = noisy[step - 1, ~moves[step - 1]]
-    past = np.concatenate([np.zeros_like(true_twists[:2]), twists_between(noisy[:-1], noisy[1:])])
-    past *= was_moving[..., None]
-    steps = np.arange(len(moves))
-    features, when, item, axes = describe(
-        setting,
-        np.stack([noisy[steps], noisy[np.maximum(steps - 1, 0)]], axis=1),
-        np.stack([past[steps + 1], past[steps]], axis=1),
-        steps,
-        rng.choice([-1.0, 1.0], len(steps)),
-    )
-    target = encode(twists_between(noisy[:-1], true[1:])[when, item], axes)
-    on_surface = ~np.maximum.accumulate(true[..., 2, 3] < FALLING_BELOW)[when, item]
-    return tuple(part[on_surface] for part in (*features, target, moves[when, item]))
+    moves: Array = (np.abs(twists_between(true[:-1], true[1:])) / _STILL).max(axis=-1) > 1
+    scale, noise = _POSE_NOISE * rng.choice(_NOISE_LEVELS), np.zeros((true.shape[1], 6))
+    states = [at_rest(setting, np.repeat(np.array(FRICTIONS)[:, None], true.shape[1], axis=1))]
+    for step in range(len(moves) - 1):
+        # Errors build up while an object moves, and then stay.
+        noise = 0.7 * noise + 0.7 * scale * rng.standard_normal(noise.shape)
+        poses = np.where(moves[step, :, None, None], advanced(true[step + 1], noise), states[-1].poses)
+        states.append(after(setting, states[-1], poses))
+    steps, *fields = (np.stack(field, axis=1) for field in zip(*states, strict=True))
+    on_surface = ~np.maximum.accumulate(true[:-1, :, 2, 3] < FALLING_BELOW)
+
+    # No episode says what the friction was, so each object gets the one that explains its motion best.
+    hinted = State(steps, *fields).hinted
+    missed = np.abs(twists_between(hinted, np.broadcast_to(true[1:], hinted.shape))) / _STILL
+    misfit = (np.log1p(missed / 5).sum(axis=-1) * (moves & on_surface)).sum(axis=1)
+    best = (misfit - rng.gumbel(size=misfit.shape) * _FRICTION_DOUBT).argmin(axis=0)
+    chosen = (field[best, :, np.arange(len(best))].swapaxes(0, 1).copy() for field in fields)
+    state = State(steps[0], *chosen)
+
+    features, when, item, axes = describe(setting, state, rng.choice([-1.0, 1.0], len(moves)))
+    target = encode(twists_between(state.hinted, true[1:])[when, item], axes)
+    return tuple(part[on_surface[when, item]] for part in (*features, target, moves[when, item]))

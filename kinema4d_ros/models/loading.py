@@ -1,17 +1,66 @@
 """Chooses a world model by name or folder."""
 
+import importlib.util
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from kinema4d_ros.errors import InputError
+from kinema4d_ros.errors import InputError, SetupError
+from kinema4d_ros.models.options import VideoOptions
 from kinema4d_ros.models.protocol import WorldModel
 
+if TYPE_CHECKING:
+    from kinema4d_ros.models.wan.generator import Generator
 
-def load_model(name: str = "compact", samples: int = 8) -> WorldModel:
-    """`compact` is the shipped model; a folder is one written by `kinema4d train`."""
-    if name != "compact" and not Path(name).is_dir():
-        raise InputError(f"There is no model '{name}': use compact, or a folder from `kinema4d train`.")
+_RELEASED = {
+    "kinema4d": "Minoday/Kinema4D/kinema4d_pmcond_ckpt",
+    "kinema4d-rgb": "Minoday/Kinema4D/kinema4d_ckpt",
+}
+
+
+def is_compact(name: str) -> bool:
+    """Whether `name` is the shipped model, or a folder written by `kinema4d train`."""
+    return name == "compact" or (Path(name).expanduser() / "compact.safetensors").exists()
+
+
+def load_model(name: str = "compact", samples: int = 8, options: VideoOptions | None = None) -> WorldModel:
+    """The model of that name.
+
+    `compact`, or a folder from `kinema4d train`, draws `samples` outcomes. `kinema4d`, `kinema4d-rgb`,
+    or the folder or hub name of a Kinema4D checkpoint, draws one, and takes the `options`.
+    """
     if samples < 1:
         raise InputError(f"The model needs at least one sample, not {samples}.")
-    from kinema4d_ros.models.compact.model import SHIPPED, CompactModel  # torch is slow to load
+    if is_compact(name):
+        from kinema4d_ros.models.compact.model import SHIPPED, CompactModel  # torch is slow to load
 
-    return CompactModel(SHIPPED if name == "compact" else Path(name), samples)
+        return CompactModel(SHIPPED if name == "compact" else Path(name).expanduser(), samples)
+    options = options or VideoOptions()
+    generator = load_generator(name, options)
+    from kinema4d_ros.models.wan.model import VideoModel
+
+    return VideoModel(name, generator, options.clamp_to_workspace)
+
+
+def load_generator(name: str, options: VideoOptions) -> "Generator":
+    """The Kinema4D model alone."""
+    checkpoint = checkpoint_of(name)
+    from kinema4d_ros.models.wan.generator import Generator
+
+    return Generator(checkpoint, options)
+
+
+def checkpoint_of(name: str) -> str:
+    """The folder or hub name of a Kinema4D model. Raises an error if it is none, or its libraries are missing."""
+    if is_compact(name):
+        raise InputError(f"This needs a Kinema4D checkpoint, and {name} is a compact model.")
+    if name not in _RELEASED and "/" not in name and not Path(name).is_dir():
+        names = ", ".join(["compact", *_RELEASED])
+        raise InputError(f"There is no model '{name}': use {names}, a model's folder, or a hub name.")
+    require_extra("wan", "diffusers", "transformers", "accelerate")
+    return _RELEASED.get(name, name)
+
+
+def require_extra(extra: str, *modules: str) -> None:
+    """Stop with the way to install one of this package's extras, if its modules are missing."""
+    if missing := [module for module in modules if importlib.util.find_spec(module) is None]:
+        raise SetupError(f"{missing[0]} is not installed: install this package with its [{extra}] extra.")

@@ -7,11 +7,13 @@ from typing import Protocol
 
 import numpy as np
 
-from kinema4d_ros.geometry import Array, apply, farthest_points
+from kinema4d_ros.geometry import Array, apply
 from kinema4d_ros.robot.motion import Motion
+from kinema4d_ros.safety.findings import Finding
 from kinema4d_ros.scene.camera import Camera
 from kinema4d_ros.scene.objects import LooseObject
 from kinema4d_ros.scene.perception import Scene
+from kinema4d_ros.settings import Settings
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,8 +32,7 @@ class Outcome:
         """The sample that ends nearest to all the others. It is the one that is drawn."""
         spread = np.zeros(len(self.motions))
         for index, item in enumerate(self.objects):
-            points = apply(item.support.base_T_support, item.seen[farthest_points(item.seen, 8)])
-            ends = apply(self.motions[:, -1, index], points)
+            ends = apply(self.motions[:, -1, index], item.outline[1::4])
             spread += np.linalg.norm(ends[:, None] - ends, axis=-1).mean(axis=(1, 2))
         return int(spread.argmin())
 
@@ -53,12 +54,16 @@ class Frame:
 
 @dataclass(frozen=True, eq=False)
 class Prediction:
-    """The outcome, and frames at `times` on the grid of `camera`, drawn as `frames()` is iterated."""
+    """The outcome, and frames at `times` on the grid of `camera`, drawn as `frames()` is iterated.
+
+    `findings` are what the model has to say about its own prediction.
+    """
 
     outcome: Outcome
     times: Array
     camera: Camera
     frames: Callable[[], Iterator[Frame]]
+    findings: tuple[Finding, ...] = ()
 
 
 class WorldModel(Protocol):
@@ -66,6 +71,8 @@ class WorldModel(Protocol):
 
     name: str
 
-    def predict(self, scene: Scene, motion: Motion, seed: int) -> Prediction:
-        """The same arguments give the same prediction."""
+    def predict(
+        self, scene: Scene, motion: Motion, settings: Settings, report: Callable[[str], None]
+    ) -> Prediction:
+        """The same arguments give the same prediction. A slow model calls `report` often, with its stage."""
         ...

@@ -7,7 +7,8 @@ import trimesh
 from scipy import ndimage
 
 from kinema4d_ros.compiled import kernel
-from kinema4d_ros.geometry import Array, thin
+from kinema4d_ros.geometry import Array, hull_vertices, thin
+from kinema4d_ros.vectors import move
 
 FINEST_CELL = 0.003  # m
 PADDING = 0.04  # m of field around the surface
@@ -19,7 +20,8 @@ class Solid:
     """Geometry fixed to link number `link`; all coordinates are metres in that link's frame.
 
     `field` holds signed distance on a grid with the given `origin` and `cell`. It errs towards
-    contact, by up to a cell. `points` and `normals` [N, 3] sample the surface.
+    contact, by up to a cell. `points` and `normals` [N, 3] sample the surface, and `hull` [V, 3]
+    spans its convex hull.
     """
 
     link: int
@@ -29,6 +31,7 @@ class Solid:
     points: Array
     normals: Array
     bounds: Array
+    hull: Array
 
     @classmethod
     def from_triangles(cls, link: int, vertices: Array, faces: Array) -> "Solid":
@@ -49,7 +52,9 @@ class Solid:
         points, face = trimesh.sample.sample_surface(mesh, count, seed=0)[:2]
         keep = thin(points, spacing)
         normals = np.array(mesh.face_normals[face[keep]])
-        return cls(link, field, origin, cell, np.array(points[keep]), normals, bounds)
+        return cls(
+            link, field, origin, cell, np.array(points[keep]), normals, bounds, hull_vertices(vertices)
+        )
 
     @property
     def corners(self) -> Array:
@@ -120,20 +125,9 @@ def field_distance(field: Array, origin: Array, cell: float, x: float, y: float,
 
 
 @kernel
-def mapped(pose: Array, point: Array) -> tuple[float, float, float]:
-    """One point mapped by a 4x4 transform."""
-    x, y, z = point[0], point[1], point[2]
-    return (
-        pose[0, 0] * x + pose[0, 1] * y + pose[0, 2] * z + pose[0, 3],
-        pose[1, 0] * x + pose[1, 1] * y + pose[1, 2] * z + pose[1, 3],
-        pose[2, 0] * x + pose[2, 1] * y + pose[2, 2] * z + pose[2, 3],
-    )
-
-
-@kernel
 def posed_distance(field: Array, origin: Array, cell: float, link_T_frame: Array, point: Array) -> float:
     """`field_distance` of a point given in another frame."""
-    x, y, z = mapped(link_T_frame, point)
+    x, y, z = move(link_T_frame, (point[0], point[1], point[2]))
     return field_distance(field, origin, cell, x, y, z)
 
 

@@ -5,20 +5,25 @@ import threading
 import time
 import traceback
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from rclpy.node import Node
 
-from kinema4d_ros.errors import InputError, Kinema4DError
+from kinema4d_ros.errors import CancelledError, InputError, Kinema4DError
 from kinema4d_ros.lookahead import check_plan
+from kinema4d_ros.models.loading import is_compact, load_model
 from kinema4d_ros.models.protocol import WorldModel
+from kinema4d_ros.refinement import needs_refining, provisional, refined
 from kinema4d_ros.robot.model import Robot
+from kinema4d_ros.robot.trajectory import Plan
 from kinema4d_ros.ros.allowed_pairs import AllowedPairs
 from kinema4d_ros.ros.frame_publisher import Clip
 from kinema4d_ros.ros.inputs import Inputs, Snapshot
 from kinema4d_ros.ros.messages import plan_of
-from kinema4d_ros.ros.parameters import Parameters
+from kinema4d_ros.ros.parameters import Parameters, Values
 from kinema4d_ros.safety.findings import Finding
 from kinema4d_ros.safety.start import check_base
 from kinema4d_ros.safety.verdict import Verdict
@@ -30,11 +35,19 @@ _PATIENCE = 1.0  # s that a plan waits for its inputs
 
 @dataclass(frozen=True)
 class Job:
-    """A trajectory message, and what to call with each stage's name and, exactly once, with the answer."""
+    """A trajectory message, and what to call: exactly once `on_done`, perhaps after `on_provisional`.
+
+    A preview gives way to a newer plan while the Kinema4D model runs. `on_frames`, if given, asks for
+    that model's frames even where the verdict does not need them.
+    """
 
     message: Any
-    on_stage: Callable[[str], None]
     on_done: Callable[[Verdict, Clip | None], None]
+    on_provisional: Callable[[Verdict, Clip | None], None]
+    on_stage: Callable[[str], None] = lambda stage: None
+    is_cancelled: Callable[[], bool] = lambda: False
+    is_preview: bool = False
+    on_frames: Callable[[Clip | None], None] | None = None
 
 
 class Checker:
@@ -43,6 +56,9 @@ class Checker:
     def __init__(self, node: Node, inputs: Inputs, parameters: Parameters, model: WorldModel) -> None:
         self.robot: Robot | None = None
         self._log, self._inputs, self._parameters, self._model = node.get_logger(), inputs, parameters, model
+        values = parameters.values
+        self._compact = model if is_compact(values.model) else load_model("compact", values.samples)
+        self._first = self._compact if values.refine else model
         self._loaded, self._load_error = "", ""
         self._pairs = AllowedPairs(node, parameters.values.robot_description_semantic)
         self._jobs: queue.Queue[Job] = queue.Queue(_QUEUE)
@@ -72,13 +88,13 @@ class Checker:
         return robot, self._inputs.snapshot(robot, values.max_input_age, values.optical_frame)
 
     def close(self) -> None:
-        """Stop after the plan in hand, or after a few seconds of warming up."""
+        """Stop the plan in hand at its next stage, waiting a few seconds at most."""
         self._closed = True
-        self._thread.join(timeout=3)
+        self._thread.join(timeout=10 if self.robot else 3)
 
     def _run(self) -> None:
         try:
-            warm_up(self._model)
+            warm_up(self._compact)
         except Exception:  # a real plan will meet the same fault, and report it
             self._log.error(f"Warming up failed:\n{traceback.format_exc()}")
         while not self._closed:
@@ -88,9 +104,7 @@ class Checker:
             except queue.Empty:
                 continue
             try:
-                answer = self._answer(job)
-                if not self._closed:
-                    job.on_done(*answer)
+                self._serve(job)
             except Exception:  # the thread must live on for the next plan
                 self._log.error(traceback.format_exc())
 
@@ -107,25 +121,52 @@ class Checker:
         except Exception as error:  # the thread must outlive any description
             self._load_error = f"Cannot load robot_description: {error}"
 
-    def _answer(self, job: Job) -> tuple[Verdict, Clip | None]:
-        digest = ""
+    def _serve(self, job: Job) -> None:
+        digest, check = "", None
         try:
             plan = plan_of(job.message)
             digest = plan.digest
             job.on_stage("inputs")
             robot, snapshot = self._patient_snapshot()
             robot.allowed_pairs = self._pairs.current()
-            values, observation = self._parameters.values, snapshot.observation
-            result = check_plan(
-                *(robot, observation, plan, self._model, values.settings),
-                current_joints=snapshot.current_joints,
-                on_stage=job.on_stage,
-            )
+            check = partial(self._check, job, robot, snapshot, plan, self._parameters.values)
+            verdict, clip = check(self._first)
+            if self._first is not self._model and needs_refining(verdict):
+                job.on_provisional(provisional(verdict, self._model.name), clip)
+                first, (verdict, clip), check = verdict, check(self._model), None
+                verdict = refined(first, verdict)
         except Kinema4DError as error:
-            return self._unknown(str(error), digest), None
+            verdict, clip, check = self._unknown(str(error), digest), None, None
         except Exception as error:  # a plan must never go unanswered
             self._log.error(traceback.format_exc())
-            return self._unknown(f"The check crashed: {error!r}.", digest), None
+            verdict, clip, check = self._unknown(f"The check crashed: {error!r}.", digest), None, None
+        if self._closed:
+            return
+        job.on_done(verdict, clip)
+        if check and clip and job.on_frames and self._first is not self._model:
+            with suppress(CancelledError):
+                job.on_frames(check(self._model)[1])
+
+    def _check(
+        self, job: Job, robot: Robot, snapshot: Snapshot, plan: Plan, values: Values, model: WorldModel
+    ) -> tuple[Verdict, Clip | None]:
+        stages = [""]
+
+        def on_stage(stage: str) -> None:
+            if self._closed or job.is_cancelled():
+                raise CancelledError("The check was cancelled.")
+            if job.is_preview and model is not self._compact and self.waiting:
+                raise CancelledError("A newer plan arrived before the Kinema4D model had finished.")
+            if stage != stages[-1]:
+                stages.append(stage)
+                job.on_stage(stage)
+
+        observation = snapshot.observation
+        result = check_plan(
+            *(robot, observation, plan, model, values.settings),
+            current_joints=snapshot.current_joints,
+            on_stage=on_stage,
+        )
         verdict = replace(
             result.verdict, findings=(*result.verdict.findings, *check_base(snapshot.base_moved))
         )

@@ -49,6 +49,11 @@ class FramePublisher:
         self._thread = threading.Thread(target=self._run, name="frames", daemon=True)
         self._thread.start()
 
+    @property
+    def is_watched(self) -> bool:
+        """Whether anyone listens to the predicted scene."""
+        return _heard(self._image, self._points, self._preview_image, self._preview_points)
+
     def show(self, clip: Clip | None) -> None:
         """Queue a clip. None stops the preview, which would otherwise show another plan's future."""
         self._newest = clip

@@ -48,10 +48,11 @@ class Snapshot:
 class Inputs:
     """Callbacks only store messages; any thread may ask for a snapshot."""
 
-    def __init__(self, node: Node, description: str) -> None:
+    def __init__(self, node: Node, description: str, use_depth: bool = True) -> None:
+        self._images = (COLOR, DEPTH) if use_depth else (COLOR,)
         self.description = description
         self._node, self._lock = node, threading.Lock()
-        self._recent: dict[Topic, deque[Any]] = {t: deque(maxlen=6) for t in (COLOR, DEPTH, CAMERA_INFO)}
+        self._recent: dict[Topic, deque[Any]] = {t: deque(maxlen=6) for t in (*self._images, CAMERA_INFO)}
         self._joints, self._transforms = JointHistory(), new_transforms()
         self._static: dict[str, Any] = {}
         self._parents: dict[str, str] = {}
@@ -72,7 +73,7 @@ class Inputs:
         """Seconds since the stamp of the newest image, depth and joint state that have arrived."""
         now = self._node.get_clock().now().nanoseconds
         with self._lock:
-            stamps = {t.name: _stamp(self._recent[t][-1]) for t in (COLOR, DEPTH) if self._recent[t]}
+            stamps = {t.name: _stamp(self._recent[t][-1]) for t in self._images if self._recent[t]}
             if joints := self._joints.latest():
                 stamps[JOINTS.name] = max(stamp for stamp, _ in joints.values())
         return {name: (now - stamp) / 1e9 for name, stamp in stamps.items()}
@@ -80,7 +81,7 @@ class Inputs:
     def problems(self, max_age: float) -> list[str]:
         """A sentence for each topic that is missing or stale."""
         ages = self.ages()
-        missing = [topic for topic in (JOINTS, COLOR, DEPTH) if topic.name not in ages]
+        missing = [topic for topic in (JOINTS, *self._images) if topic.name not in ages]
         missing += [CAMERA_INFO] * (not self._recent[CAMERA_INFO]) + [DESCRIPTION] * (not self.description)
         problems = [explain_silence(self._node, topic) for topic in missing]
         for name, age in ages.items():
@@ -112,7 +113,8 @@ class Inputs:
             color = min(self._recent[COLOR], key=lambda image: abs(_stamp(image) - stamp))
             moved = self._base_travel(robot, stamp)
             self._require_aligned(color, depth)
-        camera, rgb, metres = images.camera_of(info), images.color_of(color), images.depth_of(depth)
+        camera, rgb = images.camera_of(info), images.color_of(color)
+        metres = images.depth_of(depth) if DEPTH in self._images else np.zeros(camera.shape, np.float32)
         require_same_grid(rgb, metres, camera)
         rgb, metres = undistort(rgb, metres, camera, info.distortion_model, info.d)
         observation = Observation(rgb, metres, camera, pose, joints, stamp / 1e9, frame)
@@ -123,7 +125,7 @@ class Inputs:
     ) -> tuple[Image, dict[str, float], Array]:
         """TF lags the camera, so the newest image may have to give way to the one before."""
         reason = "no depth image is fresh"
-        for depth in reversed([image for image in self._recent[DEPTH] if _stamp(image) >= oldest]):
+        for depth in reversed([image for image in self._recent[self._images[-1]] if _stamp(image) >= oldest]):
             joints = self._joints.at(_stamp(depth), wrapping)
             base_T_link = robot.link_poses(robot.positions(joints))
             # Any link will do, since the URDF places the rest; so only the camera's mount needs TF.

@@ -9,11 +9,18 @@ from rclpy.node import Node
 from rclpy.parameter import Parameter
 
 from kinema4d_ros.errors import InputError
+from kinema4d_ros.models.options import VIDEO_HELP, VideoOptions
 from kinema4d_ros.settings import Settings
 
 _DECLARED: dict[str, tuple[Any, str]] = {
-    "model": ("compact", "compact, or a folder from `kinema4d train`."),
-    "samples": (8, "How many outcomes the model draws."),
+    "model": ("compact", "compact, kinema4d, or either model's folder or hub name."),
+    "refine": (
+        False,
+        "Answer with the compact model at once, and ask `model` only where it can add something.",
+    ),
+    **{name: (getattr(VideoOptions, name), text) for name, text in VIDEO_HELP.items()},
+    "use_depth": (True, "Without depth the Kinema4D model still predicts, but no plan is safe."),
+    "samples": (8, "How many outcomes the compact model draws."),
     "robot_description": ("", "The URDF; if empty, it is read from the topic."),
     "robot_description_semantic": ("", "The SRDF; if empty, it is read from the topic, if there is one."),
     "allow_contact": (Settings.allow_contact, "Touching and pushing a loose object does not block."),
@@ -26,7 +33,15 @@ _DECLARED: dict[str, tuple[Any, str]] = {
     "max_input_age": (1.0, "Older images and joint states (s) make the verdict unknown."),
     "cloud_stride": (2, "Published clouds keep every n-th row and column."),
 }
-_READ_AT_START = ("model", "samples", "robot_description", "robot_description_semantic")
+_READ_AT_START = (
+    "model",
+    "refine",
+    *VIDEO_HELP,
+    "use_depth",
+    "samples",
+    "robot_description",
+    "robot_description_semantic",
+)
 
 
 @dataclass(frozen=True)
@@ -34,7 +49,10 @@ class Values:
     """One consistent reading of the parameters."""
 
     settings: Settings
+    video: VideoOptions
     model: str
+    refine: bool
+    use_depth: bool
     samples: int
     robot_description: str
     robot_description_semantic: str
@@ -82,4 +100,5 @@ def _validated(raw: Mapping[str, Any]) -> Values:
     for name in ("samples", "max_input_age", "cloud_stride"):
         if not 0 < values[name] < 1e9:
             raise InputError(f"The parameter {name} must be above zero, and finite.")
-    return Values(Settings(**{name: values.pop(name) for name in Settings.__annotations__}), **values)
+    settings = Settings(**{name: values.pop(name) for name in Settings.__annotations__})
+    return Values(settings, VideoOptions(**{name: values.pop(name) for name in VIDEO_HELP}), **values)

@@ -3,6 +3,7 @@
 import time
 from collections import deque
 from collections.abc import Mapping
+from functools import partial
 
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
 from moveit_msgs.action import ExecuteTrajectory
@@ -20,6 +21,7 @@ from kinema4d_ros.ros import verdicts
 from kinema4d_ros.ros.checker import Checker, Job
 from kinema4d_ros.ros.frame_publisher import Clip, FramePublisher
 from kinema4d_ros.ros.inputs import Inputs
+from kinema4d_ros.ros.logs import forward_logs
 from kinema4d_ros.ros.messages import LATCHED, header
 from kinema4d_ros.ros.parameters import Parameters
 from kinema4d_ros.safety.verdict import Verdict
@@ -33,8 +35,10 @@ class PredictorNode(Node):
     def __init__(self) -> None:
         super().__init__("kinema4d_predictor")
         self._values = Parameters(self)
-        self._model = load_model(self._values.values.model, self._values.values.samples)
-        self._inputs = Inputs(self, self._values.values.robot_description)
+        values = self._values.values
+        forward_logs(self)
+        self._model = load_model(values.model, values.samples, values.video)
+        self._inputs = Inputs(self, values.robot_description, values.use_depth)
         self._verdicts = self.create_publisher(DiagnosticArray, "kinema4d/verdict", LATCHED)
         self._markers = self.create_publisher(MarkerArray, "kinema4d/markers", LATCHED)
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
@@ -52,7 +56,9 @@ class PredictorNode(Node):
         )
         # A steady clock keeps the reports coming when simulated time is what is missing.
         self.create_timer(1.0, self._report, clock=Clock(clock_type=ClockType.STEADY_TIME))
-        self.get_logger().info("Warming up. The first start after installing also compiles, for a minute.")
+        self.get_logger().info(
+            "Warming up. The first start after installing also compiles, for a minute or two."
+        )
 
     def destroy_node(self) -> None:
         """Stop the threads, then the node."""
@@ -61,7 +67,8 @@ class PredictorNode(Node):
         super().destroy_node()
 
     def _on_preview(self, message: DisplayTrajectory) -> None:
-        self._checker.submit(Job(message, lambda _: None, self._announce))
+        show = self._frames.show if self._frames.is_watched else None
+        self._checker.submit(Job(message, self._announce, self._announce, is_preview=True, on_frames=show))
 
     async def _on_goal(self, goal: ServerGoalHandle) -> ExecuteTrajectory.Result:
         answer = Future(executor=self.executor)
@@ -69,12 +76,16 @@ class PredictorNode(Node):
         def on_stage(stage: str) -> None:
             goal.publish_feedback(ExecuteTrajectory.Feedback(state=stage))
 
+        announce = partial(self._announce, goal_id=bytes(goal.goal_id.uuid).hex())
+
         def on_done(verdict: Verdict, clip: Clip | None) -> None:
             self._answered.append((answer, verdict))
             self._answer_ready.trigger()
-            self._announce(verdict, clip, bytes(goal.goal_id.uuid).hex())
+            announce(verdict, clip)
 
-        self._checker.submit(Job(goal.request.trajectory, on_stage, on_done))
+        self._checker.submit(
+            Job(goal.request.trajectory, on_done, announce, on_stage, lambda: goal.is_cancel_requested)
+        )
         verdict = await answer
         code = verdicts.error_code(verdict)
         if goal.is_cancel_requested:

@@ -14,14 +14,14 @@ from kinema4d_ros.errors import InputError
 def run_node(build: Callable[[], Node], arguments: list[str]) -> None:
     """Spin until SIGINT or SIGTERM. The node's threads end before the context does."""
     stops: list[int] = []
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda received, _: stops.append(received))
     try:
         rclpy.init(args=arguments, signal_handler_options=SignalHandlerOptions.NO)
     except RuntimeError as error:
         raise InputError(f"ROS did not start: {error}") from error
     try:
-        node = build()
+        node = build()  # loading a large model takes minutes, so until here a signal interrupts
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda received, _: stops.append(received))
         try:
             executor = SingleThreadedExecutor()
             executor.add_node(node)
@@ -29,5 +29,7 @@ def run_node(build: Callable[[], Node], arguments: list[str]) -> None:
                 executor.spin_once(timeout_sec=0.2)
         finally:
             node.destroy_node()
+    except KeyboardInterrupt:
+        pass
     finally:
         rclpy.try_shutdown()

@@ -2,9 +2,10 @@
 
 from kinema4d_ros.compiled import kernel
 from kinema4d_ros.geometry import Array, inverse
-from kinema4d_ros.robot.solid import mapped, posed_distance
+from kinema4d_ros.robot.solid import posed_distance
 from kinema4d_ros.safety.findings import Finding, place
 from kinema4d_ros.safety.sweep import APPROACH, BLOCK, HORIZON, Sweep
+from kinema4d_ros.vectors import move
 
 
 def check_clearance(sweep: Sweep) -> list[Finding]:
@@ -69,7 +70,7 @@ def _closest(
     # Coarse passes first tighten the bound, so that the fine one skips nearly everything.
     for stride in (16, 2):
         for sample in range(len(link_T_base) - 1, 0, -stride):
-            x, y, z = mapped(base_T_link[sample], ball)
+            x, y, z = move(base_T_link[sample], (ball[0], ball[1], ball[2]))
             for block in range(len(centres)):
                 apart = (
                     (centres[block, 0] - x) ** 2 + (centres[block, 1] - y) ** 2 + (centres[block, 2] - z) ** 2

@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-import cv2
 import numpy as np
 
-from kinema4d_ros.geometry import Array, apply, farthest_points
+from kinema4d_ros.geometry import Array, apply
 from kinema4d_ros.models.protocol import Outcome
 from kinema4d_ros.robot.model import distance_to
 from kinema4d_ros.safety.findings import Finding, place
@@ -58,18 +57,19 @@ def check_consequences(sweep: Sweep, outcome: Outcome, contacts: Sequence[Findin
 
 
 def events(item: LooseObject, motions: Array) -> tuple[Array, dict[str, Array]]:
-    """Mean travel (m) of its points, and whether each event has happened, for motions [..., 4, 4]."""
+    """Mean travel (m) of its points, and whether each event has happened, for motions [..., T, 4, 4]."""
     support = item.support
     local = support.support_T_base @ motions @ support.base_T_support
-    points = item.seen[farthest_points(item.seen, 12)]
+    points = apply(item.form.pose, item.form.points[1::4])
     travel = np.linalg.norm(apply(local, points) - points, axis=-1).mean(axis=-1)
     centre = apply(support.support_T_base, item.centre[None])
-    fallen = apply(local, centre)[..., 0, 2] < _FALLEN
+    centres = apply(local, centre)[..., 0, :]
+    fallen = centres[..., 2] < _FALLEN
     toppled = local[..., 2, 2] < _TOPPLED
     if (axis := _rolling_axis(item)) is not None:
         toppled = np.abs(local[..., 2, :3] @ axis) > _TOPPLED
     # Tumbling over the edge is the fall, not a topple.
-    toppled &= apply(local, centre)[..., 0, 2] > 0
+    toppled &= (support.edge[support.cells(centres)] > 0) | ~fallen.any(axis=-1, keepdims=True)
     return travel, {"push": travel > PUSHED, "topple": toppled, "fall": fallen}
 
 
@@ -88,12 +88,12 @@ def _knock(outcome: Outcome, index: int, about: dict[str, Any]) -> list[Finding]
 
 def _rolling_axis(item: LooseObject) -> Array | None:
     """The long axis of something that lies on its side; turning about that is no topple."""
-    _, (first, second), degrees = cv2.minAreaRect(item.seen[:, :2].astype(np.float32))
-    length, width, height = max(first, second), min(first, second), item.seen[:, 2].max()
-    if length < 1.5 * max(width, height) or not 0.6 < width / height < 1.6:
-        return None
-    angle = np.radians(degrees + (0 if first > second else 90))
-    return np.array([np.cos(angle), np.sin(angle), 0])
+    pose, sides = item.form.pose, np.ptp(item.form.points, axis=0)
+    if pose[2, 2] < 0.5:
+        return pose[:3, 2]
+    length, width, height = sides[:2].max(), sides[:2].min(), sides[2]
+    is_bar = length > 1.5 * max(width, height) and 0.6 < width / height < 1.6
+    return pose[:3, sides[:2].argmax()] if is_bar else None
 
 
 def _cause(sweep: Sweep, index: int, item: LooseObject, time: float, contacts: Sequence[Finding]) -> str:

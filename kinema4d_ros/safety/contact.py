@@ -6,18 +6,21 @@ import numpy as np
 
 from kinema4d_ros.compiled import kernel
 from kinema4d_ros.geometry import Array, apply, inverse, unit
-from kinema4d_ros.robot.solid import mapped, posed_distance
+from kinema4d_ros.robot.solid import Solid, posed_distance
 from kinema4d_ros.safety.findings import Finding, place
 from kinema4d_ros.safety.sweep import APPROACH, BLOCK, Sweep
 from kinema4d_ros.scene.perception import FIXED
+from kinema4d_ros.vectors import move
 
 _TOUCH = 0.001  # m; the contact is dated when the gap closes to this
+_STENCIL = 0.004 * np.vstack([np.eye(3), -np.eye(3)])  # m
+_FLAT = np.cos(np.radians(45))  # friction can lock an object under a face that is flatter
 
 
 @dataclass(frozen=True)
 class _Hit:
     sample: int
-    link: int
+    solid: Solid
     point: Array
     distance: float
 
@@ -35,7 +38,7 @@ def check_contact(sweep: Sweep) -> list[Finding]:
         for owner in np.unique(owners[when >= 0]).tolist():
             own = np.flatnonzero((when >= 0) & (owners == owner))
             first = own[np.lexsort((least[own], when[own], np.maximum(least[own], _TOUCH)))[0]]
-            hit = _Hit(int(when[first]), solid.link, points[first], float(least[own].min()))
+            hit = _Hit(int(when[first]), solid, points[first], float(least[own].min()))
             hits.setdefault(owner, []).append(hit)
     return [_finding(sweep, owner, found) for owner, found in hits.items()]
 
@@ -46,7 +49,7 @@ def _finding(sweep: Sweep, owner: int, hits: list[_Hit]) -> Finding:
     presses = owner != FIXED and any(_presses_down(sweep, hit) for hit in hits)
     verb = "touches" if hit.distance <= _TOUCH else f"comes within {hit.distance * 1000:.0f} mm of"
     target = "something fixed" if owner == FIXED else f"loose object {owner}"
-    link = robot.link_names[hit.link]
+    link = robot.link_names[hit.solid.link]
     return Finding(
         "contact",
         owner == FIXED or presses or not sweep.settings.allow_contact,
@@ -64,9 +67,14 @@ def _finding(sweep: Sweep, owner: int, hits: list[_Hit]) -> Finding:
 
 def _presses_down(sweep: Sweep, hit: _Hit) -> bool:
     """An object cannot give way downwards: that is driving into its surface."""
-    poses = sweep.poses[hit.sample : hit.sample + 4, hit.link]
+    poses = sweep.poses[hit.sample : hit.sample + 4, hit.solid.link]
     after = apply(poses[-1] @ inverse(poses[0]), hit.point[None])[0]
-    return hit.distance < -3 * _TOUCH and float(unit(after - hit.point) @ sweep.scene.up) < -0.7
+    if hit.distance > -3 * _TOUCH or float(unit(after - hit.point) @ sweep.scene.up) > -0.7:
+        return False
+    # A steep side of the link wedges it away instead.
+    around = apply(inverse(poses[0]), hit.point + _STENCIL)
+    gaps = hit.solid.distance(around)
+    return float(unit(gaps[:3] - gaps[3:]) @ sweep.scene.up) < -_FLAT
 
 
 @kernel
@@ -87,7 +95,7 @@ def _approaches(
     slack = margin + 0.87 * BLOCK + 2 * cell
     for sample in range(1, len(link_T_base)):
         pose = base_T_link[sample]
-        x, y, z = mapped(pose, ball)
+        x, y, z = move(pose, (ball[0], ball[1], ball[2]))
         for block in range(len(centres)):
             apart = (centres[block, 0] - x) ** 2 + (centres[block, 1] - y) ** 2 + (centres[block, 2] - z) ** 2
             if apart > (ball[3] + slack) ** 2:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.spatial import KDTree
 
-from kinema4d_ros.geometry import Array, apply, farthest_points, inverse
+from kinema4d_ros.geometry import Array, apply, inverse
 from kinema4d_ros.models.protocol import Outcome
 from kinema4d_ros.safety.consequences import PUSHED, events
 from kinema4d_ros.safety.findings import Finding, place
@@ -58,9 +58,7 @@ def _against_fixed(sweep: Sweep, item: LooseObject, motions: Array) -> Array:
     """[S, T]: whether the object has come up against a wall or a fixture."""
     points, owners = sweep.scene.obstacles
     walls = points[(owners == FIXED) & (item.support.plane.height(points) > 0.025)]
-    shape = item.completed()
-    shape = apply(item.support.base_T_support, shape[farthest_points(shape, 64)])
-    moved = apply(motions, shape)
+    moved = apply(motions, item.outline)
     walls = walls[((walls > moved.min((0, 1, 2)) - 0.02) & (walls < moved.max((0, 1, 2)) + 0.02)).all(1)]
     if not len(walls):
         return np.zeros(motions.shape[:2], dtype=bool)
@@ -70,16 +68,15 @@ def _against_fixed(sweep: Sweep, item: LooseObject, motions: Array) -> Array:
 
 def _passed_through(sweep: Sweep, item: LooseObject, outcome: Outcome) -> Array:
     """[S, T]: whether the robot is well inside the object, which no real push allows."""
-    faces, centre = item.faces @ item.support.support_T_base, item.centre
-    radius = np.linalg.norm(apply(item.support.base_T_support, item.completed()) - centre, axis=1).max()
-    deepest = -(faces[:, :3] @ centre + faces[:, 3]).max()
-    allowed = np.clip(0.8 * deepest, 0.005, _THROUGH)
+    centre = item.centre
+    radius = np.linalg.norm(item.outline - centre, axis=1).max()
+    allowed = np.clip(-0.8 * item.distance(centre[None])[0], 0.005, _THROUGH)
     back = inverse(outcome.motions[:, :, outcome.objects.index(item)])
     result = np.zeros(back.shape[:2], dtype=bool)
     for step, poses in enumerate(sweep.motion.link_poses(outcome.times)):
         skin = np.concatenate([apply(poses[s.link], s.points) for s in sweep.scene.moving_solids])
         centres = apply(inverse(back[:, step]), centre[None])[:, 0]
         skin = skin[((skin > centres.min(0) - radius) & (skin < centres.max(0) + radius)).all(axis=1)]
-        inside = (apply(back[:, step], skin) @ faces[:, :3].T + faces[:, 3]).max(axis=2) < -allowed
-        result[:, step] = inside.any(axis=1)
+        inside = item.distance(apply(back[:, step], skin).reshape(-1, 3)) < -allowed
+        result[:, step] = inside.reshape(len(back), -1).any(axis=1)
     return result

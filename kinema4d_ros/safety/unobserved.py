@@ -11,7 +11,6 @@ from kinema4d_ros.safety.sweep import Sweep
 from kinema4d_ros.scene.objects import LooseObject
 from kinema4d_ros.scene.sight import Look, Sight
 
-WORKSPACE_HEIGHT = 0.3  # m above a supporting surface
 _SPACING = 0.015  # m between tested points, on the robot and along its path
 _WELL_OUT = 0.15  # m outside the view, and from where the robot stood
 _OWN_SPACE = 0.015  # m around where the robot stood
@@ -26,6 +25,7 @@ _REASONS = (
     "in which the arm seems to hide an object",
     "well out of the camera's view",
     "where a wall or post goes on out of view",
+    "where a partly hidden object may go on",
 )
 
 
@@ -71,8 +71,8 @@ def check_unobserved(sweep: Sweep, contacts: Sequence[Finding]) -> list[Finding]
 
 
 def _doubts(sweep: Sweep, sight: Sight, points: Array, look: Look, touched: Sequence[LooseObject]) -> Array:
-    """Which of _REASONS holds for which of the unseen points, [5, N]."""
-    scene, inside = sweep.scene, _in_workspace(sweep, points)
+    """Which of _REASONS holds for which of the unseen points, [reasons, N]."""
+    scene, inside = sweep.scene, sweep.scene.in_workspace(points, sweep.settings.workspace)
     doubts = np.zeros((len(_REASONS), len(points)), dtype=bool)
     doubts[0] = inside & look.behind & ~look.blank
     blank, shadowed = inside & look.blank, inside & look.shadowed & look.occupied
@@ -81,6 +81,11 @@ def _doubts(sweep: Sweep, sight: Sight, points: Array, look: Look, touched: Sequ
     doubts[1, blank] = sight.could_stand_unseen(points[blank], np.inf, elsewhere=own_box, blank=True)
     doubts[2, shadowed] = sight.could_stand_unseen(
         points[shadowed], _BEHIND_ARM, elsewhere=False, blank=False
+    )
+    if sweep.settings.allow_contact:  # what hides in a loose object's shadow is no larger, and may be grazed
+        doubts[0] &= ~sight.grazes_shadow(points)
+    doubts[5, look.in_view] = sight.could_continue(
+        points[look.in_view], [o for o in scene.objects if o not in touched]
     )
     doubts[3] = inside & (sight.outside_view(points) > _WELL_OUT)
     doubts[4, ~look.in_view] = sight.on_continuation(points[~look.in_view])
@@ -91,8 +96,7 @@ def _doubts(sweep: Sweep, sight: Sight, points: Array, look: Look, touched: Sequ
     excused = from_start < _OWN_SPACE
     # Every push away from the camera enters the object's own shadow, so a short way into it is excused.
     for item in touched:
-        local = apply(item.support.support_T_base, points[at])
-        excused |= (local @ item.faces[:, :3].T + item.faces[:, 3]).max(axis=1) < _NUDGE
+        excused |= item.distance(points[at]) < _NUDGE
     doubts[:, at[excused]] = False
     return doubts
 
@@ -108,13 +112,3 @@ def _swept_points(sweep: Sweep) -> Iterator[tuple[int, Array, Array]]:
         for batch in np.array_split(samples, len(samples) // 128 + 1):
             points = apply(poses[batch].astype(np.float32), surface)
             yield solid.link, np.repeat(batch, len(surface)), points.reshape(-1, 3)
-
-
-def _in_workspace(sweep: Sweep, points: Array) -> Array:
-    if (box := sweep.settings.workspace) is not None:
-        return np.asarray(((points >= box[:3]) & (points <= box[3:])).all(axis=1))
-    # With no surface to tell where things stand, they could be anywhere.
-    inside = np.full(len(points), not sweep.scene.supports)
-    for support in sweep.scene.supports:
-        inside |= support.above(points, 0, WORKSPACE_HEIGHT)
-    return inside

@@ -1,15 +1,15 @@
 """Loose objects: small things that stand on a supporting surface."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import cv2
 import numpy as np
-import trimesh
-from scipy.spatial import ConvexHull, KDTree
+from scipy.spatial import KDTree
 
-from kinema4d_ros.geometry import Array, apply, inverse, thin
+from kinema4d_ros.geometry import Array, apply, inverse
+from kinema4d_ros.scene.forms import Form
 from kinema4d_ros.scene.observation import Observation
+from kinema4d_ros.scene.regrouping import regroup
 from kinema4d_ros.scene.supports import Support
 
 LARGEST = 0.45  # m; anything wider or taller is taken to be fixed
@@ -20,34 +20,29 @@ _SMALLEST_AREA = 2.5e-4  # m^2 of seen surface
 
 @dataclass(frozen=True, eq=False)
 class LooseObject:
-    """`pixels` [N] index the flattened image; `seen` [M, 3] thins their points, in the support's frame."""
+    """`pixels` [N] index the flattened image; `seen` [M, 3] thins their points, in the support's frame.
+
+    `form` is its likely whole shape.
+    """
 
     support: Support
     pixels: Array
     seen: Array
+    form: Form
 
     @property
     def centre(self) -> Array:
-        """The middle of its footprint at half its height, in the base frame."""
-        low, high = self.seen.min(axis=0), self.seen.max(axis=0)
-        middle = np.array([[*(low[:2] + high[:2]) / 2, high[2] / 2]])
-        return apply(self.support.base_T_support, middle)[0]
+        """Its likely centre of mass, in the base frame."""
+        return (self.support.base_T_support @ self.form.pose)[:3, 3]
 
-    def completed(self) -> Array:
-        """Points [K, 3] in the support's frame that span its likely shape.
+    @property
+    def outline(self) -> Array:
+        """Points [P, 3] all round its form, in the base frame."""
+        return apply(self.support.base_T_support @ self.form.pose, self.form.points)
 
-        They are the seen side, the same turned half round, and both dropped to the surface.
-        """
-        (x, y), _, _ = cv2.minAreaRect(self.seen[:, :2].astype(np.float32))
-        both = np.concatenate([self.seen, self.seen * (-1, -1, 1) + (2 * x, 2 * y, 0)])
-        return np.concatenate([both, both * (1, 1, 0)])
-
-    @cached_property
-    def faces(self) -> Array:
-        """Planes [F, 4] around its likely shape, in the support's frame; negative inside."""
-        shape = self.completed()
-        extremes = shape[np.unique((shape @ trimesh.creation.icosphere(1).vertices.T).argmax(axis=0))]
-        return np.asarray(ConvexHull(np.vstack([extremes, extremes[0] + 1e-3 * np.eye(3)])).equations)
+    def distance(self, points: Array) -> Array:
+        """Signed distance (m) of base-frame points [N, 3] from its form."""
+        return self.form.distance(apply(self.support.support_T_base, points))
 
 
 def find_objects(
@@ -56,7 +51,7 @@ def find_objects(
     """Objects on `support` among the pixels in `free` [H, W].
 
     Points are grouped by their footprint, so that what the arm or a hole cuts in two is one object.
-    A group that holds an `anchored` pixel is fixed. So is one that the image's border cuts, whose
+    Their shape then parts those that touch. A group that holds an `anchored` pixel is fixed. So is one that the image's border cuts, whose
     size is unknown.
     """
     depth, camera = observation.depth, observation.camera
@@ -74,16 +69,17 @@ def find_objects(
     areas = np.bincount(groups, footprint**2)
     fixed = anchored.copy()
     fixed[[0, 1, -2, -1]] = fixed[:, [0, 1, -2, -1]] = True
-    objects = []
+    candidates = []
     for group in np.flatnonzero(areas > _SMALLEST_AREA):
-        member = groups == group
-        own = local[member]
-        top = np.percentile(own[:, 2], 98)
-        if np.ptp(own[:, :2], axis=0).max() > LARGEST or not _LOWEST < top < LARGEST:
-            continue
-        if fixed.ravel()[pixels[member]].any() or not _stands(support, own, observation):
-            continue
-        objects.append(LooseObject(support, pixels[member], own[thin(own, 0.004)]))
+        members = np.flatnonzero(groups == group)
+        small = np.ptp(local[members, :2], axis=0).max() <= LARGEST
+        if small and _LOWEST < np.percentile(local[members, 2], 98) < LARGEST:
+            candidates += [] if fixed.ravel()[pixels[members]].any() else [members]
+    objects = [
+        LooseObject(support, pixels[members], seen, form)
+        for members, seen, form in regroup(local, candidates)
+        if _stands(support, seen, observation)
+    ]
     crumbs = free & (height > 0.003) & ~raised & (height < 0.03)
     crumbs.ravel()[pixels[areas[groups] <= _SMALLEST_AREA]] = True
     return _with_crumbs(objects, np.flatnonzero(crumbs), points)
@@ -94,9 +90,12 @@ def _with_crumbs(objects: list[LooseObject], crumbs: Array, points: Array) -> li
     if not objects:
         return objects
     local = apply(objects[0].support.support_T_base, points.reshape(-1, 3)[crumbs])
-    shapes = [item.completed() for item in objects]
-    nearest = KDTree(np.concatenate(shapes)).query(local, distance_upper_bound=_CRUMB)[1]
-    owner = np.searchsorted(np.cumsum([len(shape) for shape in shapes]), nearest, side="right")
+    gaps = np.array([item.form.distance(local) for item in objects])
+    for gap, item in zip(gaps, objects, strict=True):
+        low, high = item.seen.min(axis=0) - _CRUMB, item.seen.max(axis=0) + _CRUMB
+        near = np.flatnonzero((gap > _CRUMB) & ((local > low) & (local < high)).all(axis=1))
+        gap[near] = KDTree(item.seen).query(local[near], distance_upper_bound=_CRUMB)[0]
+    owner = np.where(gaps.min(axis=0) <= _CRUMB, gaps.argmin(axis=0), -1)
     return [
         replace(item, pixels=np.union1d(item.pixels, crumbs[owner == k])) for k, item in enumerate(objects)
     ]

@@ -21,6 +21,7 @@ from kinema4d_ros.scene.tool import Tool, find_tools
 FIXED = -1
 """The owner of points that belong to no loose object."""
 
+WORKSPACE_HEIGHT = 0.3  # m above a supporting surface
 _FEWEST_PIXELS = 3  # a smaller patch is sensor noise
 _FLATTENED = 0.006  # m
 _LEVEL = np.cos(np.radians(8))
@@ -56,6 +57,21 @@ class Scene:
     def moving_solids(self) -> tuple[Solid, ...]:
         """The solids that some joint can move."""
         return tuple(solid for solid in self.solids if self.robot.kinematics.mount[solid.link])
+
+    def in_workspace(self, points: Array, box: Sequence[float] | None, below: float = 0.0) -> Array:
+        """Which points [N, 3] are in `box`; without one, just over a support, or `below` (m) under it."""
+        if box is not None:
+            return np.asarray(((points >= box[:3]) & (points <= box[3:])).all(axis=1))
+        # With no surface to tell where things stand, they could be anywhere.
+        inside = np.full(len(points), not self.supports)
+        for support in self.supports:
+            inside |= support.above(points, -below, WORKSPACE_HEIGHT)
+        return inside
+
+    def in_reach(self, points: Array) -> Array:
+        """Which points [N, 3] the robot could get to."""
+        centre, radius = self.robot.reach
+        return np.asarray(np.linalg.norm(points - centre, axis=1) < radius)
 
     @cached_property
     def owner(self) -> Array:

@@ -1,16 +1,21 @@
 """Which places in a scene the camera can vouch for."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 from scipy.spatial import KDTree
 
 from kinema4d_ros.geometry import Array, apply, inverse
-from kinema4d_ros.scene.perception import Scene
+from kinema4d_ros.scene.extents import Extent, find_extent
+from kinema4d_ros.scene.objects import LooseObject
+from kinema4d_ros.scene.perception import FIXED, Scene
 from kinema4d_ros.scene.visibility import find_visibility
 
 _BEHIND = 0.015  # m past a measured surface; nearer is the contact check's to find
+_GRAZE = 0.015  # m into a shadow, across the view
 _LOWEST = 0.02  # m above a surface
 _CONTINUED = 0.6  # m that a wall may go on beyond what is seen of it
 _BESIDE = 0.02  # m from the continuation of a wall or a post
@@ -39,6 +44,7 @@ class Sight:
         self._scene, self._camera = scene, scene.observation.camera
         self._optical_T_base = inverse(scene.observation.base_T_optical).astype(np.float32)
         self._visibility = find_visibility(scene)
+        self._extents: dict[LooseObject, Extent] = {}
 
     def look(self, points: Array) -> Look:
         """What lies along the ray to each point."""
@@ -51,6 +57,34 @@ class Sight:
             in_view & (optical[:, 2] > self._visibility.shadow_from[row, column]),
             self._visibility.occupied[row, column],
         )
+
+    def could_continue(self, points: Array, objects: Sequence[LooseObject]) -> Array:
+        """Whether the unseen part of one of the objects could reach each point."""
+        could = np.zeros(len(points), dtype=bool)
+        for item in objects if len(points) else ():
+            if item not in self._extents:
+                self._extents[item] = find_extent(item, self._shown_empty)
+            could |= self._extents[item].holds(points)
+        return could
+
+    def grazes_shadow(self, points: Array) -> Array:
+        """Whether each is hidden by a loose object, and only just."""
+        optical = apply(self._optical_T_base, points)
+        row, column, _ = self._camera.pixels(optical)
+        inside = self._into_objects[row, column]
+        return np.asarray((inside > 0) & (inside * optical[:, 2] / self._camera.fx < _GRAZE))
+
+    @cached_property
+    def _into_objects(self) -> Array:
+        """Per pixel, how many pixels it lies within the outline of the loose objects, with their rims."""
+        closed = cv2.dilate((self._scene.owner != FIXED).astype(np.uint8), np.ones((7, 7), np.uint8))
+        inside = cv2.distanceTransform(closed, cv2.DIST_L2, 3)
+        return np.where(inside > 0, np.maximum(inside - 3, 0.1), 0)
+
+    def _shown_empty(self, points: Array) -> Array:
+        optical = apply(self._optical_T_base, points)
+        row, column, in_view = self._camera.pixels(optical)
+        return in_view & (self._scene.observation.depth[row, column] > optical[:, 2] + 0.005)
 
     def could_stand_unseen(self, points: Array, tallest: float, elsewhere: bool, blank: bool) -> Array:
         """Whether an object up to `tallest` (m) could reach from a surface to each point, all unseen.

@@ -55,16 +55,26 @@ def find_visibility(scene: Scene) -> Visibility:
     # Nothing hides behind a sliver a pixel or two wide.
     clear = cv2.morphologyEx(clear, cv2.MORPH_CLOSE, _THREE)
 
-    # An object that the arm cuts off goes on behind it. One in the rim shows in colour alone.
-    signs = (scene.owner != FIXED) & (cv2.erode(np.minimum(shadow_from, MAX_DEPTH), square) < depth)
-    rim = shadow & (cv2.dilate(arm.astype(np.uint8), _THREE) == 0)
-    odd = np.zeros(rim.shape, np.uint8)
-    odd[rim] = _foreign(
-        scene.observation.color[rim], scene.observation.color[~shadow & (scene.owner == FIXED)]
-    )
-    signs |= cv2.morphologyEx(odd, cv2.MORPH_OPEN, _THREE) > 0
+    signs = _signs_in_rim(scene, shadow, arm)
     away = cv2.distanceTransform((~signs).astype(np.uint8), cv2.DIST_L2, 3)
     return Visibility(clear, blank, shadow_from, away < _BEHIND_ARM * camera.fx / shadow_from)
+
+
+def _signs_in_rim(scene: Scene, shadow: Array, arm: Array) -> Array:
+    """Pixels of an object that shows only in colour, in the rim of holes beside the arm."""
+    color, rim = scene.observation.color, shadow & (cv2.dilate(arm.astype(np.uint8), _THREE) == 0)
+    odd = np.zeros(rim.shape, np.uint8)
+    odd[rim] = _foreign(color[rim], color[~shadow & (scene.owner == FIXED)])
+    count, patches = cv2.connectedComponents(cv2.morphologyEx(odd, cv2.MORPH_OPEN, _THREE))
+    signs = patches > 0
+    if count > 1:
+        beside = cv2.dilate(scene.owner + np.int16(1), np.ones((9, 9), np.uint8))[signs] - 1
+        labels, colors, known = patches[signs], color[signs], np.zeros(len(beside), dtype=bool)
+        for label, owner in np.unique(np.column_stack([labels, beside])[beside != FIXED], axis=0):
+            own = color.reshape(-1, 3)[scene.objects[owner].pixels]
+            known[labels == label] |= ~_foreign(colors[labels == label], own)
+        signs[signs] = ~known
+    return cv2.morphologyEx(signs.astype(np.uint8), cv2.MORPH_OPEN, _THREE) > 0
 
 
 def _foreign(colors: Array, background: Array) -> Array:

@@ -83,6 +83,8 @@ def harm(layout: Layout, episode: Episode) -> tuple[Array, Array, Array]:
             .any()
             for fixed in layout.fixed[2:]
         )
-        events.append(((tipped & (height > 0)).any(), height.min() < -0.04, jammed))
+        middle, fell = (path.min(axis=1) + path.max(axis=1))[:, :2] / 2, height.min() < -0.04
+        over_table = ((middle > layout.table[0, :2]) & (middle < layout.table[1, :2])).all(axis=1)
+        events.append(((tipped & (over_table | ~fell)).any(), fell, jammed))
     toppled, fell, jammed_ones = np.array(events).T
     return toppled, fell, jammed_ones

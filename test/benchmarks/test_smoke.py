@@ -44,3 +44,27 @@ def test_the_verdict_benchmark_writes_its_figures_and_pictures(tmp_path):
     assert {"reliability.png", "worst_cases.png", "benchmark.md"} <= {
         file.name for file in tmp_path.iterdir()
     }
+
+
+def test_both_variants_match_the_authors_code(data):
+    printed = subprocess.check_output(
+        [sys.executable, FOLDER / "conformance.py", data / "conformance", "--quick"]
+    )
+    assert all(key in printed for key in (b"a_velocity_pass1", b"b_g5_final_latents", b"b_g5_decoded_xyz"))
+
+
+def test_true_clips_come_back_in_metres_with_their_findings():
+    result = figures("video_readout.py", "--episodes", "1", "--split", "validation")
+    assert result["median_error_in_levels"]["worst_episode"] < 1
+    assert (result["happened"]["topple"], result["wrong"]) == (1, [])
+
+
+def test_the_presets_are_timed():
+    result = figures("denoising_speed.py", "--size", "smoke", "--most-steps", "2")
+    assert set(result) == {"device", "tokens", "plain", "reference", "fast"}
+    assert result["tokens"] == 450
+
+
+def test_a_piece_is_built_at_the_real_head_size_and_token_count():
+    result = figures("engine_memory.py", "--heads", "1", "--blocks", "1")
+    assert (result["tokens"], result["peak_memory_gb"] > 0.1) == (35100, True)

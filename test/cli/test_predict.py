@@ -6,33 +6,25 @@ import av
 import numpy as np
 import pytest
 import yaml
-from cells import CAMERA, TALL, observe, path, write_capture
+from cells import CAMERA, FLAT, TALL, observe, path, write_capture
 
-from kinema4d_ros.cli.main import main
 from kinema4d_ros.robot.plan_layout import plan_to_mapping
 
 
 @pytest.fixture
-def predict(tmp_path, monkeypatch, capsys):
+def predict(tmp_path, monkeypatch, command):
     """Runs the command on a capture in tmp_path/cell/shot, where an earlier run left a `safe`."""
     write_capture(tmp_path / "cell" / "shot", observe(TALL))
     for name in ("robot.urdf", "camera.yaml"):
         (tmp_path / "cell/shot" / name).rename(tmp_path / "cell" / name)
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("signal.signal", lambda *_: None)
     (tmp_path / "out").mkdir()
     (tmp_path / "out/verdict.json").write_text('{"status": "safe"}')
 
     def run(plan, *options):
         if plan is not None:
             (tmp_path / "plan.yaml").write_text(yaml.safe_dump(plan_to_mapping(plan)))
-        monkeypatch.setattr(
-            "sys.argv",
-            ["kinema4d", "predict", "cell/shot", *options, "--trajectory", "plan.yaml", "--out", "out"],
-        )
-        with pytest.raises(SystemExit) as ended:
-            main()
-        return ended.value.code, capsys.readouterr().err
+        return command("predict", "cell/shot", *options, "--trajectory", "plan.yaml", "--out", "out")
 
     return run
 
@@ -134,3 +126,28 @@ def test_help_loads_no_heavy_library():
     loaded = {line.split("|")[-1].strip() for line in run.stderr.splitlines()}
     assert "typer" in loaded
     assert not loaded & {"numpy", "torch", "cv2", "pinocchio", "rclpy", "numba", "mujoco"}
+
+
+NUDGE = path((-0.15, 0, 0.012), (-0.02, 0, 0.012))
+
+
+def test_random_kinema4d_weights_write_the_same_files_and_cannot_clear_a_contact(predict, tmp_path, tiny):
+    write_capture(tmp_path / "cell/shot", observe(FLAT))
+    video = ("--model", tiny / "a", "--steps", "1", "--guidance", "1", "--allow-contact", "--refine")
+    status, said = predict(NUDGE, *video)
+    assert (status, "So far safe" in said, "too far to be believed" in said) == (3, True, True)
+    assert json.loads((tmp_path / "out/verdict.json").read_text())["model"] == str(tiny / "a")
+    arrays = np.load(tmp_path / "out/prediction.npz")
+    assert arrays["rgb"].shape == arrays["points"].shape == (9, 240, 240, 3)
+    np.testing.assert_allclose(arrays["camera_matrix"], [[280, 0, 119.5], [0, 280, 119.5], [0, 0, 1]])
+
+    assert predict(path((-0.1, -0.1, 0.12)), *video)[0] == 0
+    assert json.loads((tmp_path / "out/verdict.json").read_text())["model"] == "compact"
+    assert predict(NUDGE, "--model", tmp_path / "absent", "--refine")[0] == 2
+
+
+def test_without_depth_there_is_a_prediction_but_no_safe(predict, tmp_path, tiny):
+    (tmp_path / "cell/shot/depth.png").unlink()
+    status, said = predict(NUDGE, "--model", tiny / "b", "--steps", "1", "--guidance", "1", "--no-depth")
+    assert (status, "from the robot alone" in said) == (3, True)
+    assert (tmp_path / "out/prediction.npz").exists()

@@ -11,6 +11,7 @@ from kinema4d_ros.models.compact.frames import frame_times
 from kinema4d_ros.models.compact.model import SHIPPED
 from kinema4d_ros.models.compact.network import FORMAT, WEIGHTS_NAME
 from kinema4d_ros.models.compact.setting import build_setting, half_step_times
+from kinema4d_ros.models.compact.state import at_rest
 from kinema4d_ros.robot.motion import Motion
 from kinema4d_ros.scene.perception import perceive
 
@@ -64,10 +65,8 @@ def test_a_mirror_flips_y_and_twists_survive_their_encoding():
     scene = perceive(probe(), observe(TALL))
     motion = Motion(probe(), path((0.08, 0.02, 0.12)), np.array([-0.15, 0, 0.12]))
     setting = build_setting(scene, scene.objects, motion.link_poses(half_step_times(2)))
-    poses = np.tile(setting.start, (2, 2, 1, 1, 1))
-    features, _, _, axes = describe(
-        setting, poses, np.zeros((2, 2, 1, 6)), np.array([9, 9]), np.array([1.0, -1])
-    )
+    state = at_rest(setting, np.full((2, 1), 0.5))._replace(steps=np.array([9, 9]))
+    features, _, _, axes = describe(setting, state, np.array([1.0, -1]))
     np.testing.assert_allclose(features.robot[0, :, :3] * (1, -1, 1), features.robot[1, :, :3], atol=1e-6)
     twists = np.tile([0.01, -0.02, 0.003, 0.2, -0.1, 0.05], (2, 1))
     encoded = encode(twists, axes)

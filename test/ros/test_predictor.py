@@ -1,149 +1,20 @@
 """The predictor runs as its own process; this one plays the camera, the robot and MoveIt over DDS."""
 
-import json
-import signal
-import time
-
 import numpy as np
 import pytest
-from cells import CAMERA, JOINTS, POSE, START, TALL, URDF, observe, path, probe
+from cells import JOINTS, POSE, START, path, probe
+from ros_cell import SECOND, running_cell, values
 
 from kinema4d_ros import check_plan
-from kinema4d_ros.geometry import apply, transform
-from kinema4d_ros.paths import share_file
+from kinema4d_ros.geometry import apply
 
 STRIKE, CLEAR = path((0.08, 0, 0.12)), path((-0.1, -0.1, 0.12))
-SECOND = 10**9
-
-
-class Cell:
-    def __init__(self, node, process, log):
-        from diagnostic_msgs.msg import DiagnosticArray
-        from moveit_msgs.action import ExecuteTrajectory
-        from moveit_msgs.msg import DisplayTrajectory
-        from rclpy.action import ActionClient
-        from rclpy.qos import qos_profile_sensor_data
-        from std_msgs.msg import String
-        from tf2_msgs.msg import TFMessage
-
-        from kinema4d_ros.ros import topics
-        from kinema4d_ros.ros.messages import LATCHED
-
-        self.node, self.process, self.log, self.seen = node, process, log, observe(TALL)
-        self.reset()
-        self.camera = [
-            node.create_publisher(topic.kind, topic.name, quality)
-            for topic, quality in (
-                (topics.COLOR, 2),
-                (topics.DEPTH, 2),
-                (topics.CAMERA_INFO, qos_profile_sensor_data),
-            )
-        ]
-        self.joints = node.create_publisher(topics.JOINTS.kind, "joint_states", 10)
-        self.tf = node.create_publisher(TFMessage, "/tf", 10)
-        self.plans = node.create_publisher(DisplayTrajectory, "display_planned_path", 10)
-        node.create_publisher(String, "robot_description", LATCHED).publish(String(data=URDF))
-        self.verdicts = self.listen(DiagnosticArray, "kinema4d/verdict", LATCHED)
-        self.health = self.listen(DiagnosticArray, "/diagnostics", 1)
-        self.action = ActionClient(node, ExecuteTrajectory, "kinema4d/check_trajectory")
-        node.create_timer(0.1, self.publish)
-
-    def reset(self):
-        self.camera_on, self.joint_names, self.frame = True, JOINTS, "eye"
-        self.base_x = lambda stamp: 0.0
-
-    def publish(self):
-        """Images are 0.3 s old when they arrive, and the camera stands still in the map."""
-        from sensor_msgs.msg import JointState
-        from tf2_msgs.msg import TFMessage
-
-        from kinema4d_ros.ros.images import camera_info_message, image_message
-        from kinema4d_ros.ros.messages import header, transform_message
-
-        now = self.node.get_clock().now().nanoseconds
-        for name, position in zip(self.joint_names, START, strict=False):
-            self.joints.publish(JointState(header=header(now), name=[name], position=[position]))
-        base = transform_message(now, "map", "base", transform(translation=(self.base_x(now), 0, 0)))
-        self.tf.publish(TFMessage(transforms=[base, transform_message(now, "map", "eye", POSE)]))
-        if self.camera_on:
-            stamped = header(now - 3 * SECOND // 10, self.frame)
-            depth = np.rint(np.nan_to_num(self.seen.depth) * 1000).astype(np.uint16)
-            self.camera[0].publish(image_message(stamped, self.seen.color))
-            self.camera[1].publish(image_message(stamped, depth))
-            self.camera[2].publish(camera_info_message(stamped, CAMERA))
-
-    def listen(self, kind, topic, quality=100):
-        received = []
-        subscription = self.node.create_subscription(kind, topic, received.append, quality)
-        self.wait(lambda: self.node.count_publishers(subscription.topic_name))
-        return received
-
-    def wait(self, done, seconds=180):
-        import rclpy
-
-        deadline = time.monotonic() + seconds
-        while not done():
-            assert self.process.poll() is None and time.monotonic() < deadline, self.log.read_text()
-            rclpy.spin_once(self.node, timeout_sec=0.05)
-
-    def pause(self, seconds):
-        until = time.monotonic() + seconds
-        self.wait(lambda: time.monotonic() > until)
-
-    def await_health(self, text):
-        self.health.clear()
-        self.wait(lambda: any(text in status.message for one in self.health for status in one.status))
-
-    def check(self, plan, stages=None):
-        from moveit_msgs.action import ExecuteTrajectory
-
-        from kinema4d_ros.ros.messages import trajectory_message
-
-        goal = ExecuteTrajectory.Goal()
-        if plan is not None:
-            goal.trajectory.joint_trajectory = trajectory_message(plan.trajectories[0])
-        heard = [] if stages is None else stages
-        sent = self.action.send_goal_async(goal, lambda message: heard.append(message.feedback.state))
-        self.wait(sent.done)
-        result = sent.result().get_result_async()
-        self.wait(result.done)
-        code = result.result().result.error_code
-        verdict = json.loads(code.message)
-        assert (code.val == code.SUCCESS) == (verdict["status"] == "safe")
-        return verdict | {"goal_id": bytes(sent.result().goal_id.uuid).hex()}
-
-    def set(self, name, value):
-        from rclpy.parameter import Parameter
-        from rclpy.parameter_client import AsyncParameterClient
-
-        client = AsyncParameterClient(self.node, f"{self.node.get_namespace()}/kinema4d_predictor")
-        self.wait(client.services_are_ready)
-        self.pause(0.3)
-        reply = client.set_parameters([Parameter(name, value=value)])
-        self.wait(reply.done)
-        return reply.result().results[0]
 
 
 @pytest.fixture(scope="module")
 def running(ros, tmp_path_factory):
-    import rclpy
-
-    from kinema4d_ros.ros.processes import node_process
-
-    log = tmp_path_factory.mktemp("predictor") / "log"
-    arguments = ["-r", "__ns:=/cell", "--params-file", str(share_file("config/kinema4d.yaml"))]
-    with node_process("predictor", arguments, log) as process:
-        rclpy.init()
-        node = rclpy.create_node("test", namespace="/cell")
-        cell = Cell(node, process, log)
-        cell.await_health("ready")
-        assert not cell.verdicts
+    with running_cell(tmp_path_factory.mktemp("predictor") / "log") as cell:
         yield cell
-        process.send_signal(signal.SIGINT)
-        assert process.wait(30) == 0
-        assert "Traceback" not in log.read_text()
-        node.destroy_node()
-        rclpy.shutdown()
 
 
 @pytest.fixture
@@ -156,10 +27,6 @@ def cell(running):
     for subscription in list(running.node.subscriptions):
         if subscription not in kept:
             running.node.destroy_subscription(subscription)
-
-
-def values(status):
-    return {pair.key: pair.value for pair in status.values}
 
 
 def test_a_displayed_plan_gives_the_verdict_and_all_49_images_and_clouds(cell, model):

@@ -151,7 +151,7 @@ def test_a_failing_model_is_doubt_and_erases_no_contact():
     class Broken:
         name = "broken"
 
-        def predict(self, scene, motion, seed):
+        def predict(self, scene, motion, settings, report):
             raise RuntimeError("out of memory")
 
     clear = check_plan(probe(), observe(TALL), path((-0.1, 0, 0.12)), Broken()).verdict

@@ -13,13 +13,14 @@ from scipy import ndimage
 from scipy.spatial import ConvexHull
 
 from kinema4d_ros.compiled import kernel
-from kinema4d_ros.geometry import Array, apply, interpolate_poses, inverse
+from kinema4d_ros.geometry import Array, apply, interpolate_poses, inverse, unit
 from kinema4d_ros.models.compact.backdrop import backdrop
 from kinema4d_ros.models.protocol import Frame, Outcome, Prediction
 from kinema4d_ros.pointmap.mesh import Mesh
 from kinema4d_ros.pointmap.render import render, stream
 from kinema4d_ros.robot.motion import Motion
 from kinema4d_ros.scene.camera import Camera
+from kinema4d_ros.scene.forms import RINGS
 from kinema4d_ros.scene.objects import LooseObject
 from kinema4d_ros.scene.perception import Scene
 
@@ -97,23 +98,16 @@ def _photo_mesh(pixels: Array, points: Array, color: Array, part: int) -> Mesh:
 
 
 def _hidden_side(item: LooseObject, base_T_optical: Array, colors: Array, part: int) -> Mesh:
-    """The object's unseen side, in its median colour: a hull per level, so that a neck stays thin."""
-    shape = np.split(item.completed(), 2)[0]
-    levels = np.linspace(0, shape[:, 2].max(), 7)
-    eye, pieces = base_T_optical[:3, 3], []
-    for low, high in pairwise(levels):
-        ring = shape[(shape[:, 2] >= low) & (shape[:, 2] <= high), :2]
-        if len(ring) < 6:
-            continue
-        ring = ring.mean(axis=0) + 0.8 * (ring - ring.mean(axis=0))
-        ring = cv2.convexHull(ring.astype(np.float32))[:, 0]
-        prism = np.concatenate([np.insert(ring, 2, z, axis=1) for z in (low, high)])
-        prism = apply(item.support.base_T_support, np.concatenate([prism, prism[:2] + 1e-4]))
-        faces = ConvexHull(prism, qhull_options="QJ").simplices
-        # Pushed back a little, so that the photographed side stays in front.
-        prism += 0.003 * (prism - eye) / np.linalg.norm(prism - eye, axis=1, keepdims=True)
-        pieces.append(Mesh.of(prism, faces, np.minimum(1.2 * np.median(colors, axis=0), 255), part))
-    return Mesh.join(pieces)
+    """The object's form, in its median colour."""
+    rings = item.outline.reshape(RINGS, -1, 3)
+    rings = rings + 0.15 * (rings.mean(axis=1, keepdims=True) - rings)
+    # Pushed back a little, so that the photographed side stays in front.
+    rings += 0.003 * unit(rings - base_T_optical[:3, 3])
+    color = np.minimum(1.2 * np.median(colors, axis=0), 255)
+    bands = (np.concatenate(pair) for pair in pairwise(rings))
+    return Mesh.join(
+        [Mesh.of(band, ConvexHull(band, qhull_options="QJ").simplices, color, part) for band in bands]
+    )
 
 
 def _with_rim(pixels: Array, depth: Array, unowned: Array) -> Array:

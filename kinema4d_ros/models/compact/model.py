@@ -1,5 +1,6 @@
 """The compact model behind the WorldModel protocol."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -7,15 +8,14 @@ import numpy as np
 from kinema4d_ros.geometry import inverse
 from kinema4d_ros.models.compact.frames import drawn_prediction
 from kinema4d_ros.models.compact.network import load_network
-from kinema4d_ros.models.compact.rollout import FALLING_BELOW, roll_out
+from kinema4d_ros.models.compact.rollout import roll_out
 from kinema4d_ros.models.compact.setting import STEP, build_setting, half_step_times
 from kinema4d_ros.models.protocol import Outcome, Prediction
 from kinema4d_ros.robot.motion import Motion
 from kinema4d_ros.scene.perception import Scene
-from kinema4d_ros.scene.supports import Support
+from kinema4d_ros.settings import Settings
 
 SHIPPED = Path(__file__).with_name("weights")
-_TABLE_HEIGHT = 0.75  # m, where no lower surface is in view
 
 
 class CompactModel:
@@ -26,16 +26,18 @@ class CompactModel:
         self.samples = samples
         self._network = load_network(folder)
 
-    def predict(self, scene: Scene, motion: Motion, seed: int) -> Prediction:
+    def predict(
+        self, scene: Scene, motion: Motion, settings: Settings, report: Callable[[str], None]
+    ) -> Prediction:
         """The outcome now; the frames when they are asked for."""
-        rng = np.random.default_rng(seed)
+        rng = np.random.default_rng(settings.seed)
         base_T_link = motion.link_poses(half_step_times(motion.duration))
         tracks = {}
         for support in scene.supports:
             members = [k for k, item in enumerate(scene.objects) if item.support is support]
             if members:
                 setting = build_setting(scene, [scene.objects[k] for k in members], base_T_link)
-                poses = roll_out(self._network, setting, _drop(scene, support), self.samples, rng)
+                poses = roll_out(self._network, setting, self.samples, rng)
                 moved = support.base_T_support @ poses @ inverse(support.base_T_support @ setting.start)
                 moved[(poses == setting.start).all(axis=(-1, -2))] = np.eye(4)
                 tracks.update({k: moved[:, :, slot] for slot, k in enumerate(members)})
@@ -44,9 +46,3 @@ class CompactModel:
         for k, track in tracks.items():
             motions[:, :, k] = track[:, np.minimum(np.arange(steps), track.shape[1] - 1)]
         return drawn_prediction(scene, motion, Outcome(scene.objects, np.arange(steps) * STEP, motions))
-
-
-def _drop(scene: Scene, support: Support) -> float:
-    """The distance (m) down to the lowest surface in view."""
-    below = [-float(support.plane.height(other.plane.samples).mean()) for other in scene.supports]
-    return max(below) if max(below) > -2 * FALLING_BELOW else _TABLE_HEIGHT

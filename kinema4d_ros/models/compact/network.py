@@ -12,7 +12,7 @@ from kinema4d_ros.errors import InputError
 from kinema4d_ros.files.atomic import atomic_path
 from kinema4d_ros.models.compact.features import NEIGHBOUR_SHAPE, OBJECT_SHAPE, ROBOT_SHAPE, STATE_SIZE
 
-FORMAT = "kinema4d.compact/1"
+FORMAT = "kinema4d.compact/2"
 WEIGHTS_NAME = "compact.safetensors"
 _WIDTH, _FLOW_WIDTH, _FLOW_STEPS = 256, 128, 4
 
@@ -63,7 +63,7 @@ class StepNetwork(nn.Module):
         parts = self.robot(robot, state), self.own(own, state), self.neighbours(neighbours, state)
         heads = self.heads(self.trunk(torch.cat([*parts, state, robot[:, 0]], dim=1)))
         gate, mean, spread, condition = heads.split([1, 6, 6, _FLOW_WIDTH], dim=1)
-        return gate[:, 0], mean, functional.softplus(spread) + 0.02, condition
+        return gate[:, 0], mean, functional.softplus(spread) + 0.01, condition
 
     def velocity(self, residual: Tensor, time: Tensor, condition: Tensor) -> Tensor:
         """The flow that carries noise (time 0) to the standardised residual (time 1)."""
@@ -82,7 +82,7 @@ class StepNetwork(nn.Module):
         count = 6 * max(len(residual), 1)
         return {
             "gate": functional.binary_cross_entropy_with_logits(gate, moves.float()),
-            "mean": 3 * functional.smooth_l1_loss(mean, twist, beta=0.1, reduction="sum") / count,
+            "mean": 3 * functional.smooth_l1_loss(mean, twist, beta=0.05, reduction="sum") / count,
             "spread": 0.2 * (error.detach().abs() / spread + spread.log()).sum() / count,
             "flow": 0.3 * (velocity - (residual - noise)).square().sum() / count,
         }

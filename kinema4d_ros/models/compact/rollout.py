@@ -5,32 +5,19 @@ from contextlib import contextmanager
 
 import numpy as np
 import torch
-from scipy.spatial.transform import Rotation
 
-from kinema4d_ros.geometry import Array, apply
-from kinema4d_ros.models.compact.features import decode, describe, edge_distance, robot_gap
+from kinema4d_ros.geometry import Array
+from kinema4d_ros.models.compact.features import decode, describe, robot_gap
+from kinema4d_ros.models.compact.mechanics import FRICTIONS
 from kinema4d_ros.models.compact.network import StepNetwork
-from kinema4d_ros.models.compact.setting import STEP, SURFACE_POINTS, Setting
+from kinema4d_ros.models.compact.setting import FALLING_BELOW, Setting
+from kinema4d_ros.models.compact.state import HINT, after, at_rest
+from kinema4d_ros.models.compact.twists import advanced
 
-FALLING_BELOW = -0.04  # m; once an object's centre is this far under the surface, gravity takes over
 SETTLING_STEPS = 25
-_MUST_YIELD = 0.01  # m of the robot inside an object
-_GRAVITY = 9.81
-
-
-def advanced(poses: Array, twists: Array) -> Array:
-    """Poses [N, 4, 4] shifted by twists[:, :3], and turned about their origins by twists[:, 3:]."""
-    result = poses.copy()
-    result[:, :3, :3] = Rotation.from_rotvec(twists[:, 3:]).as_matrix() @ poses[:, :3, :3]
-    result[:, :3, 3] += twists[:, :3]
-    return result
-
-
-def twists_between(before: Array, after: Array) -> Array:
-    """The twists [..., 6] with which `advanced` gets from `before` to `after` [..., 4, 4]."""
-    turns = after[..., :3, :3] @ np.swapaxes(before[..., :3, :3], -1, -2)
-    turned = Rotation.from_matrix(turns.reshape(-1, 3, 3)).as_rotvec().reshape(turns.shape[:-1])
-    return np.concatenate([after[..., :3, 3] - before[..., :3, 3], turned], axis=-1)
+TEMP = 0.5
+_MUST_YIELD = 0.008  # m of the robot inside an object
+_LANDED = 0.002  # m a step
 
 
 @contextmanager
@@ -45,58 +32,36 @@ def _one_thread() -> Iterator[None]:
 
 
 @_one_thread()
-def roll_out(
-    network: StepNetwork, setting: Setting, drop: float, samples: int, rng: np.random.Generator
-) -> Array:
-    """support_T_object [S, T, K, 4, 4] every STEP. What falls off lands `drop` metres lower."""
+def roll_out(network: StepNetwork, setting: Setting, samples: int, rng: np.random.Generator) -> Array:
+    """support_T_object [S, T, K, 4, 4] every STEP."""
     plan_steps = len(setting.track) // 2
-    history = [np.repeat(setting.start[None], samples, axis=0)]
-    twists = np.zeros((samples, 2, len(setting.start), 6))
-    # One draw per sample and object, spread evenly: a draw per step would move every near miss.
-    ranks = rng.permuted(np.tile(np.arange(samples)[:, None], len(setting.start)), axis=0)
-    reluctance = 0.2 + 0.6 * (ranks + 0.5) / samples
+
+    def evenly() -> Array:
+        """One draw from 0 to 1 per sample and object, spread over the samples."""
+        ranks = rng.permuted(np.tile(np.arange(samples)[:, None], len(setting.start)), axis=0)
+        return (ranks + 0.5) / samples
+
+    # A draw per step would move every near miss.
+    reluctance = 0.2 + 0.6 * evenly()
+    state = at_rest(setting, np.array(FRICTIONS)[(evenly() * len(FRICTIONS)).astype(int)])
+    history = [state.poses]
     for step in range(plan_steps + SETTLING_STEPS):
-        now, before = history[-1], history[max(step - 1, 0)]
-        falling = now[..., 2, 3] < FALLING_BELOW
-        change = np.zeros_like(twists[:, 0])
-        features, sample, item, axes = describe(
-            setting, np.stack([now, before], axis=1), twists, np.full(samples, step), np.ones(samples)
-        )
-        if len(sample):
-            noise = torch.from_numpy(rng.standard_normal((len(sample), 6), dtype=np.float32))
-            moves, twist = network.sample([torch.from_numpy(part) for part in features], noise)
-            if not (moves.isfinite().all() and twist.isfinite().all()):
+        poses, falling = state.poses.copy(), state.poses[..., 2, 3] < FALLING_BELOW
+        features, sample, item, axes = describe(setting, state, np.ones(samples))
+        if not falling[sample, item].all():
+            noise = torch.from_numpy(TEMP * rng.standard_normal((len(sample), 6), dtype=np.float32))
+            chance, correction = network.sample([torch.from_numpy(part) for part in features], noise)
+            if not (chance.isfinite().all() and correction.isfinite().all()):
                 raise FloatingPointError("the network returned NaN")
-            # Merged objects and hollow ones teach the gate that a robot can be inside a hull at no cost.
-            stays = (moves.numpy() < reluctance[sample, item]) & (robot_gap(features) > -_MUST_YIELD)
-            change[sample, item] = np.where(stays[:, None], 0, decode(twist.numpy(), axes))
-        for one, k in np.argwhere(falling):
-            change[one, k] = _free_fall(setting, k, now[one, k], twists[one, 0, k], drop)
-        after, moved = now.copy(), change.any(axis=-1)
-        if moved.any():
-            after[moved] = advanced(now[moved], change[moved])
-            for one, k in np.argwhere(moved & ~falling):
-                lift = _sunk(setting, k, after[one, k])
-                after[one, k, 2, 3] += lift
-                change[one, k, 2] += lift
-        elif step >= plan_steps:
+            # Hollow objects teach the gate that a robot can be inside a form at no cost.
+            moves = (chance.numpy() > reluctance[sample, item]) | (robot_gap(features) < -_MUST_YIELD)
+            moves &= ~falling[sample, item]
+            at = sample[moves], item[moves]
+            poses[at] = advanced(state.hinted[at], decode(correction.numpy()[moves], axes[moves]))
+        falling &= np.abs(state.motions[:, :, HINT, :3]).max(axis=2) > _LANDED
+        poses[falling] = state.hinted[falling]
+        if step >= plan_steps and np.array_equal(poses, state.poses):
             break
-        history.append(after)
-        twists = np.stack([change, twists[:, 0]], axis=1)
+        history.append(poses)
+        state = after(setting, state, poses)
     return np.stack(history, axis=1)
-
-
-def _free_fall(setting: Setting, k: int, pose: Array, last: Array, drop: float) -> Array:
-    room = pose[2, 3] + drop - max(setting.hull[k].min(), 0)
-    if room < 1e-6:
-        return np.zeros(6)
-    twist = last.copy()
-    twist[2] = max(min(last[2], 0) - _GRAVITY * STEP**2, -room)
-    return twist
-
-
-def _sunk(setting: Setting, k: int, pose: Array) -> float:
-    """How far (m) the object's surface has sunk into its support, beyond what noise explains."""
-    points = apply(pose, setting.points[k, :SURFACE_POINTS])
-    under = points[points[:, 2] < -0.004]
-    return max((-z - 0.004 for x, y, z in under if edge_distance(setting, x, y) > 0.03), default=0.0)

@@ -1,42 +1,49 @@
 """One supporting surface with its objects and the robot's points, as arrays for compiled code."""
 
-import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import cv2
 import numpy as np
-from scipy.spatial.transform import Rotation
 
-from kinema4d_ros.geometry import Array, apply, farthest_points, thin, transform, unit
+from kinema4d_ros.compiled import kernel
+from kinema4d_ros.geometry import Array, apply, inverse, thin, unit
+from kinema4d_ros.scene.forms import HALF_X, HALF_Y, NECK, ROUND, TOP
 from kinema4d_ros.scene.objects import LooseObject
 from kinema4d_ros.scene.perception import FIXED, Scene
+from kinema4d_ros.scene.supports import Support
+from kinema4d_ros.vectors import Vector
 
 STEP = 0.1  # s, whatever the plan's length
-SURFACE_POINTS, FOOT_POINTS = 24, 8
-HULL_NORMALS = unit(np.array([n for n in itertools.product((-1.0, 0.0, 1.0), repeat=3) if any(n)]))
+FALLING_BELOW = -0.04  # m; once an object's centre is this far under the surface, it is falling
+_TABLE_HEIGHT = 0.75  # m, where no lower surface is in view
+HOLLOW = 0
+"""The column of `traits` that says whether an object is open at the top."""
 
 
 class Setting(NamedTuple):
-    """Metres throughout. An object's own frame has its centre as origin and starts with z up.
+    """Metres throughout. An object's own frame is that of its form.
 
-    K objects: `start` [K, 4, 4] (support_T_object), `hull` [K, 26] (offsets along HULL_NORMALS),
-    `points` [K, 32, 3] (surface, then foot) and `to_camera` [K, 3] (a direction), in their frames.
-    The surface: its `edge` grid with its `cell`, and `walls` [W, 3], the fixed points on it.
-    The robot: `skin` and `skin_normals` [N, 3], of which solid s owns `spans[s]:spans[s + 1]` and
-    fits in `balls[s]` (centre, radius); `track` [2 steps + 1, S, 4, 4] poses them every half STEP.
+    K objects: `start` [K, 4, 4] (support_T_object), `sizes` [K, 8] and `points` [K, P, 3] of their
+    forms, and `traits` [K, 8], which say how well those are known.
+    The surface: its `edge` grid with its `cell`, the `drop` beyond it, and `walls` [W, 3], the fixed points on it.
+    The robot: `skin` and `skin_normals` [N, 3], of which solid s owns `spans[s]:spans[s + 1]`, and
+    likewise the vertices of its `hulls`. Solid s fits in `balls[s]` (centre, radius), and `track`
+    [2 steps + 1, S, 4, 4] poses it every half STEP.
     """
 
     start: Array
-    hull: Array
+    sizes: Array
     points: Array
-    to_camera: Array
+    traits: Array
     edge: Array
     cell: float
+    drop: float
     walls: Array
     skin: Array
     skin_normals: Array
     spans: Array
+    hulls: Array
+    hull_spans: Array
     balls: Array
     track: Array
 
@@ -50,34 +57,68 @@ def build_setting(scene: Scene, objects: Sequence[LooseObject], base_T_link: Arr
     """For objects on one support, and link poses [T, L, 4, 4] at `half_step_times`."""
     support, solids = objects[0].support, scene.moving_solids
     eye = (support.support_T_base @ scene.observation.base_T_optical)[:3, 3]
-    start, hull, points, view = map(np.array, zip(*(_body(item, eye) for item in objects), strict=True))
+    start = np.array([item.form.pose for item in objects])
     fixed = scene.is_scene[::2, ::2] & (scene.owner[::2, ::2] == FIXED)
     walls = apply(support.support_T_base, scene.points[::2, ::2][fixed])
     walls = walls[(walls[:, 2] > 0.025) & (walls[:, 2] < 0.2)]
-    walls = walls[thin(walls, 0.025)]
+    walls = walls[thin(walls, 0.02)]
     walls = walls[(np.linalg.norm(walls[:, None] - start[:, :3, 3], axis=2) < 0.5).any(axis=1)]
+    for item in objects:  # stray readings of an object must not pin it
+        walls = walls[item.form.distance(walls) > 0.004]
     return Setting(
-        *(start, hull, points, view, support.edge, support.cell, walls),
+        start,
+        np.array([item.form.sizes for item in objects]),
+        np.array([item.form.points for item in objects]),
+        np.array([_traits(item, eye) for item in objects]),
+        *(support.edge, support.cell, _drop(scene, support), walls),
         np.concatenate([solid.points for solid in solids]),
         np.concatenate([solid.normals for solid in solids]),
         np.cumsum([0] + [len(solid.points) for solid in solids]),
+        np.concatenate([solid.hull for solid in solids]),
+        np.cumsum([0] + [len(solid.hull) for solid in solids]),
         np.array([solid.ball for solid in solids]),
         np.ascontiguousarray(support.support_T_base @ base_T_link[:, [solid.link for solid in solids]]),
     )
 
 
-def _body(item: LooseObject, eye: Array) -> tuple[Array, Array, Array, Array]:
-    completed = item.completed()
-    (x, y), _, degrees = cv2.minAreaRect(item.seen[:, :2].astype(np.float32))
-    height = np.percentile(item.seen[:, 2], 99)
-    pose = transform(Rotation.from_euler("z", degrees, degrees=True).as_matrix(), (x, y, height / 2))
-    local = (completed - pose[:3, 3]) @ pose[:3, :3]
-    surface, dropped = np.split(local, 2)
-    hull = np.percentile(local @ HULL_NORMALS.T, 99.5, axis=0)
-    # The foot is the outline of the lowest third, which tells a bowl from a box.
-    low = dropped[surface[:, 2] <= max(-height / 6, np.percentile(surface[:, 2], 15))]
-    angles = np.arange(FOOT_POINTS) * 2 * np.pi / FOOT_POINTS
-    foot = low[(low[:, :2] @ [np.cos(angles), np.sin(angles)]).argmax(axis=0)]
-    surface = surface[:: len(surface) // 600 + 1]
-    points = np.concatenate([surface[farthest_points(surface, SURFACE_POINTS)], foot])
-    return pose, hull, points, unit(eye - pose[:3, 3]) @ pose[:3, :3]
+def _drop(scene: Scene, support: Support) -> float:
+    """The distance (m) down to the lowest surface in view."""
+    below = [-float(support.plane.height(other.plane.samples).mean()) for other in scene.supports]
+    return max(below) if max(below) > -2 * FALLING_BELOW else _TABLE_HEIGHT
+
+
+def _traits(item: LooseObject, eye: Array) -> Array:
+    """Hollow; misfit; roundness; how much of it was seen; how far it sticks out; the way to the camera."""
+    form, sizes = item.form, item.form.sizes
+    local = apply(inverse(form.pose), item.seen)
+    lid = (local[:, 2] > sizes[TOP] - 0.006) & (np.linalg.norm(local[:, :2], axis=1) < 0.6 * sizes[HALF_X])
+    hollow = sizes[ROUND] and not sizes[NECK] and form.pose[2, 2] > 0.5 and lid.sum() < 5
+    half_area = 4 * sizes[HALF_X] * sizes[HALF_Y] + 8 * sizes[TOP] * (sizes[HALF_X] + sizes[HALF_Y])
+    return np.array(
+        [
+            *(hollow, np.log(form.misfit / 0.001), np.tanh(form.roundness)),
+            np.log(len(item.seen) * 0.004**2 / half_area),
+            np.percentile(form.distance(item.seen), 99) / 0.02,
+            *unit(eye - form.pose[:3, 3]) @ form.pose[:3, :3],
+        ]
+    )
+
+
+@kernel
+def edge_distance(grid: Array, cell: float, place: Vector) -> float:
+    """Signed distance (m) to the support's edge, interpolated."""
+    u = min(max(place[0] / cell, 0.0), grid.shape[0] - 1.001)
+    v = min(max(place[1] / cell, 0.0), grid.shape[1] - 1.001)
+    i, j = int(u), int(v)
+    near = grid[i, j] + (v - j) * (grid[i, j + 1] - grid[i, j])
+    far = grid[i + 1, j] + (v - j) * (grid[i + 1, j + 1] - grid[i + 1, j])
+    return float(near + (u - i) * (far - near))
+
+
+@kernel
+def edge_slope(grid: Array, cell: float, place: Vector) -> Vector:
+    """The way inwards from the support's edge; zero far from it."""
+    x, y, z = place
+    along_x = edge_distance(grid, cell, (x + 0.02, y, z)) - edge_distance(grid, cell, (x - 0.02, y, z))
+    along_y = edge_distance(grid, cell, (x, y + 0.02, z)) - edge_distance(grid, cell, (x, y - 0.02, z))
+    return along_x / 0.04, along_y / 0.04, 0.0

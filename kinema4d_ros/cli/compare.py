@@ -1,0 +1,30 @@
+"""`kinema4d compare`."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from kinema4d_ros.cli.common import Seed
+from kinema4d_ros.cli.video import Checkpoint, showing_stages, with_video_options
+from kinema4d_ros.models.options import VideoOptions
+
+
+@with_video_options()
+def compare(
+    capture: Annotated[Path, typer.Argument(help="As for `predict`.")],
+    trajectory: Annotated[Path, typer.Option(help="As for `predict`.")],
+    options: VideoOptions,
+    model: Checkpoint = "kinema4d",
+    seed: Seed = 0,
+) -> None:
+    """Time a preset of the Kinema4D model, and give its error against `reference` in mm and dB, as JSON."""
+    from kinema4d_ros.files.captures import read_capture
+    from kinema4d_ros.files.plans import read_plan
+    from kinema4d_ros.learning.comparison import compare_with_reference
+
+    plan, (robot, observation) = read_plan(trajectory), read_capture(capture)
+    with showing_stages() as report:
+        figures = compare_with_reference(robot, observation, plan, model, options, seed, report)
+    print(json.dumps(figures, indent=2))

@@ -1,0 +1,40 @@
+"""`kinema4d generate`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from kinema4d_ros.cli.common import Seed
+from kinema4d_ros.cli.video import Checkpoint, showing_stages, with_video_options
+from kinema4d_ros.errors import InputError
+from kinema4d_ros.models.options import VIDEO_HELP, VideoOptions
+
+
+@with_video_options(*(name for name in VIDEO_HELP if name != "clamp_to_workspace"))
+def generate(
+    inputs: Annotated[
+        Path,
+        typer.Argument(
+            help="An .npz of first_frame, robot_xyz and robot_rgb; or a Robo4D-200k first_frames/N.png."
+        ),
+    ],
+    out: Annotated[Path, typer.Option(help="The .npz for latents, rgb and xyz.")],
+    options: VideoOptions,
+    model: Checkpoint = "kinema4d",
+    seed: Seed = 42,
+) -> None:
+    """Run the Kinema4D model alone, on videos of the robot."""
+    from kinema4d_ros.files.clips import fitted, read_clip, write_clip
+    from kinema4d_ros.models.loading import load_generator
+
+    given = read_clip(inputs)
+    if out.is_dir():
+        raise InputError(f"--out {out} is a folder: name the .npz to write.")
+    out.parent.mkdir(parents=True, exist_ok=True)
+    generator = load_generator(model, options)
+    with showing_stages() as report:
+        given = given if inputs.suffix == ".npz" else fitted(given, generator.clip_shape)
+        canvas = generator.sample(generator.encode(given, report), seed, report)
+        write_clip(out, canvas[0].cpu().numpy(), *generator.decode(canvas, report))
+    print(f"Wrote {out}")

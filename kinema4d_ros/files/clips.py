@@ -1,0 +1,110 @@
+"""What the Kinema4D model is given for one clip, from an `.npz` or from a Robo4D-200k sample."""
+
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import av
+import cv2
+import numpy as np
+
+from kinema4d_ros.errors import InputError
+from kinema4d_ros.files.atomic import atomic_path
+from kinema4d_ros.files.captures import read_image
+from kinema4d_ros.geometry import Array
+
+CLIP_FORMAT = "kinema4d.clip/1"
+"""Of the file that `kinema4d generate` writes."""
+
+
+@dataclass(frozen=True, eq=False)
+class ClipInputs:
+    """8-bit: the `first_frame` [H, W, 3], and the robot alone on black, [T, H, W, 3] as points and colours."""
+
+    first_frame: Array
+    robot_xyz: Array
+    robot_rgb: Array | None = None
+
+    def require(self, shape: tuple[int, ...], with_rgb: bool) -> None:
+        """Raise an error unless they are of a clip's `shape` (frames, rows, columns)."""
+        if with_rgb and self.robot_rgb is None:
+            raise InputError(
+                "This checkpoint also needs robot_rgb: add it, or use the pointmap-only variant."
+            )
+        for name, array in vars(self).items():
+            wanted = (*shape[name == "first_frame" :], 3)
+            if array is not None and (array.shape != wanted or array.dtype != np.uint8):
+                raise InputError(
+                    f"{name} is {array.dtype} {list(array.shape)}: give it as uint8 {list(wanted)}."
+                )
+
+
+def read_clip(path: Path) -> ClipInputs:
+    """An `.npz` as it is; or the sample that `first_frames/N.png`, or any other of its files, belongs to."""
+    if path.suffix != ".npz":
+        return _read_sample(path)
+    try:
+        with np.load(path, allow_pickle=False) as arrays:
+            if missing := [name for name in ("first_frame", "robot_xyz") if name not in arrays]:
+                raise InputError(f"{path} lacks {' and '.join(missing)}; it has {', '.join(arrays)}.")
+            return ClipInputs(arrays["first_frame"], arrays["robot_xyz"], arrays.get("robot_rgb"))
+    except (OSError, EOFError, ValueError, TypeError, zipfile.BadZipFile) as error:
+        raise InputError(f"Cannot read {path} ({error}): save it again with numpy.savez.") from error
+
+
+def fitted(inputs: ClipInputs, shape: tuple[int, ...]) -> ClipInputs:
+    """As the authors bring a sample to a clip's shape: scaled to cover it, centred, and mirrored in time."""
+    frames, rows, columns = shape
+
+    def video(given: Array, smooth: bool) -> Array:
+        while len(given) < frames:
+            given = np.concatenate([given, given[::-1]])[:frames]
+        first = (len(given) - frames) // 2
+        return np.stack([covering(frame, rows, columns, smooth) for frame in given[first : first + frames]])
+
+    rgb = None if inputs.robot_rgb is None else video(inputs.robot_rgb, True)
+    return ClipInputs(covering(inputs.first_frame, rows, columns, True), video(inputs.robot_xyz, False), rgb)
+
+
+def centre_crop(shape: tuple[int, ...], rows: int, columns: int) -> tuple[slice, slice]:
+    """The largest middle part of an image that has the proportions of `rows` by `columns`."""
+    scale = min(shape[0] / rows, shape[1] / columns)
+    height, width = round(rows * scale), round(columns * scale)
+    top, left = (shape[0] - height) // 2, (shape[1] - width) // 2
+    return slice(top, top + height), slice(left, left + width)
+
+
+def covering(image: Array, rows: int, columns: int, smooth: bool) -> Array:
+    """The image's `centre_crop` at that size. Only colours may be `smooth`: points and labels do not mix."""
+    part = image[centre_crop(image.shape, rows, columns)]
+    blend = cv2.INTER_AREA if len(part) > rows else cv2.INTER_LINEAR
+    return cv2.resize(part, (columns, rows), interpolation=blend if smooth else cv2.INTER_NEAREST_EXACT)
+
+
+def _read_sample(path: Path) -> ClipInputs:
+    if path.is_dir():
+        found = sorted(path.glob("first_frames/*.png"))
+        if len(found) != 1:
+            raise InputError(
+                f"{path} holds {len(found)} samples: give one of them, as first_frames/NAME.png."
+            )
+        path = found[0]
+    root, name = path.absolute().parent.parent, path.stem
+    first = read_image(root / "first_frames" / f"{name}.png", cv2.IMREAD_COLOR)[..., ::-1].copy()
+    rgb = root / "mask_videos" / f"{name}.mp4"
+    xyz = _read_video(root / "mask_pointmap" / f"{name}.mp4")
+    return ClipInputs(first, xyz, _read_video(rgb) if rgb.exists() else None)
+
+
+def _read_video(path: Path) -> Array:
+    try:
+        with av.open(str(path)) as container:
+            return np.stack([frame.to_ndarray(format="rgb24") for frame in container.decode(video=0)])
+    except (av.FFmpegError, ValueError, IndexError) as error:
+        raise InputError(f"Cannot read the video {path} ({error}): copy it again.") from error
+
+
+def write_clip(path: Path, latents: Array, rgb: Array, xyz: Array) -> None:
+    """The normalised `latents` [16, time, row, column], and both videos as floats from 0 to 1."""
+    with atomic_path(path) as scratch, scratch.open("wb") as file:
+        np.savez(file, format=np.array(CLIP_FORMAT), latents=latents, rgb=rgb, xyz=xyz)

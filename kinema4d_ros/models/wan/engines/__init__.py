@@ -1,0 +1,1 @@
+"""The denoiser as TensorRT engines: export, build, cache and run."""

@@ -1,0 +1,202 @@
+"""Reads how each loose object moves from a generated clip's colours and points."""
+
+from dataclasses import dataclass, field
+
+import cv2
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from kinema4d_ros.geometry import Array, apply, inverse, unit
+from kinema4d_ros.models.wan.registration import register
+from kinema4d_ros.models.wan.view import View
+from kinema4d_ros.scene.objects import LooseObject
+from kinema4d_ros.scene.perception import FIXED, Scene
+
+TRACKED = np.s_[::2, ::2]
+"""The pixels that are followed."""
+
+_FEWEST = 12  # of those
+_MOST = 300
+_UNCHANGED = 0.96  # of an object's pixels, for it to have kept still
+_OTHER_COLOR = 40  # levels of 255
+_FASTEST = 1.5  # m/s
+_FALLEN = -0.3  # m under the surface, where an object that went over the edge is put
+_BINS = 20
+
+
+@dataclass(eq=False)
+class _Track:
+    """`pixels` are its own in the last frame in which it moved, with their `depth` and `color` then."""
+
+    item: LooseObject
+    pixels: Array
+    depth: Array
+    color: Array
+    palette: Array
+    start: Array
+    pose: Array
+    velocity: Array = field(default_factory=lambda: np.zeros(3))
+    lost_for: float = 0.0
+    fallen: bool = False
+    motions: list[Array] = field(default_factory=list)
+
+
+class Tracker:
+    """Takes the frames in order. `noise` (m) is the median distance by which their points stray."""
+
+    def __init__(self, scene: Scene, view: View, noise: float) -> None:
+        self._scene, self._noise, self._time = scene, max(0.65 * noise, 0.003), 0.0
+        self._owner = view.owner[TRACKED].ravel()
+        self._rays = view.camera.rays[TRACKED].copy()
+        self._first: tuple[Array, Array] | None = None
+        self._tracks: list[_Track] = []
+
+    def add(self, time: float, rgb: Array, points: Array, robot_depth: Array) -> None:
+        """A frame's images, each at the pixels TRACKED. The first shows where everything starts."""
+        rays, color = self._rays.reshape(-1, 3), rgb.reshape(-1, 3).astype(np.int16)
+        # A point lies on its pixel's ray, so all three channels measure one depth.
+        depth = np.einsum("ij,ij->i", points.reshape(-1, 3), rays) / np.einsum("ij,ij->i", rays, rays)
+        robot = cv2.erode(np.nan_to_num(robot_depth, nan=1e3), np.ones((3, 3), np.uint8))
+        depth[depth > robot.ravel() - 2 * self._noise] = np.nan
+        if self._first is None:
+            self._first = depth, color
+            self._tracks = [self._begin(k, item, depth, color) for k, item in enumerate(self._scene.objects)]
+        elif stirred := [t for t in self._tracks if not t.fallen and self._has_changed(t, depth, color)]:
+            self._follow(stirred, depth, color, time - self._time)
+        self._time = time
+        for track in self._tracks:
+            support = track.item.support
+            moved = support.base_T_support @ track.pose @ inverse(support.base_T_support @ track.start)
+            track.motions.append(np.eye(4) if track.pose is track.start else moved)
+
+    @property
+    def motions(self) -> Array:
+        """[T, K, 4, 4], as an Outcome has them."""
+        return np.array([track.motions for track in self._tracks]).swapaxes(0, 1)
+
+    @property
+    def lost(self) -> list[int]:
+        """The objects that the last frame does not show, although they have not fallen."""
+        return [
+            k for k, t in enumerate(self._tracks) if not t.fallen and (t.lost_for or len(t.pixels) < _FEWEST)
+        ]
+
+    def _begin(self, index: int, item: LooseObject, depth: Array, color: Array) -> _Track:
+        pixels = np.flatnonzero((self._owner == index) & np.isfinite(depth))
+        palette = np.zeros(_BINS * _BINS, np.float32)
+        np.add.at(palette, _hues(color[pixels]), 1 / max(len(pixels), 1))
+        palette = cv2.dilate(
+            (palette > 0.01).reshape(_BINS, _BINS).astype(np.uint8), np.ones((3, 3), np.uint8)
+        )
+        # Motion counts from where the form fits the first frame, so that the fit's bias cancels.
+        start = item.form.pose
+        if len(pixels) >= _FEWEST:
+            start = register(item.form.sizes[None], start, self._sampled(item, pixels, depth), self._noise)[0]
+        return _Track(item, pixels, depth[pixels], color[pixels], palette.ravel() > 0, start, start)
+
+    def _points(self, item: LooseObject, pixels: Array, depth: Array) -> Array:
+        support_T_optical = item.support.support_T_base @ self._scene.observation.base_T_optical
+        return apply(support_T_optical, self._rays.reshape(-1, 3)[pixels] * depth[pixels, None])
+
+    def _sampled(self, item: LooseObject, pixels: Array, depth: Array) -> Array:
+        return self._points(item, pixels[:: len(pixels) // _MOST + 1], depth).astype(np.float64)
+
+    def _has_changed(self, track: _Track, depth: Array, color: Array) -> bool:
+        """What comes in front of it, as the robot does, says nothing."""
+        if track.lost_for or len(track.pixels) < _FEWEST:
+            return bool(track.lost_for)
+        farther = depth[track.pixels] - track.depth
+        shown = farther > -0.03
+        other = np.abs(color[track.pixels] - track.color).max(axis=1) > _OTHER_COLOR
+        changed = shown & (other | (np.abs(farther) > 2 * self._noise))
+        hidden_in_motion = shown.sum() < _FEWEST and track.pose is not track.start
+        return bool(changed.sum() > max((1 - _UNCHANGED) * shown.sum(), 2) or hidden_in_motion)
+
+    def _follow(self, stirred: list[_Track], depth: Array, color: Array, span: float) -> None:
+        assert self._first is not None
+        same = (np.abs(depth - self._first[0]) < 2 * self._noise) & (self._owner == FIXED)
+        same &= np.abs(color - self._first[1]).max(axis=1) <= _OTHER_COLOR
+        pixels = np.flatnonzero(np.isfinite(depth) & ~same)
+        hues, costs = _hues(color[pixels]), []
+        for track in self._tracks:
+            points, cost = self._points(track.item, pixels, depth), np.full(len(pixels), np.inf)
+            at = np.flatnonzero(track.palette[hues] & ~self._on_support(track.item, points))
+            expected = track.pose.copy()
+            expected[:3, 3] += track.velocity * span * (track in stirred)
+            back = track.item.form.pose @ inverse(expected)
+            cost[at] = np.maximum(track.item.form.distance(apply(back, points[at])), 0)
+            reach = 3 * self._noise + (_FASTEST * min(span + track.lost_for, 0.15) if track in stirred else 0)
+            costs.append(np.where((cost < reach) & (not track.fallen), cost, np.inf))
+        nearest, claimed = np.argmin(costs, axis=0), np.isfinite(np.min(costs, axis=0))
+        for index, track in enumerate(self._tracks):
+            if track in stirred:
+                own = self._largest_parts(pixels[claimed & (nearest == index)])
+                self._move(track, own, depth, color, span)
+
+    def _on_support(self, item: LooseObject, points: Array) -> Array:
+        return np.asarray(
+            (points[:, 2] < 1.5 * self._noise) & (item.support.edge[item.support.cells(points)] > -0.015)
+        )
+
+    def _largest_parts(self, pixels: Array) -> Array:
+        """Less the specks and slivers that the edges of other things leave."""
+        mask = np.zeros(self._rays.shape[:2], np.uint8)
+        mask.ravel()[pixels] = 1
+        parts = cv2.connectedComponents(cv2.morphologyEx(mask, cv2.MORPH_OPEN, np.ones((2, 2), np.uint8)))[
+            1
+        ].ravel()
+        sizes = np.bincount(parts[parts > 0], minlength=1)
+        return np.flatnonzero((sizes > 0.15 * sizes.max())[parts] & (mask.ravel() > 0))
+
+    def _move(self, track: _Track, pixels: Array, depth: Array, color: Array, span: float) -> None:
+        item, support = track.item, track.item.support
+        if len(pixels) < _FEWEST:
+            track.lost_for += span
+            ahead = track.pose[:3, 3] + track.velocity * min(track.lost_for, 0.2)
+            if support.edge[support.cells(ahead)] < 0:
+                self._drop(track)
+            return
+        points = self._sampled(item, pixels, depth)
+        fits = []
+        for guess in _guesses(track, points, span):
+            pose, cost = register(item.form.sizes[None], guess, points, self._noise)
+            corners = apply(pose, item.form.points)
+            sunk = -corners[support.edge[support.cells(corners)] > 0.01, 2].min(initial=0)
+            turned = Rotation.from_matrix(pose[:3, :3] @ track.pose[:3, :3].T).magnitude()
+            fits.append((cost + 0.08 * turned + 20 * max(sunk - 2 * self._noise, 0), pose))
+        pose = min(fits, key=lambda fit: fit[0])[1]
+        track.velocity = (pose[:3, 3] - track.pose[:3, 3]) / (span + track.lost_for)
+        track.pose, track.lost_for = pose, 0.0
+        track.pixels, track.depth, track.color = pixels, depth[pixels], color[pixels]
+        if pose[2, 3] < -0.01 and support.edge[support.cells(pose[:3, 3])] < 0:
+            self._drop(track)
+
+    def _drop(self, track: _Track) -> None:
+        track.pose, track.fallen = track.pose.copy(), True
+        track.pose[2, 3] = min(track.pose[2, 3], _FALLEN)
+
+
+def _guesses(track: _Track, points: Array, span: float) -> list[Array]:
+    """As it was; moved on; and moved to the points, upright or tipped that way."""
+    coasted = track.pose.copy()
+    coasted[:3, 3] += track.velocity * span
+    guesses, shift = [track.pose, coasted], points.mean(axis=0) - track.pose[:3, 3]
+    if (
+        np.abs(track.item.form.distance(apply(track.item.form.pose @ inverse(coasted), points))).mean()
+        > 0.008
+    ):
+        for way in (shift, track.velocity):
+            for angle in (0.0, 0.6, 1.2):
+                guess = track.pose.copy()
+                guess[:3, :3] = (
+                    Rotation.from_rotvec(angle * unit(np.cross((0, 0, 1), way))).as_matrix() @ guess[:3, :3]
+                )
+                guess[:3, 3] += shift
+                guesses.append(guess)
+    return guesses
+
+
+def _hues(colors: Array) -> Array:
+    """A bin per colour [N, 3], by its shares of red and green, which shading leaves alone."""
+    shares = (colors[:, :2] + 3.0) / (colors.sum(axis=1, keepdims=True) + 9.0)
+    return np.asarray((shares * _BINS).astype(int) @ (_BINS, 1))

@@ -1,0 +1,131 @@
+"""From clips to metres and findings. The clips are ray-cast analytically, in place of the network's."""
+
+import numpy as np
+import pytest
+from cells import FLAT, FLOOR, POSE, START, TABLE, TALL, box_depth, kinds, observe, path, probe
+from hypothesis import given
+from hypothesis import strategies as st
+
+from kinema4d_ros import Settings, check_plan
+from kinema4d_ros.geometry import apply, transform
+from kinema4d_ros.models.wan.metres import Scaling, fit_metres
+from kinema4d_ros.models.wan.model import VideoModel, window_times
+from kinema4d_ros.robot.motion import Motion
+from kinema4d_ros.scene.camera import Camera
+
+GRID = Camera(480, 320, 420.0, 420.0, 239.5, 159.5)
+PALETTE = np.array([[200, 200, 200], [90, 60, 30], [30, 90, 40], [30, 40, 220]], np.uint8)
+NUDGE = path((-0.15, 0, 0.012), (0.0, 0, 0.012))
+ALLOWED = Settings(allow_contact=True)
+
+
+class Film:
+    """`pose_at(time, probe's place)` places the box, or gives None to leave it out."""
+
+    clip_shape = (13, 320, 480)
+
+    def __init__(self, plan, box, pose_at):
+        self.motion, self.box, self.pose_at, self.given = (
+            Motion(probe(), plan, np.array(START)),
+            box,
+            pose_at,
+            [],
+        )
+
+    def __call__(self, inputs, seed, report):
+        times = window_times(self.motion.duration, 13)[12 * len(self.given) :][:13]
+        self.given.append(inputs)
+        frames = []
+        for time, at in zip(times, self.motion.positions(times), strict=True):
+            pose = self.pose_at(time, at)
+            depths = [
+                box_depth(*box, GRID)
+                for box in ((at - (0.01, 0.01, 0), at + np.array((0.01, 0.01, 0.08))), TABLE, FLOOR)
+            ]
+            depths += [] if pose is None else [box_depth(*self.box, GRID, np.linalg.inv(pose) @ POSE)]
+            points = GRID.rays * np.min(depths, axis=0).clip(0, 9)[..., None]
+            frames.append(
+                (
+                    PALETTE[np.argmin(depths, axis=0)] / 255,
+                    np.rint((points + 0.45) / 1.9 * 255).clip(0, 255) / 255,
+                )
+            )
+        self.last = frames[-1][0]
+        return tuple(np.array(part, np.float32) for part in zip(*frames, strict=True))
+
+
+def pushed(time, at):
+    return transform(translation=(max(at[0] + 0.05, 0), 0, 0))
+
+
+def toppled(time, at):
+    angle = np.clip((at[0] + 0.035) * 25, 0, np.pi / 2)
+    turn = np.array([[np.cos(angle), 0, np.sin(angle)], [0, 1, 0], [-np.sin(angle), 0, np.cos(angle)]])
+    return transform(turn, (0.025, 0, 0) - turn @ (0.025, 0, 0))
+
+
+def judge(plan, box, pose_at, settings=ALLOWED, clamp=False, seen=None):
+    film = Film(plan, box, pose_at)
+    return film, check_plan(probe(), seen or observe(box), plan, VideoModel("film", film, clamp), settings)
+
+
+def test_a_push_is_read_with_its_distance_and_the_points_are_in_metres():
+    _, result = judge(NUDGE, FLAT, pushed)
+    assert (result.verdict.status, kinds(result.verdict)) == ("safe", {"contact", "push", "metric_fit"})
+    assert next(f.value for f in result.verdict.findings if f.kind == "push") == pytest.approx(0.05, abs=0.01)
+    first = next(result.prediction.frames())
+    assert result.prediction.camera == GRID
+    assert np.nanmedian(np.abs(first.points[..., 2] - observe(FLAT).depth[20:-20])) < 1.9 / 255
+
+
+def test_a_topple_blocks():
+    verdict = judge(path((0.05, 0, 0.12)), TALL, toppled)[1].verdict
+    assert (verdict.status, kinds(verdict, "unsafe")) == ("unsafe", {"topple"})
+
+
+@pytest.mark.parametrize(
+    ("pose_at", "reason"),
+    [
+        (lambda time, at: np.eye(4), "does not give way"),
+        (lambda time, at: np.eye(4) if time < 3 else None, "do not show"),
+    ],
+)
+def test_a_clip_that_ignores_or_loses_the_object_clears_no_contact(pose_at, reason):
+    verdict = judge(NUDGE, FLAT, pose_at)[1].verdict
+    assert (verdict.status, reason in verdict.summary) == ("unknown", True)
+
+
+def test_a_long_plan_is_chained_from_each_clips_last_frame():
+    film, result = judge(path((-0.15, 0, 0.012), (0.0, 0, 0.012), seconds=5), FLAT, pushed)
+    frames = list(result.prediction.frames())
+    assert (len(film.given), len(frames), frames[-1].time) == (2, 25, 11)
+    np.testing.assert_array_equal(film.given[1].first_frame, frames[12].rgb)
+    assert (result.verdict.status, "push" in kinds(result.verdict)) == ("safe", True)
+
+
+def test_the_robot_is_hidden_behind_the_scene_and_clamping_spends_the_levels_on_the_workspace():
+    plan = path((-0.15, 0.08, 0.03), (0, 0.08, 0.03))
+    whole, clamped = (
+        judge(plan, TALL, lambda time, at: np.eye(4), clamp=clamp)[0].given[0] for clamp in (False, True)
+    )
+    shown = whole.robot_rgb.any(axis=3)
+    assert (shown[0].sum() > 300, shown[-1].sum()) == (True, 0)
+    assert not whole.robot_xyz[~shown].any()
+    assert np.ptp(clamped.robot_xyz[shown], axis=0).min() > 2 * np.ptp(whole.robot_xyz[shown], axis=0).min()
+
+
+@given(st.integers(0, 2**31), st.booleans(), st.booleans())
+def test_any_scale_and_offset_are_found_despite_outliers(seed, per_axis, with_depth):
+    rng = np.random.default_rng(seed)
+    true = Scaling(rng.uniform(-1.2, -0.6, 3), rng.uniform(2.8, 4, 3 if per_axis else 1) * np.ones(3))
+    groups = []
+    for spread in (0.5, 0.2):
+        points = apply(transform(translation=(0, 0, 1)), rng.uniform(-spread, spread, (1000, 3)))
+        values = np.rint(true.values(points) * 255) / 255
+        values[:200] = rng.random((200, 3))
+        groups.append((points, values))
+    scene = groups[0] if with_depth else (np.empty((0, 3)), np.empty((0, 3)))
+    fit = fit_metres(scene, groups[1], Scaling(np.zeros(3), np.ones(3)))
+    errors = np.linalg.norm(fit.scaling.metres(groups[1][1][200:]) - groups[1][0][200:], axis=1)
+    assert (fit.is_good, fit.scene is not None, np.median(errors) < true.level) == (True, with_depth, True)
+    assert not fit_metres(scene, (groups[1][0], rng.random((1000, 3))), true).is_good

@@ -1,0 +1,47 @@
+import numpy as np
+import pytest
+import trimesh
+from cells import FLAT, TALL, observe, probe
+from hypothesis import given
+from hypothesis import strategies as st
+
+from kinema4d_ros.geometry import apply, thin
+from kinema4d_ros.scene.fitting import fit_form
+from kinema4d_ros.scene.forms import ROUND
+from kinema4d_ros.scene.perception import perceive
+
+SHAPES = {
+    "box": trimesh.creation.box((0.05, 0.09, 0.14)),
+    "can": trimesh.creation.cylinder(0.033, 0.12),
+    "bottle": trimesh.creation.revolve(
+        [(0, 0), (0.035, 0), (0.035, 0.14), (0.014, 0.15), (0.014, 0.2), (0, 0.2)]
+    ),
+}
+
+
+@given(st.sampled_from(list(SHAPES)), st.booleans(), st.floats(0, 6.28))
+def test_the_hidden_side_is_found_from_the_seen_one(name, lying, yaw):
+    mesh = (
+        SHAPES[name].copy().apply_transform(trimesh.transformations.euler_matrix(lying * np.pi / 2, 0, yaw))
+    )
+    mesh.apply_translation((0.5, 0.5, -mesh.bounds[0, 2]))
+    points, faces = trimesh.sample.sample_surface(mesh, 6000, seed=0)[:2]
+    seen = points[(mesh.face_normals[faces] @ (0, -0.8, 0.6) > 0.1) & (points[:, 2] > 0.005)]
+    seen = seen + np.random.default_rng(0).normal(0, 0.001, seen.shape)
+    form = fit_form(seen[thin(seen, 0.004)])
+    assert form.sizes[ROUND] == (name != "box")
+    assert np.percentile(np.abs(form.distance(points)), 90) < 0.005
+    np.testing.assert_allclose(form.pose[:3, 3], mesh.center_mass, atol=0.01)
+
+
+def test_objects_that_touch_are_parted_and_one_that_a_hole_cuts_is_joined():
+    beside = (np.add(FLAT[0], (0.066, 0, 0)), np.add(FLAT[1], (0.066, 0, 0)))
+    objects = sorted(perceive(probe(), observe(TALL, beside)).objects, key=lambda item: item.centre[0])
+    np.testing.assert_allclose(
+        [item.centre for item in objects], [(0, 0, 0.09), (0.066, 0, 0.02)], atol=0.005
+    )
+
+    seen = observe(((-0.08, -0.02, 0), (0.08, 0.02, 0.04)))
+    seen.depth[:, 236:245] = np.nan
+    (bar,) = perceive(probe(), seen).objects
+    assert np.ptp(apply(np.eye(4), bar.outline), axis=0) == pytest.approx((0.16, 0.04, 0.04), abs=0.005)
