@@ -25,7 +25,7 @@ def with_video_options(*names: str) -> Callable[[Callable[..., None]], Callable[
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         @functools.wraps(command)
         def gathered(**given: Any) -> None:
-            logging.getLogger("kinema4d_ros").addHandler(_ToStandardError())
+            logging.getLogger("kinema4d_ros").addHandler(_HANDLER)
             logging.getLogger("kinema4d_ros").setLevel(logging.INFO)
             command(options=VideoOptions(**{field.name: given.pop(field.name) for field in chosen}), **given)
 
@@ -57,3 +57,6 @@ def showing_stages() -> Iterator[Callable[[str], None]]:
 class _ToStandardError(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         typer.echo(record.getMessage(), err=True)
+
+
+_HANDLER = _ToStandardError()

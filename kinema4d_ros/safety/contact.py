@@ -13,6 +13,7 @@ from kinema4d_ros.scene.perception import FIXED
 from kinema4d_ros.vectors import move
 
 _TOUCH = 0.001  # m; the contact is dated when the gap closes to this
+_OF_MARGIN, _ON_PLANE = 0.75, 1e-4  # a share, and m
 _STENCIL = 0.004 * np.vstack([np.eye(3), -np.eye(3)])  # m
 _FLAT = np.cos(np.radians(45))  # friction can lock an object under a face that is flatter
 
@@ -35,6 +36,12 @@ def check_contact(sweep: Sweep) -> list[Finding]:
             *(solid.field, solid.origin, solid.cell, solid.ball, inverse(poses), poses.copy()),
             *(points, starts, centres, sweep.settings.contact_margin),
         )
+        # Part of the margin is for the noise of one reading, which a fitted plane does not have.
+        near = np.flatnonzero(
+            (when >= 0) & (owners == FIXED) & (least > _OF_MARGIN * sweep.settings.contact_margin)
+        )
+        for support in sweep.scene.supports:
+            when[near[np.abs(support.plane.height(points[near])) < _ON_PLANE]] = -1
         for owner in np.unique(owners[when >= 0]).tolist():
             own = np.flatnonzero((when >= 0) & (owners == owner))
             first = own[np.lexsort((least[own], when[own], np.maximum(least[own], _TOUCH)))[0]]

@@ -38,8 +38,8 @@ class CompactModel:
             if members:
                 setting = build_setting(scene, [scene.objects[k] for k in members], base_T_link)
                 poses = roll_out(self._network, setting, self.samples, rng)
-                moved = support.base_T_support @ poses @ inverse(support.base_T_support @ setting.start)
-                moved[(poses == setting.start).all(axis=(-1, -2))] = np.eye(4)
+                moved = support.base_T_support @ poses @ inverse(support.base_T_support @ poses[:, :1])
+                moved[(poses == poses[:, :1]).all(axis=(-1, -2))] = np.eye(4)
                 tracks.update({k: moved[:, :, slot] for slot, k in enumerate(members)})
         steps = max([len(base_T_link) // 2 + 1, *(track.shape[1] for track in tracks.values())])
         motions = np.empty((self.samples, steps, len(scene.objects), 4, 4))

@@ -15,7 +15,10 @@ from kinema4d_ros.models.compact.state import HINT, after, at_rest
 from kinema4d_ros.models.compact.twists import advanced
 
 SETTLING_STEPS = 25
-TEMP = 0.5
+_TEMPERATURE = (
+    0.5  # much of a step's spread in training is the form's error, which is not drawn anew each step
+)
+_MISPLACED = 0.002  # m, the deviation of the camera's calibration
 _MUST_YIELD = 0.008  # m of the robot inside an object
 _LANDED = 0.002  # m a step
 
@@ -33,7 +36,7 @@ def _one_thread() -> Iterator[None]:
 
 @_one_thread()
 def roll_out(network: StepNetwork, setting: Setting, samples: int, rng: np.random.Generator) -> Array:
-    """support_T_object [S, T, K, 4, 4] every STEP."""
+    """support_T_object [S, T, K, 4, 4] every STEP. Each sample starts a little aside."""
     plan_steps = len(setting.track) // 2
 
     def evenly() -> Array:
@@ -43,13 +46,14 @@ def roll_out(network: StepNetwork, setting: Setting, samples: int, rng: np.rando
 
     # A draw per step would move every near miss.
     reluctance = 0.2 + 0.6 * evenly()
-    state = at_rest(setting, np.array(FRICTIONS)[(evenly() * len(FRICTIONS)).astype(int)])
+    friction = np.array(FRICTIONS)[(evenly() * len(FRICTIONS)).astype(int)]
+    state = at_rest(setting, friction, rng.normal(0, _MISPLACED, (samples, 1, 2)))
     history = [state.poses]
     for step in range(plan_steps + SETTLING_STEPS):
         poses, falling = state.poses.copy(), state.poses[..., 2, 3] < FALLING_BELOW
         features, sample, item, axes = describe(setting, state, np.ones(samples))
         if not falling[sample, item].all():
-            noise = torch.from_numpy(TEMP * rng.standard_normal((len(sample), 6), dtype=np.float32))
+            noise = torch.from_numpy(_TEMPERATURE * rng.standard_normal((len(sample), 6), dtype=np.float32))
             chance, correction = network.sample([torch.from_numpy(part) for part in features], noise)
             if not (chance.isfinite().all() and correction.isfinite().all()):
                 raise FloatingPointError("the network returned NaN")
@@ -58,7 +62,8 @@ def roll_out(network: StepNetwork, setting: Setting, samples: int, rng: np.rando
             moves &= ~falling[sample, item]
             at = sample[moves], item[moves]
             poses[at] = advanced(state.hinted[at], decode(correction.numpy()[moves], axes[moves]))
-        falling &= np.abs(state.motions[:, :, HINT, :3]).max(axis=2) > _LANDED
+        # Where it bounces and rolls on the floor is anyone's guess, so it stays where it lands.
+        falling &= np.abs(state.motions[:, :, HINT, 2]) > _LANDED
         poses[falling] = state.hinted[falling]
         if step >= plan_steps and np.array_equal(poses, state.poses):
             break

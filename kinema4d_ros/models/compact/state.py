@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from kinema4d_ros.geometry import Array
 from kinema4d_ros.models.compact.mechanics import coast
@@ -28,9 +29,10 @@ class State(NamedTuple):
     motions: Array
 
 
-def at_rest(setting: Setting, friction: Array) -> State:
-    """The start, once for each row of `friction` [B, K]."""
+def at_rest(setting: Setting, friction: Array, shift: ArrayLike = 0.0) -> State:
+    """The start, once for each row of `friction` [B, K], with all objects `shift` [B, 1, 2] (m) aside."""
     poses = np.repeat(setting.start[None], len(friction), axis=0)
+    poses[..., :2, 3] += shift
     return _hinted(
         setting, np.zeros(len(friction), int), friction, poses, np.zeros((*friction.shape, MOTIONS, 6))
     )

@@ -7,7 +7,7 @@ from kinema4d_ros.geometry import Array
 from kinema4d_ros.scene.forms import form_distance, form_normal, form_radius, sizes_of
 from kinema4d_ros.vectors import add, cross, move_back, origin, put, rotate, row, scaled, turn
 
-_HOLD = 0.01  # keeps it still in directions that the points do not fix
+_HOLD = 0.003  # keeps it still in directions that the points do not fix
 
 
 @kernel

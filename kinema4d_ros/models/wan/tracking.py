@@ -26,13 +26,14 @@ _BINS = 20
 
 @dataclass(eq=False)
 class _Track:
-    """`pixels` are its own in the last frame in which it moved, with their `depth` and `color` then."""
+    """`pixels` are its own in the last frame in which it moved, with their `depth`, `color` and `middle`."""
 
     item: LooseObject
     pixels: Array
     depth: Array
     color: Array
     palette: Array
+    middle: Array
     start: Array
     pose: Array
     velocity: Array = field(default_factory=lambda: np.zeros(3))
@@ -89,10 +90,19 @@ class Tracker:
             (palette > 0.01).reshape(_BINS, _BINS).astype(np.uint8), np.ones((3, 3), np.uint8)
         )
         # Motion counts from where the form fits the first frame, so that the fit's bias cancels.
-        start = item.form.pose
+        start, points = item.form.pose, self._sampled(item, pixels, depth)
         if len(pixels) >= _FEWEST:
-            start = register(item.form.sizes[None], start, self._sampled(item, pixels, depth), self._noise)[0]
-        return _Track(item, pixels, depth[pixels], color[pixels], palette.ravel() > 0, start, start)
+            start = register(item.form.sizes[None], start, points, self._noise)[0]
+        return _Track(
+            item,
+            pixels,
+            depth[pixels],
+            color[pixels],
+            palette.ravel() > 0,
+            points.sum(axis=0) / max(len(points), 1),
+            start,
+            start,
+        )
 
     def _points(self, item: LooseObject, pixels: Array, depth: Array) -> Array:
         support_T_optical = item.support.support_T_base @ self._scene.observation.base_T_optical
@@ -166,7 +176,7 @@ class Tracker:
             fits.append((cost + 0.08 * turned + 20 * max(sunk - 2 * self._noise, 0), pose))
         pose = min(fits, key=lambda fit: fit[0])[1]
         track.velocity = (pose[:3, 3] - track.pose[:3, 3]) / (span + track.lost_for)
-        track.pose, track.lost_for = pose, 0.0
+        track.pose, track.middle, track.lost_for = pose, points.mean(axis=0), 0.0
         track.pixels, track.depth, track.color = pixels, depth[pixels], color[pixels]
         if pose[2, 3] < -0.01 and support.edge[support.cells(pose[:3, 3])] < 0:
             self._drop(track)
@@ -177,10 +187,11 @@ class Tracker:
 
 
 def _guesses(track: _Track, points: Array, span: float) -> list[Array]:
-    """As it was; moved on; and moved to the points, upright or tipped that way."""
-    coasted = track.pose.copy()
+    """As it was; moved on; moved as its points have; and moved to the points, upright or tipped that way."""
+    coasted, slid = track.pose.copy(), track.pose.copy()
+    slid[:3, 3] += points.mean(axis=0) - track.middle
     coasted[:3, 3] += track.velocity * span
-    guesses, shift = [track.pose, coasted], points.mean(axis=0) - track.pose[:3, 3]
+    guesses, shift = [track.pose, coasted, slid], points.mean(axis=0) - track.pose[:3, 3]
     if (
         np.abs(track.item.form.distance(apply(track.item.form.pose @ inverse(coasted), points))).mean()
         > 0.008

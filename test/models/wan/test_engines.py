@@ -25,7 +25,7 @@ def network_of(checkpoint, dtype):
     return Network(Weights(find_sources(str(checkpoint), VideoOptions())), dtype)
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="class")
 def exported(tiny, tmp_path_factory):
     """In fp32, with a piece for each block, so that the chain has a middle."""
     with pytest.MonkeyPatch.context() as patch:

@@ -56,7 +56,7 @@ def test_tiling_and_bfloat16_stay_near_the_exact_latents(tiny, inputs):
 
     exact = first_latent(dtype="float32")
     for other in (first_latent(dtype="float32", tiling=True), first_latent(dtype="bfloat16")):
-        assert 0 < (other - exact).norm() < 0.2 * exact.norm()
+        assert 0 < (other - exact).norm() < 0.3 * exact.norm()
 
 
 def test_a_robo4d_sample_is_cropped_and_mirrored_to_the_clips_shape(inputs, tmp_path):

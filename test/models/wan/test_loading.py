@@ -94,7 +94,7 @@ def test_hub_names_fetch_no_text_encoder_and_no_weights_that_will_not_fit(tiny, 
     ("free", "options", "advice"),
     [
         (79, {}, None),
-        (47, {}, "offload and tiling"),
+        (39, {}, "offload and tiling"),
         (47, {"tiling": True}, None),
         (23, {"offload": True, "tiling": True}, None),
     ],

@@ -106,7 +106,14 @@ def test_a_long_plan_is_chained_from_each_clips_last_frame():
 def test_the_robot_is_hidden_behind_the_scene_and_clamping_spends_the_levels_on_the_workspace():
     plan = path((-0.15, 0.08, 0.03), (0, 0.08, 0.03))
     whole, clamped = (
-        judge(plan, TALL, lambda time, at: np.eye(4), clamp=clamp)[0].given[0] for clamp in (False, True)
+        judge(
+            plan,
+            TALL,
+            lambda time, at: np.eye(4),
+            Settings(workspace=(-0.2, -0.1, -0.01, 0.2, 0.15, 0.3)),
+            clamp,
+        )[0].given[0]
+        for clamp in (False, True)
     )
     shown = whole.robot_rgb.any(axis=3)
     assert (shown[0].sum() > 300, shown[-1].sum()) == (True, 0)
