@@ -1,4 +1,4 @@
-# `make demo` and `make test` need Python 3.10 to 3.13 with its headers, make and a C++ compiler.
+# `make demo` and `make test` need Python 3.11 to 3.13 with its headers, make and a C++ compiler.
 PYTHON ?= python3
 # Name a package index to take torch from, or leave it to requirements/install_torch.sh.
 TORCH_INDEX ?=

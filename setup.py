@@ -27,7 +27,7 @@ PORTABLE_ROS = [
     "cmake==3.31.10",
 ]
 SIMULATOR = ["mujoco>=3.3,<4", "example-robot-data>=6", "xacro>=2.0", "matplotlib>=3.6"]
-WAN = ["accelerate>=1.5", "diffusers>=0.37", "transformers>=5.5", "huggingface_hub", "psutil"]
+WAN = ["accelerate>=1.5", "diffusers>=0.43", "transformers>=5.27", "huggingface_hub", "psutil"]
 TENSORRT = [
     "onnx>=1.19",
     "onnxscript>=0.5",

@@ -20,7 +20,7 @@ _LOOSE = ("velocity", "final_latents", "decoded")
 
 @torch.inference_mode()
 def values(folder: Path, quick: bool) -> Iterator[tuple[str, Array]]:
-    """Our arrays, under the keys of `expected.npz`. `quick` runs one case to its end, and decodes five frames."""
+    """Our arrays, by their keys in `expected.npz`. `quick` finishes one case, and decodes five frames."""
 
     def grid(latent: torch.Tensor) -> Array:
         return latent[0, :, :, ::7, ::7].numpy()

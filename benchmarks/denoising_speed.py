@@ -1,4 +1,4 @@
-"""Times the presets beside a plain diffusers loop at the authors' settings, on random weights. It needs no ROS."""
+"""Times the presets beside a plain diffusers loop at the authors' settings, on random weights."""
 
 import argparse
 import gc

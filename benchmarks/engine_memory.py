@@ -1,4 +1,4 @@
-"""Builds the largest piece at the 14B model's width and 35,100 tokens, and gives the host memory that it takes."""
+"""Builds the largest piece at the 14B model's width and 35,100 tokens, and gives the peak host memory."""
 
 import argparse
 import json
@@ -18,7 +18,7 @@ from kinema4d_ros.models.wan.pieces import BLOCKS_PER_PIECE
 
 
 def main() -> None:
-    """Print the figures as JSON. The peak is of this process and the builder's together, sampled 20 times a second."""
+    """Print the figures as JSON. The peak is of this process and the builder's together."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--heads", type=int, default=40)
     parser.add_argument("--blocks", type=int, default=BLOCKS_PER_PIECE)

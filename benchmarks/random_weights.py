@@ -10,7 +10,7 @@ from kinema4d_ros.models.wan.weights import Weights, skeleton
 
 
 class RandomWeights(Weights):
-    """Variant B, with `heads` of size 128 and `layers` blocks. The released model has 40 of each, on (13, 4, 6)."""
+    """Variant B, with `heads` of size 128 and `layers` blocks. The released model has 40 of each."""
 
     def __init__(self, heads: int, layers: int, grid: tuple[int, ...], device: str = "cpu") -> None:
         width, self._device = 128 * heads, device

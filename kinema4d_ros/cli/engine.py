@@ -48,5 +48,5 @@ def build(
         return
     one = check_engines(cache, device)[1]
     print(
-        f"One step differs from torch by {one.error:.2%}, and takes {one.seconds:.2f} s and {one.memory / 1e9:.1f} GB."
+        f"One step: {one.error:.2%} off torch, {one.seconds:.2f} s, {one.memory / 1e9:.1f} GB of GPU memory."
     )

@@ -14,7 +14,7 @@ def train(
     out: Annotated[Path, typer.Option(help="Gets the weights; the same command resumes from it.")],
     steps: Annotated[int, typer.Option(min=1, help="Optimiser steps.")] = 24000,
     seed: Seed = 0,
-    copies: Annotated[int, typer.Option(min=1, help="Noisy copies made of each episode.")] = 4,
+    copies: Annotated[int, typer.Option(min=1, help="Noisy copies made of each episode.")] = 3,
     workers: Workers = 0,
 ) -> None:
     """Train the compact model from nothing."""

@@ -19,7 +19,7 @@ Checkpoint = Annotated[
 
 
 def with_video_options(*names: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Gives a command a flag for each of these VideoOptions (all, by default), gathered into its `options`."""
+    """Gives a command a flag for each of these VideoOptions (or for all), gathered into its `options`."""
     chosen = [field for field in fields(VideoOptions) if field.name in (names or VIDEO_HELP)]
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
@@ -32,9 +32,8 @@ def with_video_options(*names: str) -> Callable[[Callable[..., None]], Callable[
         parameters = [p for p in inspect.signature(command).parameters.values() if p.name != "options"]
         for field in chosen:
             flag = "--" + field.name.replace("_", "-")
-            kind = Annotated[
-                field.type, typer.Option(flag, help=VIDEO_HELP[field.name], rich_help_panel="Kinema4D model")
-            ]  # type: ignore[name-defined]
+            option = typer.Option(flag, help=VIDEO_HELP[field.name], rich_help_panel="Kinema4D model")
+            kind = Annotated[field.type, option]  # type: ignore[name-defined]
             parameters.append(
                 inspect.Parameter(
                     field.name, inspect.Parameter.KEYWORD_ONLY, default=field.default, annotation=kind

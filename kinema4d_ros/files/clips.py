@@ -19,7 +19,7 @@ CLIP_FORMAT = "kinema4d.clip/1"
 
 @dataclass(frozen=True, eq=False)
 class ClipInputs:
-    """8-bit: the `first_frame` [H, W, 3], and the robot alone on black, [T, H, W, 3] as points and colours."""
+    """8-bit: the `first_frame` [H, W, 3], and the robot's points and colours on black, [T, H, W, 3]."""
 
     first_frame: Array
     robot_xyz: Array

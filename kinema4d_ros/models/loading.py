@@ -50,14 +50,16 @@ def load_generator(name: str, options: VideoOptions) -> "Generator":
 
 
 def checkpoint_of(name: str) -> str:
-    """The folder or hub name of a Kinema4D model. Raises an error if it is none, or its libraries are missing."""
+    """The local folder of a Kinema4D checkpoint, downloaded if need be. Its base model is not touched."""
     if is_compact(name):
         raise InputError(f"This needs a Kinema4D checkpoint, and {name} is a compact model.")
     if name not in _RELEASED and "/" not in name and not Path(name).is_dir():
         names = ", ".join(["compact", *_RELEASED])
         raise InputError(f"There is no model '{name}': use {names}, a model's folder, or a hub name.")
     require_extra("wan", "diffusers", "transformers", "accelerate")
-    return _RELEASED.get(name, name)
+    from kinema4d_ros.models.wan.sources import find_checkpoint
+
+    return str(find_checkpoint(_RELEASED.get(name, name)))
 
 
 def require_extra(extra: str, *modules: str) -> None:

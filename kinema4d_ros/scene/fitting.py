@@ -39,7 +39,7 @@ def fit_form(seen: Array) -> Form:
     axes = (
         [[-sin, 0, cos], [cos, 0, sin], [0, 1, 0]] if kind[1] else [[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]]
     )
-    pose = transform(axes, (values[_X], values[_Y], sizes[HALF_Y if kind[1] else TOP]))
+    pose = transform(np.array(axes), (values[_X], values[_Y], sizes[HALF_Y if kind[1] else TOP]))
     body = sizes[HALF_X] * sizes[HALF_Y] * (np.pi if kind[0] else 4) * (sizes[SHOULDER] - sizes[BOTTOM])
     neck = np.pi * sizes[NECK] ** 2 * (sizes[TOP] - sizes[SHOULDER])
     centre = (body * sizes[BOTTOM] + neck * sizes[TOP]) / (body + neck) / 2 + sizes[SHOULDER] / 2
@@ -63,7 +63,7 @@ def _guesses(seen: Array) -> Iterator[tuple[Kind, Array]]:
         middle = (cap.min(axis=0) + cap.max(axis=0)) / 2
         wide = seen[np.linalg.norm(seen[:, :2] - middle, axis=1) > (neck + 2 * radius) / 3, 2]
         body = np.percentile(wide, 97) if len(wide) else 0.7 * height
-        lengths = (body, height - body, neck)
+        lengths: tuple[float, ...] = (body, height - body, neck)
         yield (True, False, True), guess(*middle, 0, radius, radius, *lengths)
         for turn, size in ((angle, radius), (angle + np.pi / 4, 0.75 * radius)):
             yield (False, False, True), guess(*middle, turn, size, size, *lengths)
@@ -111,7 +111,7 @@ def _cost(residuals: Array, strayed: Array) -> float:
 
 @kernel
 def _refine(kind: Kind, guess: Array, points: Array) -> tuple[Array, float]:
-    """Levenberg-Marquardt under a Cauchy loss. SciPy's would take a hundred times as long on so few points."""
+    """Levenberg-Marquardt under a Cauchy loss. On so few points, SciPy's overhead would dominate."""
     values, count = guess.copy(), len(points)
     residuals, tried, slopes = np.empty(count), np.empty(count), np.empty((len(guess), count))
     _residuals(kind, values, points, residuals)

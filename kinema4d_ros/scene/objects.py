@@ -51,8 +51,8 @@ def find_objects(
     """Objects on `support` among the pixels in `free` [H, W].
 
     Points are grouped by their footprint, so that what the arm or a hole cuts in two is one object.
-    Their shape then parts those that touch. A group that holds an `anchored` pixel is fixed. So is one that the image's border cuts, whose
-    size is unknown.
+    Their shape then parts those that touch. A group that holds an `anchored` pixel is fixed. So is
+    one that the image's border cuts, whose size is unknown.
     """
     depth, camera = observation.depth, observation.camera
     height = support.plane.height(points)

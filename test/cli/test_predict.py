@@ -149,5 +149,5 @@ def test_random_kinema4d_weights_write_the_same_files_and_cannot_clear_a_contact
 def test_without_depth_there_is_a_prediction_but_no_safe(predict, tmp_path, tiny):
     (tmp_path / "cell/shot/depth.png").unlink()
     status, said = predict(NUDGE, "--model", tiny / "b", "--steps", "1", "--guidance", "1", "--no-depth")
-    assert (status, "from the robot alone" in said) == (3, True)
+    assert (status, "neither depth nor the robot" in said) == (3, True)
     assert (tmp_path / "out/prediction.npz").exists()

@@ -1,14 +1,15 @@
 import numpy as np
 import pytest
 import trimesh
-from cells import FLAT, TALL, observe, probe
+from cells import FLAT, TALL, box_depth, observe, probe
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kinema4d_ros.geometry import apply, thin
+from kinema4d_ros.geometry import thin
 from kinema4d_ros.scene.fitting import fit_form
 from kinema4d_ros.scene.forms import ROUND
 from kinema4d_ros.scene.perception import perceive
+from kinema4d_ros.scene.sight import Sight
 
 SHAPES = {
     "box": trimesh.creation.box((0.05, 0.09, 0.14)),
@@ -44,4 +45,13 @@ def test_objects_that_touch_are_parted_and_one_that_a_hole_cuts_is_joined():
     seen = observe(((-0.08, -0.02, 0), (0.08, 0.02, 0.04)))
     seen.depth[:, 236:245] = np.nan
     (bar,) = perceive(probe(), seen).objects
-    assert np.ptp(apply(np.eye(4), bar.outline), axis=0) == pytest.approx((0.16, 0.04, 0.04), abs=0.005)
+    assert np.ptp(bar.outline, axis=0) == pytest.approx((0.16, 0.04, 0.04), abs=0.005)
+
+
+def test_an_object_may_go_on_only_where_its_end_is_not_seen():
+    whole, cut = observe(TALL), observe(TALL)
+    cut.depth[np.isfinite(box_depth((-0.06, -0.03, 0.13), (0.06, 0.03, 0.3)))] = np.nan
+    places = np.array([(0, 0, 0.17), (0, 0, 0.205), (0.06, 0, 0.05)])
+    for seen, expected in ((whole, [True, False, False]), (cut, [True, True, False])):
+        scene = perceive(probe(), seen)
+        assert Sight(scene).could_continue(places, scene.objects).tolist() == expected

@@ -80,7 +80,8 @@ def coast(setting: Setting, poses: Array, velocities: Array, friction: Array, st
                         used = _object_contacts(setting, pose, speeds, k, other, contacts, used, simplex)
                         if used > before:
                             awake[k] = awake[other] = True
-            for k in np.flatnonzero(awake):
+            moving = [k for k in range(count) if awake[k]]
+            for k in moving:
                 used = _fixed_contacts(setting, pose, speeds, k, contacts, used)
                 _set_mobility(setting, k, pose[k], mobility)
                 speeds[k, 2] -= GRAVITY * _SPAN
@@ -88,7 +89,7 @@ def coast(setting: Setting, poses: Array, velocities: Array, friction: Array, st
                 own = friction[batch, int(contacts[at, impulses.FIRST])]
                 contacts[at, impulses.FRICTION] = own * (_GRIP if at < with_robot else 1.0)
             impulses.resolve(contacts[:used], speeds, mobility, _SPAN)
-            for k in np.flatnonzero(awake):
+            for k in moving:
                 _resist_rolling(contacts[:used], speeds, mobility, k)
                 rotate(pose[k], scaled(part(speeds, k, 3), _SPAN))
                 for axis in range(3):

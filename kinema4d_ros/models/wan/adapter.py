@@ -57,7 +57,7 @@ class Adapter(nn.Module):
         return tokens.flatten(1, 3)
 
     def channels(self, first: Tensor, mask: Tensor, robot: Tensor, strength: float) -> Tensor:
-        """The 20 constant input channels, with `strength` times the robot added to the `first` frame's latent."""
+        """The 20 constant input channels, with `strength` times the robot added to the latent `first`."""
         added = strength * self.arm_cond_proj(robot.movedim(1, -1)).movedim(-1, 1)
         left, right = mask.clone(), mask.clone()
         if self.sees_rgb:

@@ -58,7 +58,7 @@ def _attend(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
 
 
 def keys_and_values(attention: Any, image: Tensor, robot: Tensor) -> Tensor:
-    """One block's cross-attention keys and values, [2, B, tokens, width], from tokens of the model's width."""
+    """One block's cross-attention keys and values, [2, B, tokens, width]."""
     keys = attention.norm_added_k(attention.add_k_proj(image)), attention.norm_k(attention.to_k(robot))
     values = attention.add_v_proj(image), attention.to_v(robot)
     return torch.stack([torch.cat(keys, dim=1), torch.cat(values, dim=1)])

@@ -29,7 +29,7 @@ Report = Callable[[str], None]
 
 @dataclass(frozen=True, eq=False)
 class Encoded:
-    """A clip's inputs as the adapter takes them: the `first` frame's latent, the `mask`, the `robot`, CLIP."""
+    """A clip's inputs as the adapter takes them: three latents, and CLIP's tokens."""
 
     first: Tensor
     mask: Tensor
@@ -103,7 +103,7 @@ class Generator:
 
 def latent_mask(robot_video: Array) -> Tensor:
     """[1, 4, time, row, column]: 1 where a latent cell's first pixel is not black in one of its frames."""
-    cells = robot_video[:, ::8, ::8].any(axis=-1)
+    cells = robot_video[:, ::8, ::8].max(axis=-1) > 0
     mask = np.concatenate([cells[:1], cells[1:].reshape(-1, 4, *cells.shape[1:]).any(axis=1)])
     return torch.from_numpy(mask).float().expand(1, MASK_CHANNELS, -1, -1, -1)
 

@@ -50,4 +50,5 @@ def free_host_memory() -> float:
 
 
 def _shortage(kind: str, wanted: float, free: float, fix: str) -> str:
-    return f"The Kinema4D model needs about {wanted / _GB:.0f} GB of {kind} memory, and {free / _GB:.0f} GB is free: {fix}."
+    need = f"The Kinema4D model needs about {wanted / _GB:.1f} GB of {kind} memory"
+    return f"{need}, and {free / _GB:.1f} GB is free: {fix}."

@@ -77,11 +77,11 @@ class VideoModel:
         windows, start = [], view
         for number in range(len(times) // (length - 1)):
             report("drawing the robot")
-            at = np.arange(length) + number * (length - 1)
-            robots = list(draw(optical_T_link[at]))
+            span = np.arange(length) + number * (length - 1)
+            robots = list(draw(optical_T_link[span]))
             shown = [
                 start.unhidden(r, np.flatnonzero(touched_at <= i).tolist())
-                for r, i in zip(robots, at, strict=True)
+                for r, i in zip(robots, span, strict=True)
             ]
             windows.append(window := self._window(scene, start, robots, shown, settings, number, report))
             depth = window.metres(-1)[..., 2]

@@ -26,7 +26,10 @@ _BINS = 20
 
 @dataclass(eq=False)
 class _Track:
-    """`pixels` are its own in the last frame in which it moved, with their `depth`, `color` and `middle`."""
+    """`pixels` are its own in the last frame in which it moved, with their `depth`, `color` and `middle`.
+
+    `ring` is the pixels around them, of other colours.
+    """
 
     item: LooseObject
     pixels: Array
@@ -37,6 +40,7 @@ class _Track:
     start: Array
     pose: Array
     velocity: Array = field(default_factory=lambda: np.zeros(3))
+    ring: Array = field(default_factory=lambda: np.zeros(0, int))
     lost_for: float = 0.0
     fallen: bool = False
     motions: list[Array] = field(default_factory=list)
@@ -62,6 +66,8 @@ class Tracker:
         if self._first is None:
             self._first = depth, color
             self._tracks = [self._begin(k, item, depth, color) for k, item in enumerate(self._scene.objects)]
+            for track in self._tracks:
+                self._mark_ring(track, color)
         elif stirred := [t for t in self._tracks if not t.fallen and self._has_changed(t, depth, color)]:
             self._follow(stirred, depth, color, time - self._time)
         self._time = time
@@ -86,9 +92,7 @@ class Tracker:
         pixels = np.flatnonzero((self._owner == index) & np.isfinite(depth))
         palette = np.zeros(_BINS * _BINS, np.float32)
         np.add.at(palette, _hues(color[pixels]), 1 / max(len(pixels), 1))
-        palette = cv2.dilate(
-            (palette > 0.01).reshape(_BINS, _BINS).astype(np.uint8), np.ones((3, 3), np.uint8)
-        )
+        near = cv2.dilate((palette > 0.01).reshape(_BINS, _BINS).astype(np.uint8), np.ones((3, 3), np.uint8))
         # Motion counts from where the form fits the first frame, so that the fit's bias cancels.
         start, points = item.form.pose, self._sampled(item, pixels, depth)
         if len(pixels) >= _FEWEST:
@@ -98,7 +102,7 @@ class Tracker:
             pixels,
             depth[pixels],
             color[pixels],
-            palette.ravel() > 0,
+            near.ravel() > 0,
             points.sum(axis=0) / max(len(points), 1),
             start,
             start,
@@ -111,6 +115,15 @@ class Tracker:
     def _sampled(self, item: LooseObject, pixels: Array, depth: Array) -> Array:
         return self._points(item, pixels[:: len(pixels) // _MOST + 1], depth).astype(np.float64)
 
+    def _mark_ring(self, track: _Track, color: Array) -> None:
+        around = np.flatnonzero(cv2.dilate(self._mask(track.pixels), np.ones((7, 7), np.uint8)))
+        track.ring = around[~track.palette[_hues(color[around])]]
+
+    def _mask(self, pixels: Array) -> Array:
+        mask = np.zeros(self._rays.shape[:2], np.uint8)
+        mask.ravel()[pixels] = 1
+        return mask
+
     def _has_changed(self, track: _Track, depth: Array, color: Array) -> bool:
         """What comes in front of it, as the robot does, says nothing."""
         if track.lost_for or len(track.pixels) < _FEWEST:
@@ -119,8 +132,10 @@ class Tracker:
         shown = farther > -0.03
         other = np.abs(color[track.pixels] - track.color).max(axis=1) > _OTHER_COLOR
         changed = shown & (other | (np.abs(farther) > 2 * self._noise))
+        # The robot hides the side that it pushes, so the front's advance counts too.
+        gained = (track.palette[_hues(color[track.ring])] & np.isfinite(depth[track.ring])).sum()
         hidden_in_motion = shown.sum() < _FEWEST and track.pose is not track.start
-        return bool(changed.sum() > max((1 - _UNCHANGED) * shown.sum(), 2) or hidden_in_motion)
+        return bool(changed.sum() + gained > max((1 - _UNCHANGED) * shown.sum(), 2) or hidden_in_motion)
 
     def _follow(self, stirred: list[_Track], depth: Array, color: Array, span: float) -> None:
         assert self._first is not None
@@ -150,8 +165,7 @@ class Tracker:
 
     def _largest_parts(self, pixels: Array) -> Array:
         """Less the specks and slivers that the edges of other things leave."""
-        mask = np.zeros(self._rays.shape[:2], np.uint8)
-        mask.ravel()[pixels] = 1
+        mask = self._mask(pixels)
         parts = cv2.connectedComponents(cv2.morphologyEx(mask, cv2.MORPH_OPEN, np.ones((2, 2), np.uint8)))[
             1
         ].ravel()
@@ -178,6 +192,7 @@ class Tracker:
         track.velocity = (pose[:3, 3] - track.pose[:3, 3]) / (span + track.lost_for)
         track.pose, track.middle, track.lost_for = pose, points.mean(axis=0), 0.0
         track.pixels, track.depth, track.color = pixels, depth[pixels], color[pixels]
+        self._mark_ring(track, color)
         if pose[2, 3] < -0.01 and support.edge[support.cells(pose[:3, 3])] < 0:
             self._drop(track)
 

@@ -20,7 +20,7 @@ _TOUCHED = 0.005  # m
 
 @dataclass(frozen=True, eq=False)
 class View:
-    """Images on the grid of `camera`: `color`, the `depth` (m) of all but the robot, and each pixel's `owner`."""
+    """Images on the grid of `camera`: `color`, the `depth` (m) of all but the robot, and the `owner`."""
 
     camera: Camera
     color: Array

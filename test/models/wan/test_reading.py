@@ -136,3 +136,13 @@ def test_any_scale_and_offset_are_found_despite_outliers(seed, per_axis, with_de
     errors = np.linalg.norm(fit.scaling.metres(groups[1][1][200:]) - groups[1][0][200:], axis=1)
     assert (fit.is_good, fit.scene is not None, np.median(errors) < true.level) == (True, with_depth, True)
     assert not fit_metres(scene, (groups[1][0], rng.random((1000, 3))), true).is_good
+
+
+def test_without_depth_the_scale_comes_from_the_robot_and_the_verdict_says_so():
+    blind = observe(FLAT)
+    blind.depth[:] = np.nan
+    result = judge(path((0.1, -0.1, 0.25)), FLAT, lambda time, at: np.eye(4), seen=blind)[1]
+    (fit,) = (finding for finding in result.verdict.findings if finding.kind == "metric_fit")
+    assert (result.verdict.status, "robot alone" in fit.message) == ("unknown", True)
+    depth = next(result.prediction.frames()).points[..., 2]
+    assert np.nanmedian(np.abs(depth - observe(FLAT).depth[20:-20])) < 0.01

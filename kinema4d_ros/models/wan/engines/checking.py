@@ -23,7 +23,7 @@ _LIMITS = {torch.float32: 0.01, torch.bfloat16: 0.05}  # fp32 engines multiply i
 
 @dataclass(frozen=True)
 class Agreement:
-    """One pass: the norm of its `error` over that of torch's velocity, its `seconds`, and the GPU's bytes in use."""
+    """One pass: its `error` relative to torch's velocity, its `seconds`, and the GPU's bytes in use."""
 
     error: float
     seconds: float

@@ -15,7 +15,7 @@ _INSTALL = "pip install tensorrt-cu13"
 
 @dataclass(frozen=True)
 class Edition:
-    """The `module` to import, its `version`, the `target` such as sm89, and the `gpu` that an engine is tied to."""
+    """The `module` to import, its `version`, a `target` such as sm89, and any `gpu` that engines need."""
 
     module: str
     version: str

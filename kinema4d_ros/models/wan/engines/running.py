@@ -26,6 +26,7 @@ class EngineRunner:
     def __call__(self, *inputs: Tensor) -> Tensor | tuple[Tensor, ...]:
         """As the piece's torch module is called."""
         device = self._scratch.device
+        torch.cuda.set_device(device)  # each thread has its own current device
         bound = {name: tensor.contiguous() for name, tensor in zip(self._kind.inputs, inputs, strict=True)}
         for name in self._kind.outputs:
             shape, dtype = self._layout(name)
