@@ -5,8 +5,19 @@ import json
 import tempfile
 from pathlib import Path
 
+import torch
+
 from kinema4d_ros.learning.evaluation import evaluate
+from kinema4d_ros.models.compact.network import StepNetwork, save_network
 from kinema4d_ros.sim.dataset import simulate_dataset
+
+
+def save_idle_network(folder: Path) -> None:
+    """A network that always lets an object move, and corrects nothing."""
+    network = StepNetwork().requires_grad_(False)
+    network.heads.weight.zero_()
+    network.heads.bias[:13] = torch.tensor([30.0] + [0.0] * 6 + [-30.0] * 6)
+    save_network(network, folder, {})
 
 
 def main() -> None:
@@ -16,9 +27,13 @@ def main() -> None:
     parser.add_argument("--split", default="test", help="tune on validation, never on test")
     parser.add_argument("--arms", default="panda", help="from panda, probe, ur5, xarm7")
     parser.add_argument("--model", default="compact")
+    parser.add_argument("--hint-only", action="store_true", help="the rigid-body step without the network")
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         simulate_dataset(Path(folder), given.episodes, given.split, 0, given.arms.split(","), width=640)
+        if given.hint_only:
+            save_idle_network(Path(folder))
+            given.model = folder
         print(json.dumps(evaluate(Path(folder), given.model, seed=0), indent=2))
 
 
