@@ -23,6 +23,7 @@ from kinema4d_ros.settings import Settings
 _WINDOW = 8.0  # s of one clip, until there are _MOST_WINDOWS
 _MOST_WINDOWS = 5
 _SETTLING = 1.0  # s after the plan
+_NEAR = 0.04  # m, the widest contact margin
 _FINE = 65535
 _SAMPLED = np.s_[2::5, 2::5]  # the pixels that a fit uses
 
@@ -102,8 +103,7 @@ class VideoModel:
                 report("reading the outcome")
                 tracker.add(time, window.rgb[at][TRACKED], window.metres(at, TRACKED), window.robot_depth[at])
             motions = tracker.motions
-            stirred = (touched_at < len(times)) | (motions[-1] != np.eye(4)).any(axis=(1, 2))
-            findings += [_lost(scene, index) for index in tracker.lost if stirred[index]]
+            findings += _lost(scene, motion, motions[-1], tracker.lost)
         return Prediction(
             Outcome(scene.objects, times, motions[None]), times, view.camera, frames, tuple(findings)
         )
@@ -121,9 +121,8 @@ class VideoModel:
         known = np.isfinite(start.depth[_SAMPLED])
         if self._clamp:
             sampled = apply(scene.observation.base_T_optical, start.points[_SAMPLED][known])
-            known[known] = scene.in_workspace(sampled, settings.workspace, below=0.02) & scene.in_reach(
-                sampled
-            )
+            inside = scene.in_workspace(sampled, settings.workspace, below=0.02)
+            known[known] = inside & scene.in_reach(sampled)
         scene_points = start.points[_SAMPLED][known]
         robot_points = np.concatenate(
             [r.points[_SAMPLED][mask[_SAMPLED]] for r, mask in zip(robots, shown, strict=True)]
@@ -131,11 +130,8 @@ class VideoModel:
         encoding = encoding_for(scene_points, robot_points)
         xyz, rgb = np.zeros((2, len(robots), *start.color.shape), np.uint8)
         for index, (robot, mask) in enumerate(zip(robots, shown, strict=True)):
-            # Black means no robot.
-            xyz[index][mask], rgb[index][mask] = (
-                encoding.levels(robot.points[mask]),
-                np.maximum(robot.color[mask], 1),
-            )
+            xyz[index][mask] = encoding.levels(robot.points[mask])
+            rgb[index][mask] = np.maximum(robot.color[mask], 1)  # black means no robot
 
         colors, values = self.source(ClipInputs(start.color, xyz, rgb), settings.seed + number, report)
         robot_values = np.concatenate(
@@ -171,9 +167,11 @@ def _fit_findings(fits: list[Fit]) -> list[Finding]:
     return [Finding(kind, False, message, value=worst.residual, limit=LARGEST_RESIDUAL)]
 
 
-def _lost(scene: Scene, index: int) -> Finding:
-    message = f"The predicted frames do not show where loose object {index} ends."
-    where = place(scene.objects[index].centre)
-    return Finding(
-        "untrusted_prediction", False, message, object=index, position=where, frame=scene.robot.base_frame
-    )
+def _lost(scene: Scene, motion: Motion, ends: Array, lost: list[int]) -> Iterator[Finding]:
+    """Doubts about the lost objects that have moved, or that the robot nears, even between two frames."""
+    for index in lost:
+        item, poses = scene.objects[index], motion.sweep(scene.moving_solids, _NEAR / 2)[1]
+        if (ends[index] != np.eye(4)).any() or first_touch(scene, item, poses, _NEAR) < len(poses):
+            message = f"The predicted frames do not show where loose object {index} ends."
+            where, frame = place(item.centre), scene.robot.base_frame
+            yield Finding("untrusted_prediction", False, message, object=index, position=where, frame=frame)

@@ -21,6 +21,7 @@ _UNCHANGED = 0.96  # of an object's pixels, for it to have kept still
 _OTHER_COLOR = 40  # levels of 255
 _FASTEST = 1.5  # m/s
 _FALLEN = -0.3  # m under the surface, where an object that went over the edge is put
+_WELL_EXPLAINED = 0.008  # m
 _BINS = 20
 
 
@@ -166,9 +167,8 @@ class Tracker:
     def _largest_parts(self, pixels: Array) -> Array:
         """Less the specks and slivers that the edges of other things leave."""
         mask = self._mask(pixels)
-        parts = cv2.connectedComponents(cv2.morphologyEx(mask, cv2.MORPH_OPEN, np.ones((2, 2), np.uint8)))[
-            1
-        ].ravel()
+        opened = cv2.morphologyEx(mask, cv2.MORPH_OPEN, np.ones((2, 2), np.uint8))
+        parts = cv2.connectedComponents(opened)[1].ravel()
         sizes = np.bincount(parts[parts > 0], minlength=1)
         return np.flatnonzero((sizes > 0.15 * sizes.max())[parts] & (mask.ravel() > 0))
 
@@ -207,16 +207,13 @@ def _guesses(track: _Track, points: Array, span: float) -> list[Array]:
     slid[:3, 3] += points.mean(axis=0) - track.middle
     coasted[:3, 3] += track.velocity * span
     guesses, shift = [track.pose, coasted, slid], points.mean(axis=0) - track.pose[:3, 3]
-    if (
-        np.abs(track.item.form.distance(apply(track.item.form.pose @ inverse(coasted), points))).mean()
-        > 0.008
-    ):
+    form = track.item.form
+    if np.abs(form.distance(apply(form.pose @ inverse(coasted), points))).mean() > _WELL_EXPLAINED:
         for way in (shift, track.velocity):
             for angle in (0.0, 0.6, 1.2):
                 guess = track.pose.copy()
-                guess[:3, :3] = (
-                    Rotation.from_rotvec(angle * unit(np.cross((0, 0, 1), way))).as_matrix() @ guess[:3, :3]
-                )
+                tip = Rotation.from_rotvec(angle * unit(np.cross((0, 0, 1), way)))
+                guess[:3, :3] = tip.as_matrix() @ guess[:3, :3]
                 guess[:3, 3] += shift
                 guesses.append(guess)
     return guesses

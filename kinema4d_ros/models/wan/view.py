@@ -67,16 +67,14 @@ def robot_mesh(scene: Scene) -> Mesh:
     return Mesh.join([scene.robot.mesh, *tools])
 
 
-def first_touch(scene: Scene, item: LooseObject, base_T_link: Array) -> int:
-    """The first of the poses [T, L, 4, 4] in which the robot meets the object where it stands; T if none."""
+def first_touch(scene: Scene, item: LooseObject, base_T_link: Array, within: float = _TOUCHED) -> int:
+    """The first of the poses [T, L, 4, 4] that is `within` (m) of the object as it stands; T if none."""
     first, reach = len(base_T_link), np.linalg.norm(item.outline - item.centre, axis=1).max()
     for solid in scene.moving_solids:
         poses = base_T_link[:first, solid.link]
-        near = np.flatnonzero(
-            solid.distance(apply(inverse(poses), item.centre[None])[:, 0]) < reach + _TOUCHED
-        )
+        near = np.flatnonzero(solid.distance(apply(inverse(poses), item.centre[None])[:, 0]) < reach + within)
         gaps = item.distance(apply(poses[near], solid.points).reshape(-1, 3)).reshape(
             len(near), len(solid.points)
         )
-        first = int(near[gaps.min(axis=1) < _TOUCHED].min(initial=first))
+        first = int(near[gaps.min(axis=1) < within].min(initial=first))
     return first

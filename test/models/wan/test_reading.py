@@ -146,3 +146,10 @@ def test_without_depth_the_scale_comes_from_the_robot_and_the_verdict_says_so():
     assert (result.verdict.status, "robot alone" in fit.message) == ("unknown", True)
     depth = next(result.prediction.frames()).points[..., 2]
     assert np.nanmedian(np.abs(depth - observe(FLAT).depth[20:-20])) < 0.01
+
+
+def test_an_object_that_no_frame_shows_is_doubt_even_if_it_is_brushed_between_two_frames():
+    start, far = (-0.15, 0.0, 0.12), ((-0.025, -0.025, 0), (0.025, 0.025, 0.125))
+    plan = path((0.15, 0, 0.12), seconds=0.1, start=start)
+    verdict = judge(plan, far, lambda time, at: np.eye(4) if time == 0 else None)[1].verdict
+    assert (verdict.status, "do not show" in verdict.summary) == ("unknown", True)
