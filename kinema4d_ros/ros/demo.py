@@ -19,7 +19,9 @@ def run_demo(out: Path) -> None:
     out.mkdir(parents=True, exist_ok=True)
     console, takes = Console(highlight=False, soft_wrap=True), []
     with running_cell(out) as client:
-        console.print("Starting the simulated cell and the predictor (the first run compiles for a minute).")
+        console.print(
+            "Starting the simulated cell and the predictor (the first run compiles for a minute or two)."
+        )
         with console.status("Waiting for the nodes"):
             plans = demo_plans(Robot(demo_urdf()))
             client.wait_until_ready()
