@@ -79,17 +79,6 @@ def thin(points: Array, spacing: float) -> Array:
     return np.sort(np.unique(keys, return_index=True)[1])
 
 
-def farthest_points(points: Array, count: int) -> Array:
-    """Indices of `count` well-spread points of [N, 3]. They repeat if there are too few."""
-    chosen = np.empty(count, dtype=np.int64)
-    distance = ((points - points.mean(axis=0)) ** 2).sum(axis=1)
-    for slot in range(count):
-        chosen[slot] = distance.argmax()
-        to_chosen = ((points - points[chosen[slot]]) ** 2).sum(axis=1)
-        distance = np.minimum(distance, to_chosen) if slot else to_chosen
-    return chosen
-
-
 def hull_vertices(points: Array, count: int = 200) -> Array:
     """Those of the points [N, 3] that lie farthest in one of `count` evenly spread directions."""
     height, angle = np.linspace(-1, 1, count), np.arange(count) * np.pi * (3 - np.sqrt(5))

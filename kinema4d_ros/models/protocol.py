@@ -15,6 +15,9 @@ from kinema4d_ros.scene.objects import LooseObject
 from kinema4d_ros.scene.perception import Scene
 from kinema4d_ros.settings import Settings
 
+Report = Callable[[str], None]
+"""Is told the name of the stage in hand, and may raise to stop it."""
+
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
@@ -71,8 +74,6 @@ class WorldModel(Protocol):
 
     name: str
 
-    def predict(
-        self, scene: Scene, motion: Motion, settings: Settings, report: Callable[[str], None]
-    ) -> Prediction:
+    def predict(self, scene: Scene, motion: Motion, settings: Settings, report: Report) -> Prediction:
         """The same arguments give the same prediction. A slow model calls `report` often, with its stage."""
         ...

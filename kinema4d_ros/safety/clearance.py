@@ -4,8 +4,7 @@ from kinema4d_ros.compiled import kernel
 from kinema4d_ros.geometry import Array, inverse
 from kinema4d_ros.robot.solid import posed_distance
 from kinema4d_ros.safety.findings import Finding, place
-from kinema4d_ros.safety.sweep import APPROACH, BLOCK, HORIZON, Sweep
-from kinema4d_ros.vectors import move
+from kinema4d_ros.safety.sweep import APPROACH, BLOCK, HORIZON, Sweep, next_block
 
 
 def check_clearance(sweep: Sweep) -> list[Finding]:
@@ -70,17 +69,13 @@ def _closest(
     # Coarse passes first tighten the bound, so that the fine one skips nearly everything.
     for stride in (16, 2):
         for sample in range(len(link_T_base) - 1, 0, -stride):
-            x, y, z = move(base_T_link[sample], (ball[0], ball[1], ball[2]))
-            for block in range(len(centres)):
-                apart = (
-                    (centres[block, 0] - x) ** 2 + (centres[block, 1] - y) ** 2 + (centres[block, 2] - z) ** 2
-                )
-                if apart > (ball[3] + least + slack) ** 2:
-                    continue
-                if posed_distance(field, origin, cell, link_T_base[sample], centres[block]) > least + slack:
-                    continue
+            back, pose, block = link_T_base[sample], base_T_link[sample], -1
+            while True:
+                block = next_block(field, origin, cell, ball, back, pose, centres, least + slack, block + 1)
+                if block < 0:
+                    break
                 for index in range(starts[block], starts[block + 1]):
-                    distance = posed_distance(field, origin, cell, link_T_base[sample], points[index])
+                    distance = posed_distance(field, origin, cell, back, points[index])
                     if distance < least:
                         at_start = posed_distance(field, origin, cell, link_T_base[0], points[index])
                         if distance < at_start - APPROACH:

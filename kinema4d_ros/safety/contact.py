@@ -8,9 +8,8 @@ from kinema4d_ros.compiled import kernel
 from kinema4d_ros.geometry import Array, apply, inverse, unit
 from kinema4d_ros.robot.solid import Solid, posed_distance
 from kinema4d_ros.safety.findings import Finding, place
-from kinema4d_ros.safety.sweep import APPROACH, BLOCK, Sweep
+from kinema4d_ros.safety.sweep import APPROACH, BLOCK, Sweep, next_block
 from kinema4d_ros.scene.perception import FIXED
-from kinema4d_ros.vectors import move
 
 _TOUCH = 0.001  # m; the contact is dated when the gap closes to this
 _OF_MARGIN, _ON_PLANE = 0.75, 1e-4  # a share, and m
@@ -101,19 +100,16 @@ def _approaches(
     when, least = np.full(len(points), -1), np.full(len(points), np.nan)
     slack = margin + 0.87 * BLOCK + 2 * cell
     for sample in range(1, len(link_T_base)):
-        pose = base_T_link[sample]
-        x, y, z = move(pose, (ball[0], ball[1], ball[2]))
-        for block in range(len(centres)):
-            apart = (centres[block, 0] - x) ** 2 + (centres[block, 1] - y) ** 2 + (centres[block, 2] - z) ** 2
-            if apart > (ball[3] + slack) ** 2:
-                continue
-            if posed_distance(field, origin, cell, link_T_base[sample], centres[block]) > slack:
-                continue
+        back, pose, block = link_T_base[sample], base_T_link[sample], -1
+        while True:
+            block = next_block(field, origin, cell, ball, back, pose, centres, slack, block + 1)
+            if block < 0:
+                break
             for index in range(starts[block], starts[block + 1]):
                 if np.isnan(least[index]):
                     at_start = posed_distance(field, origin, cell, link_T_base[0], points[index])
                     least[index] = min(margin, at_start - APPROACH)
-                distance = posed_distance(field, origin, cell, link_T_base[sample], points[index])
+                distance = posed_distance(field, origin, cell, back, points[index])
                 if distance < least[index]:
                     if when[index] < 0 or least[index] > _TOUCH:
                         when[index] = sample

@@ -6,11 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kinema4d_ros.compiled import kernel
 from kinema4d_ros.geometry import Array, apply
 from kinema4d_ros.robot.motion import Motion
-from kinema4d_ros.robot.solid import Solid
+from kinema4d_ros.robot.solid import Solid, posed_distance
 from kinema4d_ros.scene.perception import Scene
 from kinema4d_ros.settings import Settings
+from kinema4d_ros.vectors import move
 
 SPACING = 0.005  # m that any point of the robot moves between two samples
 HORIZON = 0.1  # m; the checks look no further from the robot
@@ -68,3 +70,27 @@ class Sweep:
         starts = np.flatnonzero(np.diff(keys[order], prepend=-1, append=-2))
         centres = (cubes[order[starts[:-1]]] + 0.5) * BLOCK
         return Obstacles(points[order].astype(np.float64), owners[order], starts, centres)
+
+
+@kernel
+def next_block(
+    field: Array,
+    origin: Array,
+    cell: float,
+    ball: Array,
+    link_T_base: Array,
+    base_T_link: Array,
+    centres: Array,
+    reach: float,
+    first: int,
+) -> int:
+    """The next cube from `first` whose centre is within `reach` (m) of a posed solid; -1 if there is none."""
+    x, y, z = move(base_T_link, (ball[0], ball[1], ball[2]))
+    for block in range(first, len(centres)):
+        apart = (centres[block, 0] - x) ** 2 + (centres[block, 1] - y) ** 2 + (centres[block, 2] - z) ** 2
+        if apart > (ball[3] + reach) ** 2:
+            continue
+        if posed_distance(field, origin, cell, link_T_base, centres[block]) > reach:
+            continue
+        return block
+    return -1

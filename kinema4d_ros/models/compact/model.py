@@ -1,6 +1,5 @@
 """The compact model behind the WorldModel protocol."""
 
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +9,7 @@ from kinema4d_ros.models.compact.frames import drawn_prediction
 from kinema4d_ros.models.compact.network import load_network
 from kinema4d_ros.models.compact.rollout import roll_out
 from kinema4d_ros.models.compact.setting import STEP, build_setting, half_step_times
-from kinema4d_ros.models.protocol import Outcome, Prediction
+from kinema4d_ros.models.protocol import Outcome, Prediction, Report
 from kinema4d_ros.robot.motion import Motion
 from kinema4d_ros.scene.perception import Scene
 from kinema4d_ros.settings import Settings
@@ -26,9 +25,7 @@ class CompactModel:
         self.samples = samples
         self._network = load_network(folder)
 
-    def predict(
-        self, scene: Scene, motion: Motion, settings: Settings, report: Callable[[str], None]
-    ) -> Prediction:
+    def predict(self, scene: Scene, motion: Motion, settings: Settings, report: Report) -> Prediction:
         """The outcome now; the frames when they are asked for."""
         rng = np.random.default_rng(settings.seed)
         base_T_link = motion.link_poses(half_step_times(motion.duration))

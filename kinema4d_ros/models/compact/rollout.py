@@ -15,9 +15,8 @@ from kinema4d_ros.models.compact.state import HINT, after, at_rest
 from kinema4d_ros.models.compact.twists import advanced
 
 SETTLING_STEPS = 25
-_TEMPERATURE = (
-    0.5  # much of a step's spread in training is the form's error, which is not drawn anew each step
-)
+# Much of a step's spread in training is the form's error, which is not drawn anew each step.
+_TEMPERATURE = 0.5
 _MISPLACED = 0.002  # m, the deviation of the camera's calibration
 _MUST_YIELD = 0.008  # m of the robot inside an object
 _LANDED = 0.002  # m a step

@@ -2,7 +2,6 @@
 
 import json
 import logging
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -15,6 +14,7 @@ from kinema4d_ros.files.clips import ClipInputs
 from kinema4d_ros.files.text import blaming, read_text
 from kinema4d_ros.geometry import Array
 from kinema4d_ros.models.options import VideoOptions
+from kinema4d_ros.models.protocol import Report
 from kinema4d_ros.models.wan import memory
 from kinema4d_ros.models.wan.adapter import MASK_CHANNELS, load_adapter
 from kinema4d_ros.models.wan.codec import Codec
@@ -23,8 +23,6 @@ from kinema4d_ros.models.wan.runtimes import choose_denoiser
 from kinema4d_ros.models.wan.sampling import denoise, new_scheduler
 from kinema4d_ros.models.wan.sources import ADDED, find_base, find_checkpoint, find_sources
 from kinema4d_ros.models.wan.weights import Weights, read_config
-
-Report = Callable[[str], None]
 
 
 @dataclass(frozen=True, eq=False)

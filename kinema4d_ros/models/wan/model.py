@@ -1,7 +1,7 @@
 """The Kinema4D model behind the WorldModel protocol."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Protocol
@@ -10,7 +10,7 @@ import numpy as np
 
 from kinema4d_ros.files.clips import ClipInputs
 from kinema4d_ros.geometry import Array, apply, inverse
-from kinema4d_ros.models.protocol import Frame, Outcome, Prediction
+from kinema4d_ros.models.protocol import Frame, Outcome, Prediction, Report
 from kinema4d_ros.models.wan.metres import LARGEST_RESIDUAL, Fit, Scaling, encoding_for, fit_metres
 from kinema4d_ros.models.wan.tracking import TRACKED, Tracker
 from kinema4d_ros.models.wan.view import View, first_touch, robot_mesh
@@ -26,8 +26,6 @@ _SETTLING = 1.0  # s after the plan
 _NEAR = 0.04  # m, the widest contact margin
 _FINE = 65535
 _SAMPLED = np.s_[2::5, 2::5]  # the pixels that a fit uses
-
-Report = Callable[[str], None]
 
 
 class ClipSource(Protocol):
@@ -169,8 +167,11 @@ def _fit_findings(fits: list[Fit]) -> list[Finding]:
 
 def _lost(scene: Scene, motion: Motion, ends: Array, lost: list[int]) -> Iterator[Finding]:
     """Doubts about the lost objects that have moved, or that the robot nears, even between two frames."""
+    if not lost:
+        return
+    poses = motion.sweep(scene.moving_solids, _NEAR / 2)[1]
     for index in lost:
-        item, poses = scene.objects[index], motion.sweep(scene.moving_solids, _NEAR / 2)[1]
+        item = scene.objects[index]
         if (ends[index] != np.eye(4)).any() or first_touch(scene, item, poses, _NEAR) < len(poses):
             message = f"The predicted frames do not show where loose object {index} ends."
             where, frame = place(item.centre), scene.robot.base_frame
