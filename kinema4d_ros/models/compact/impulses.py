@@ -1,4 +1,7 @@
-"""Frictional contact between rigid bodies, by sequential impulses.
+"""Compliant frictional contact between rigid bodies, by sequential impulses on the friction cone.
+
+Each contact is a stiff, critically damped spring (Todorov 2014, "Convex and analytically-invertible
+dynamics with contacts and constraints"). Rigid contact stops objects dead, and so misses falls.
 
 Bodies are rows of `velocities` [K + 1, 6] (m/s, rad/s) and `mobility` [K + 1, 10] (the inverses of
 mass and of inertia, in the support's frame). The last body is the world, which nothing moves.
@@ -8,14 +11,19 @@ import math
 
 from kinema4d_ros.compiled import kernel
 from kinema4d_ros.geometry import Array
-from kinema4d_ros.vectors import Vector, add, cross, dot, part, put, row, scaled
+from kinema4d_ros.vectors import Vector, add, cross, dot, gap, normalised, part, put, row, scaled
 
 # Columns of a contact: its two bodies, and the arm from each centre; the normal, which pushes the
-# first; the velocity of a robot's point; the gap; the friction; and what the solver keeps.
+# first; the velocity of a robot's point; the gap, which is negative; and the friction.
 FIRST, SECOND, ARM, OTHER_ARM, NORMAL, DRIVEN, GAP, FRICTION = 0, 1, 2, 5, 8, 11, 14, 15
-PRESSED, _RUBBED, _EASE, CONTACT_SIZE = 16, 17, 20, 21
-_SWEEPS = 12
-_FASTEST_ESCAPE = 0.03  # m/s; an overlap is mostly an error in the shape, and must not throw things
+# What the solver keeps: the impulse, the velocity that it aims at, and three responses to an impulse.
+IMPULSE, _WANTED, _ALONG, _ACROSS, _YIELD, CONTACT_SIZE = 16, 19, 22, 23, 24, 25
+
+_SWEEPS = 16
+_SETTLING = 0.0114  # s, the spring's time constant; it needs about two substeps
+_SOFTNESS = 0.09  # how much a contact yields, over how much its bodies do
+_DEEPEST = 0.003  # m; a deeper overlap is mostly an error in the shape, and must not throw things
+_SAME_PLACE = 0.003  # m
 
 
 @kernel
@@ -26,59 +34,81 @@ def spin_from(mobility: Array, body: int, torque: Vector) -> Vector:
 
 
 @kernel
-def _ease(mobility: Array, body: int, arm: Vector, way: Vector) -> float:
-    """The speed that a unit impulse gives the point that it acts on."""
-    lever = cross(arm, way)
-    return float(mobility[body, 0] + dot(lever, spin_from(mobility, body, lever)))
+def _ease(contacts: Array, at: int, mobility: Array, way: Vector) -> float:
+    """The speed at which a unit impulse parts the two bodies."""
+    ease = 0.0
+    for body, column in ((int(contacts[at, FIRST]), ARM), (int(contacts[at, SECOND]), OTHER_ARM)):
+        lever = cross(part(contacts, at, column), way)
+        ease += mobility[body, 0] + dot(lever, spin_from(mobility, body, lever))
+    return ease
 
 
 @kernel
-def _speed_at(velocities: Array, body: int, arm: Vector) -> Vector:
-    return add(row(velocities, body), cross(part(velocities, body, 3), arm), 1.0)
+def _slip(contacts: Array, at: int, velocities: Array) -> Vector:
+    """The velocity of the first body's point, from the second's."""
+    one, other = int(contacts[at, FIRST]), int(contacts[at, SECOND])
+    own = add(row(velocities, one), cross(part(velocities, one, 3), part(contacts, at, ARM)), 1.0)
+    theirs = add(
+        row(velocities, other), cross(part(velocities, other, 3), part(contacts, at, OTHER_ARM)), 1.0
+    )
+    return add(add(own, theirs, -1.0), part(contacts, at, DRIVEN), -1.0)
 
 
 @kernel
-def _kick(velocities: Array, mobility: Array, body: int, arm: Vector, impulse: Vector) -> None:
-    put(velocities, body, 0, add(row(velocities, body), impulse, mobility[body, 0]))
-    spin = spin_from(mobility, body, cross(arm, impulse))
-    put(velocities, body, 3, add(part(velocities, body, 3), spin, 1.0))
+def _kick(contacts: Array, at: int, velocities: Array, mobility: Array, impulse: Vector) -> None:
+    put(contacts, at, IMPULSE, add(part(contacts, at, IMPULSE), impulse, 1.0))
+    for side, column, sign in ((FIRST, ARM, 1.0), (SECOND, OTHER_ARM, -1.0)):
+        body = int(contacts[at, side])
+        if mobility[body, 0]:
+            put(velocities, body, 0, add(row(velocities, body), impulse, sign * mobility[body, 0]))
+            spin = spin_from(mobility, body, cross(part(contacts, at, column), impulse))
+            put(velocities, body, 3, add(part(velocities, body, 3), spin, sign))
 
 
 @kernel
-def resolve(contacts: Array, velocities: Array, mobility: Array, span: float) -> None:
-    """Change `velocities` so that no contact closes within `span` (s), nor slips against its friction."""
-    contacts[:, PRESSED:] = 0
-    for sweep in range(_SWEEPS):
+def prepare(contacts: Array, velocities: Array, mobility: Array, span: float) -> None:
+    """Set what each spring aims at after `span` (s), from the velocities before gravity acts."""
+    for at in range(len(contacts)):
+        normal, depth = part(contacts, at, NORMAL), min(-contacts[at, GAP], _DEEPEST)
+        damped = scaled(_slip(contacts, at, velocities), max(1 - 2 * span / _SETTLING, 0.0))
+        put(contacts, at, _WANTED, add(damped, normal, span * depth / _SETTLING**2))
+        put(contacts, at, IMPULSE, (0.0, 0.0, 0.0))
+        soft = _SOFTNESS * (mobility[int(contacts[at, FIRST]), 0] + mobility[int(contacts[at, SECOND]), 0])
+        aside = normalised(cross(normal, (0.0, 0.0, 1.0) if abs(normal[2]) < 0.9 else (1.0, 0.0, 0.0)))
+        across = max(
+            _ease(contacts, at, mobility, aside), _ease(contacts, at, mobility, cross(normal, aside))
+        )
+        contacts[at, _ALONG] = _ease(contacts, at, mobility, normal) + soft
+        contacts[at, _ACROSS], contacts[at, _YIELD] = across + soft, soft
+
+
+@kernel
+def resolve(contacts: Array, earlier: Array, velocities: Array, mobility: Array) -> None:
+    """Change `velocities` by the impulses of prepared `contacts`, starting from the `earlier` substep's."""
+    for old in range(len(earlier)):
+        for at in range(len(contacts)):
+            pair = contacts[at, FIRST] == earlier[old, FIRST] and contacts[at, SECOND] == earlier[old, SECOND]
+            if pair and gap(part(contacts, at, ARM), part(earlier, old, ARM)) < _SAME_PLACE:
+                _kick(contacts, at, velocities, mobility, part(earlier, old, IMPULSE))
+                break
+    for _ in range(_SWEEPS):
         largest = 0.0
         for at in range(len(contacts)):
-            one, other = int(contacts[at, FIRST]), int(contacts[at, SECOND])
-            arm, other_arm = part(contacts, at, ARM), part(contacts, at, OTHER_ARM)
-            normal = part(contacts, at, NORMAL)
-            if not sweep:
-                ease = _ease(mobility, one, arm, normal) + _ease(mobility, other, other_arm, normal)
-                contacts[at, _EASE] = ease
-            slip = add(_speed_at(velocities, one, arm), _speed_at(velocities, other, other_arm), -1.0)
-            slip = add(slip, part(contacts, at, DRIVEN), -1.0)
-            parting, gap = dot(slip, normal), contacts[at, GAP]
-            wanted = -gap / span if gap > 0 else min(-0.3 * gap / span, _FASTEST_ESCAPE)
-            pressed = max(contacts[at, PRESSED] + (wanted - parting) / contacts[at, _EASE], 0.0)
-            if not pressed and not contacts[at, PRESSED]:
-                continue
-            slip, rubbed = add(slip, normal, -parting), part(contacts, at, _RUBBED)
-            speed = math.sqrt(dot(slip, slip))
-            if speed > 1e-9:
-                way = scaled(slip, 1 / speed)
-                ease = _ease(mobility, one, arm, way) + _ease(mobility, other, other_arm, way)
-                rubbed = add(rubbed, slip, -0.7 / ease)
-            most = contacts[at, FRICTION] * pressed
-            rubbed = scaled(rubbed, min(1.0, most / (math.sqrt(dot(rubbed, rubbed)) + 1e-15)))
-            impulse = add(
-                add(rubbed, part(contacts, at, _RUBBED), -1.0), normal, pressed - contacts[at, PRESSED]
-            )
-            _kick(velocities, mobility, one, arm, impulse)
-            _kick(velocities, mobility, other, other_arm, scaled(impulse, -1.0))
-            contacts[at, PRESSED] = pressed
-            put(contacts, at, _RUBBED, rubbed)
-            largest = max(largest, math.sqrt(dot(impulse, impulse)) * contacts[at, _EASE])
-        if largest < 2e-4:
+            normal, impulse = part(contacts, at, NORMAL), part(contacts, at, IMPULSE)
+            along, across, friction = contacts[at, _ALONG], contacts[at, _ACROSS], contacts[at, FRICTION]
+            miss = add(_slip(contacts, at, velocities), part(contacts, at, _WANTED), -1.0)
+            miss = add(miss, impulse, contacts[at, _YIELD])
+            pressed = dot(impulse, normal) - dot(miss, normal) / along
+            rubbed = add(impulse, miss, -1 / across)
+            rubbed = add(rubbed, normal, -dot(rubbed, normal))
+            size = math.sqrt(dot(rubbed, rubbed))
+            if size > friction * pressed:  # the nearest point of the cone
+                pressed = max(along * pressed + friction * across * size, 0.0) / (
+                    along + friction**2 * across
+                )
+                rubbed = scaled(rubbed, friction * pressed / (size + 1e-20))
+            change = add(add(rubbed, normal, pressed), impulse, -1.0)
+            _kick(contacts, at, velocities, mobility, change)
+            largest = max(largest, math.sqrt(dot(change, change)) * along)
+        if largest < 1e-4:
             break
