@@ -12,12 +12,13 @@ from kinema4d_ros.geometry import Array, apply, inverse
 from kinema4d_ros.scene.extents import Extent, find_extent
 from kinema4d_ros.scene.objects import LooseObject
 from kinema4d_ros.scene.perception import FIXED, Scene
-from kinema4d_ros.scene.visibility import find_visibility
+from kinema4d_ros.scene.visibility import far_backdrop, find_visibility
 
 _BEHIND = 0.015  # m past a measured surface; nearer is the contact check's to find
 _GRAZE = 0.015  # m into a shadow, across the view
 _LOWEST = 0.02  # m above a surface
 _CONTINUED = 0.6  # m that a wall may go on beyond what is seen of it
+_ALONG = np.linspace(0.1, 1, 16)
 _BESIDE = 0.02  # m from the continuation of a wall or a post
 
 
@@ -64,7 +65,10 @@ class Sight:
         for item in objects if len(points) else ():
             if item not in self._extents:
                 self._extents[item] = find_extent(item, self._shown_empty)
-            could |= self._extents[item].holds(points)
+            at = np.flatnonzero(self._extents[item].holds(points))
+            # It cannot get there across space that is seen to be empty.
+            ways = item.centre + _ALONG[:, None, None] * (points[at] - item.centre)
+            could[at] |= self._shown_empty(ways.reshape(-1, 3)).reshape(len(_ALONG), -1).sum(axis=0) < 2
         return could
 
     def grazes_shadow(self, points: Array) -> Array:
@@ -84,7 +88,12 @@ class Sight:
     def _shown_empty(self, points: Array) -> Array:
         optical = apply(self._optical_T_base, points)
         row, column, in_view = self._camera.pixels(optical)
-        return in_view & (self._scene.observation.depth[row, column] > optical[:, 2] + 0.005)
+        beyond = self._scene.observation.depth[row, column] > optical[:, 2] + 0.005
+        return in_view & (beyond | self._backdrop[row, column])
+
+    @cached_property
+    def _backdrop(self) -> Array:
+        return far_backdrop(self._scene)
 
     def could_stand_unseen(self, points: Array, tallest: float, elsewhere: bool, blank: bool) -> Array:
         """Whether an object up to `tallest` (m) could reach from a surface to each point, all unseen.
@@ -97,7 +106,7 @@ class Sight:
             could[support.above(points, 0, np.inf)] = False
             over = np.flatnonzero(support.above(points, _LOWEST, tallest, overhang=-0.01))
             over = over[support.known[support.cells(apply(support.support_T_base, points[over]))]]
-            for share in (1.0, 0.7, 0.35):
+            for share in (1.0, 0.85, 0.7, 0.55, 0.35, 0.2):
                 drop = np.outer(share * support.plane.height(points[over]), self._scene.up)
                 look = self.look(points[over] - drop)
                 over = over[look.blank if blank and share == 1 else ~look.seen]

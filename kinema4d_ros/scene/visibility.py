@@ -15,6 +15,7 @@ _RIM = 0.03  # m
 _RARE = 0.002
 _THREE = np.ones((3, 3), np.uint8)
 _BEHIND_ARM = 0.08  # m that an object may go on behind the arm
+_SAME_COLOR = 12  # levels of 255
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +59,19 @@ def find_visibility(scene: Scene) -> Visibility:
     signs = _signs_in_rim(scene, shadow, arm)
     away = cv2.distanceTransform((~signs).astype(np.uint8), cv2.DIST_L2, 3)
     return Visibility(clear, blank, shadow_from, away < _BEHIND_ARM * camera.fx / shadow_from)
+
+
+def far_backdrop(scene: Scene) -> Array:
+    """Pixels [H, W] of a plain room beyond the camera's range.
+
+    They have no depth, nor has anything along a wide stretch of their row, which is all of their colour.
+    """
+    observation = scene.observation
+    stretch = np.ones((1, observation.camera.width // 16 * 2 + 1), np.uint8)
+    spread = cv2.morphologyEx(observation.color, cv2.MORPH_GRADIENT, stretch).max(axis=2)
+    plain = np.isnan(observation.depth) & ~scene.drawn.mask
+    middles = (cv2.erode(plain.astype(np.uint8), stretch) > 0) & (spread < _SAME_COLOR)
+    return cv2.dilate(middles.astype(np.uint8), stretch) > 0
 
 
 def _signs_in_rim(scene: Scene, shadow: Array, arm: Array) -> Array:

@@ -54,7 +54,7 @@ def simulate_trial(split: str, seed: int, number: int) -> Trial:
         standing = Motion(arm.robot, _standing(plan), start)
         if not _as_meant(kind, gaps) or min(truth.clearance(arm, layout, standing)) < 0.01:
             continue
-        if truth.self_collides(arm, motion):  # MoveIt would not have planned it
+        if truth.self_collides(arm, motion) or truth.passes_limit(motion):  # MoveIt plans neither
             continue
         view = {"wrist_camera": partial(_wrist_view, arm, start), "low_camera": partial(_low_view, layout)}
         viewpoint = partial(view.get(kind, partial(side_view, layout, _WIDTH)), rng)

@@ -41,6 +41,13 @@ def self_collides(arm: Arm, motion: Motion) -> bool:
     )
 
 
+def passes_limit(motion: Motion) -> bool:
+    """Whether the curve between the waypoints takes a joint beyond the URDF's range."""
+    path = motion.positions(np.arange(0, motion.duration, 0.005))
+    lower, upper = np.array([(joint.lower, joint.upper) for joint in motion.robot.kinematics.joints]).T
+    return bool(((path < lower - 1e-3) | (path > upper + 1e-3)).any())
+
+
 @cache
 def collision_model(robot: Robot) -> tuple[Any, Any]:
     """Pinocchio's own reading of the URDF, and its collision shapes with the pairs that may not touch."""
