@@ -1,4 +1,4 @@
-# Parameters of both nodes, at their defaults. Copy this file and pass it as params_file:=FILE.
+# Parameters of the nodes, at their defaults. Copy this file and pass it as params_file:=FILE.
 # Lengths are metres, in the frame of the URDF's root link.
 /**/kinema4d_predictor:
   ros__parameters:
@@ -30,6 +30,28 @@
     # Toppling it, dropping it, and driving into anything fixed still do.
     allow_contact: false
 
+    # These links may touch and push loose objects, as all may with allow_contact.
+    # contact_links: [panda_leftfinger, panda_rightfinger]
+
+    # In these boxes anything may be touched, fixed things too. Six numbers a box, as for workspace.
+    # contact_regions: [0.4, -0.3, -0.02, 0.6, -0.1, 0.1]
+
+    # Read at start. With auto, MoveIt's planning scene is needed once MoveIt is seen. With required,
+    # plans are unknown until it has been fetched. With ignore, it is not read.
+    planning_scene: auto
+
+    # The link that the poses on kinema4d/tool_path are for. If empty, it is the end of the arm.
+    tool_link: ""
+
+    # A plan without a verdict this many seconds after it came is unknown. Zero is 120 for the
+    # compact model, and 3600 for Kinema4D.
+    deadline: 0.0
+
+    # If set, each checked plan is kept in this folder as a capture. The oldest are deleted to keep
+    # the folder under log_size_mb.
+    log_dir: ""
+    log_size_mb: 500.0
+
     # Passing nearer than this to a measured point counts as contact. Keep it above the error of
     # your camera's calibration.
     contact_margin: 0.008
@@ -56,6 +78,27 @@
 
     # Published clouds keep every n-th row and column. Checks always use every pixel.
     cloud_stride: 2
+
+/**/kinema4d_gate:
+  ros__parameters:
+    # Read at start: the real controller's action.
+    controller_action: arm_controller/follow_joint_trajectory
+
+    # enforce forwards only what is safe. shadow forwards everything at once, and logs the verdict.
+    mode: enforce
+
+    # A goal without a verdict after this many seconds is refused. MoveIt's
+    # allowed_goal_duration_margin must be larger.
+    check_timeout: 5.0
+
+    # A controller that does not accept a goal, or whose feedback stops, is given up after this long.
+    controller_timeout: 2.0
+
+    # Joint states and verdicts older than this many seconds refuse the goal.
+    max_input_age: 1.0
+
+    # Also forward an unknown plan, if unseen space is its only doubt.
+    allow_unobserved: false
 
 /**/kinema4d_sim:
   ros__parameters:

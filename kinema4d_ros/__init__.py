@@ -5,9 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
 __all__ = [
+    "Client",
+    "ExecutionError",
     "InputError",
     "Kinema4DError",
     "Settings",
+    "Verdict",
     "VideoOptions",
     "check_plan",
     "load_model",
@@ -16,15 +19,20 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from kinema4d_ros.errors import InputError, Kinema4DError
+    from kinema4d_ros.errors import ExecutionError, InputError, Kinema4DError
     from kinema4d_ros.files.captures import read_capture
     from kinema4d_ros.files.plans import read_plan
     from kinema4d_ros.lookahead import check_plan
     from kinema4d_ros.models.loading import load_model
     from kinema4d_ros.models.options import VideoOptions
+    from kinema4d_ros.ros.client import Client
+    from kinema4d_ros.safety.verdict import Verdict
     from kinema4d_ros.settings import Settings
 
 _HOMES = {
+    "Client": "ros.client",
+    "ExecutionError": "errors",
+    "Verdict": "safety.verdict",
     "InputError": "errors",
     "Kinema4DError": "errors",
     "Settings": "settings",
@@ -40,4 +48,6 @@ def __getattr__(name: str) -> Any:
     """Import on first use, so that the command line starts without the heavy libraries."""
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if name == "Client":
+        import_module(f"{__name__}.ros.portable.build").ensure_ros()
     return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

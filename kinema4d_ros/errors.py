@@ -15,3 +15,7 @@ class SetupError(Kinema4DError):
 
 class CancelledError(Kinema4DError):
     """Raised by a caller's `on_stage`, to stop a check that is no longer wanted."""
+
+
+class ExecutionError(Kinema4DError):
+    """A safe plan was handed on, and did not run to its end."""

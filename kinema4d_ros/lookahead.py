@@ -4,15 +4,17 @@ import logging
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from kinema4d_ros.errors import CancelledError
-from kinema4d_ros.models.protocol import Prediction, WorldModel
+from kinema4d_ros.models.protocol import Prediction, Report, WorldModel
+from kinema4d_ros.robot.bodies import holding
 from kinema4d_ros.robot.model import Robot
 from kinema4d_ros.robot.motion import Motion
+from kinema4d_ros.robot.planning_scene import PlanningScene
 from kinema4d_ros.robot.trajectory import Plan
 from kinema4d_ros.safety.clearance import check_clearance
 from kinema4d_ros.safety.consequences import check_consequences
@@ -20,6 +22,8 @@ from kinema4d_ros.safety.contact import check_contact
 from kinema4d_ros.safety.efforts import check_efforts
 from kinema4d_ros.safety.findings import Finding
 from kinema4d_ros.safety.inputs import check_inputs
+from kinema4d_ros.safety.intent import require_known_links
+from kinema4d_ros.safety.known_contact import check_known_objects
 from kinema4d_ros.safety.limits import check_limits
 from kinema4d_ros.safety.pushed_objects import check_pushed_objects
 from kinema4d_ros.safety.self_collision import check_self_collision
@@ -37,10 +41,11 @@ _POOLS = ThreadpoolController()
 
 @dataclass(frozen=True, eq=False)
 class Result:
-    """The verdict, and the prediction behind it if the plan got as far as the model."""
+    """The verdict; the prediction behind it, and the sweep, if the plan got as far as those."""
 
     verdict: Verdict
     prediction: Prediction | None
+    sweep: Sweep | None = None
 
 
 def check_plan(
@@ -50,6 +55,7 @@ def check_plan(
     model: WorldModel,
     settings: Settings | None = None,
     *,
+    planning_scene: PlanningScene | None = None,
     current_joints: Mapping[str, float] | None = None,
     on_stage: Callable[[str], None] = lambda stage: None,
 ) -> Result:
@@ -58,45 +64,75 @@ def check_plan(
     `current_joints` is where the robot is now, if that is newer than the observation. `on_stage` is told
     each stage's name, and may raise CancelledError.
     """
-    settings, prediction = settings or Settings(), None
+    measured = measure(
+        robot, observation, plan, settings or Settings(), planning_scene, current_joints, on_stage
+    )
+    return foresee(measured, model, on_stage)
+
+
+def measure(
+    robot: Robot,
+    observation: Observation,
+    plan: Plan,
+    settings: Settings,
+    planning: PlanningScene | None,
+    current_joints: Mapping[str, float] | None,
+    on_stage: Report,
+) -> Result:
+    """The first half of the road: what depth and the plan alone tell. No model can erase it."""
     timings: dict[str, float] = {}
-
-    @contextmanager
-    def stage(name: str) -> Iterator[None]:
-        on_stage(name)
-        began = time.perf_counter()
-        with _POOLS.limit(limits=1, user_api="blas"):
-            yield
-        timings[name] = timings.get(name, 0) + time.perf_counter() - began
-
-    with stage("plan"):
+    sweep = None
+    with _stage("plan", on_stage, timings):
         current = robot.positions(observation.joints if current_joints is None else current_joints)
+        planning = (planning or PlanningScene()).also_holding(plan.held_objects)
+        robot = holding(robot, planning, current)
         motion = Motion(robot, plan, current)
         findings = check_start(plan, motion, current)
     if not findings:
-        with stage("scene"):
+        with _stage("scene", on_stage, timings):
             scene = perceive(robot, observation, settings.up)
-        with stage("geometry"):
-            sweep = Sweep.of(scene, motion, settings)
-            contacts = check_contact(sweep)
+        with _stage("geometry", on_stage, timings):
+            sweep = Sweep.of(scene, motion, settings, planning)
+            require_known_links(sweep)
+            contacts = check_contact(sweep) + check_known_objects(sweep)
             findings += (contacts or check_clearance(sweep)) + check_unobserved(sweep, contacts)
             findings += check_self_collision(sweep) + check_limits(sweep) + check_efforts(sweep)
-            findings += check_inputs(scene, plan)
-        try:
-            with stage("model"):
-                prediction = model.predict(scene, motion, settings, on_stage)
+            findings += check_inputs(sweep, plan)
+    return Result(
+        Verdict(tuple(findings), "", settings.seed, plan.digest, observation.stamp, timings), None, sweep
+    )
+
+
+def foresee(measured: Result, model: WorldModel, on_stage: Report) -> Result:
+    """The second half: how `model` expects the scene to respond, and what follows from that."""
+    sweep, prediction = measured.sweep, None
+    findings, timings = list(measured.verdict.findings), dict(measured.verdict.timings)
+    contacts = [finding for finding in findings if finding.kind == "contact"]
+    try:
+        if sweep is not None:
+            with _stage("model", on_stage, timings):
+                prediction = model.predict(sweep.scene, sweep.motion, sweep.settings, on_stage)
                 if not np.isfinite(prediction.outcome.motions).all():
                     raise FloatingPointError("its outcome holds NaN")
-            with stage("consequences"):
+            with _stage("consequences", on_stage, timings):
                 findings += prediction.findings
                 findings += check_consequences(sweep, prediction.outcome, contacts)
                 findings += check_pushed_objects(sweep, prediction.outcome, contacts)
-        except CancelledError:
-            raise
-        except Exception as error:  # whatever the model does, the measured findings stand
-            logging.getLogger(__name__).debug("The model failed", exc_info=True)
-            prediction = None
-            findings.append(Finding("untrusted_prediction", False, f"The model failed: {error!r}."))
+    except CancelledError:
+        raise
+    except Exception as error:  # whatever the model does, the measured findings stand
+        logging.getLogger(__name__).debug("The model failed", exc_info=True)
+        prediction = None
+        findings.append(Finding("untrusted_prediction", False, f"The model failed: {error!r}."))
     timings["total"] = sum(timings.values())
-    verdict = Verdict(tuple(findings), model.name, settings.seed, plan.digest, observation.stamp, timings)
-    return Result(verdict, prediction)
+    verdict = replace(measured.verdict, findings=tuple(findings), model=model.name, timings=timings)
+    return Result(verdict, prediction, sweep)
+
+
+@contextmanager
+def _stage(name: str, on_stage: Report, timings: dict[str, float]) -> Iterator[None]:
+    on_stage(name)
+    began = time.perf_counter()
+    with _POOLS.limit(limits=1, user_api="blas"):
+        yield
+    timings[name] = time.perf_counter() - began

@@ -16,6 +16,8 @@ class Settings:
     workspace: (x, y, z low, x, y, z high) of the box in which unseen space matters; by default the
         30 cm above the supporting surfaces in view.
     up: the direction against gravity; by default it is estimated from those surfaces.
+    contact_links: links that may touch and push loose objects.
+    contact_regions: boxes, six numbers each like `workspace`, in which anything may be touched.
     """
 
     allow_contact: bool = False
@@ -24,6 +26,8 @@ class Settings:
     risk_threshold: float = 0.25
     workspace: tuple[float, ...] | None = None
     up: tuple[float, ...] | None = None
+    contact_links: tuple[str, ...] = ()
+    contact_regions: tuple[float, ...] = ()
 
     def __post_init__(self) -> None:
         box, up = self.workspace, self.up
@@ -32,9 +36,14 @@ class Settings:
             (0.003 <= self.contact_margin <= 0.04, "contact_margin must be from 0.003 to 0.04 m"),
             (0 < self.risk_threshold <= 1, "risk_threshold must be above 0, and at most 1"),
             (
-                box is None or (len(box) == 6 and all(box[at] < box[at + 3] for at in range(3))),
+                box is None or (len(box) == 6 and _are_boxes(box)),
                 "workspace must be six numbers: the low corner, then the high one",
             ),
+            (
+                _are_boxes(self.contact_regions),
+                "contact_regions must be six numbers a box: low corner, then high",
+            ),
+            (not isinstance(self.contact_links, str), "contact_links must be a list of names"),
             (
                 up is None or (len(up) == 3 and 0 < math.hypot(*up) < math.inf),
                 "up must be three numbers, not all zero",
@@ -42,3 +51,8 @@ class Settings:
         ):
             if not valid:
                 raise InputError(f"The setting {message}.")
+
+
+def _are_boxes(numbers: tuple[float, ...]) -> bool:
+    lows = [at for at in range(len(numbers)) if at % 6 < 3]
+    return len(numbers) % 6 == 0 and all(numbers[at] < numbers[at + 3] for at in lows)

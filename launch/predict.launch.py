@@ -1,4 +1,4 @@
-"""Starts the predictor beside a running camera, robot and MoveIt, and RViz if asked."""
+"""Starts the predictor beside a running camera, robot and MoveIt, and the gate and RViz if asked."""
 
 from pathlib import Path
 
@@ -29,6 +29,8 @@ OVERRIDES = {
     "engines": str,
     "refine": bool,
     "allow_contact": bool,
+    "planning_scene": str,
+    "log_dir": str,
     "use_sim_time": bool,
 }
 
@@ -45,6 +47,7 @@ def _nodes(context: LaunchContext) -> list[Node]:
         for name, kind in OVERRIDES.items()
         if given[name]
     }
+    clock = {name: value for name, value in overrides.items() if name == "use_sim_time"}
     predictor = Node(
         package="kinema4d_ros",
         executable="kinema4d",
@@ -60,21 +63,36 @@ def _nodes(context: LaunchContext) -> list[Node]:
         executable="rviz2",
         arguments=["-d", str(CONFIG / "kinema4d.rviz"), "-f", given["fixed_frame"]],
         namespace=given["namespace"],
-        parameters=[{name: value for name, value in overrides.items() if name == "use_sim_time"}],
+        parameters=[clock],
         remappings=remappings,
         condition=IfCondition(given["rviz"]),
     )
-    return [predictor, rviz]
+    gated = {"controller_action": given["controller_action"], "mode": given["gate_mode"]}
+    gate = Node(
+        package="kinema4d_ros",
+        executable="kinema4d",
+        arguments=["node", "gate"],
+        namespace=given["namespace"],
+        parameters=[given["params_file"], clock | {name: value for name, value in gated.items() if value}],
+        remappings=remappings,
+        output="screen",
+        on_exit=Shutdown(),
+        condition=IfCondition(given["gate"]),
+    )
+    return [predictor, gate, rviz]
 
 
 def generate_launch_description() -> LaunchDescription:
     """Declare the arguments, then build the nodes from their values."""
     arguments = {
         "camera_namespace": ("camera", "Where the camera publishes; /camera/camera for RealSense."),
+        "gate": ("false", "Also start the gate; see config/moveit_controllers.yaml."),
+        "controller_action": ("", "The FollowJointTrajectory action that the gate forwards to."),
+        "gate_mode": ("", "enforce or shadow."),
         "rviz": ("false", "Also start RViz with the prediction view."),
         "fixed_frame": ("world", "RViz's fixed frame."),
         "namespace": ("", "Namespace of the nodes."),
-        "params_file": (str(CONFIG / "kinema4d.yaml"), "The predictor's parameters."),
+        "params_file": (str(CONFIG / "kinema4d.yaml"), "The nodes' parameters."),
         **{name: ("", f"Replaces the topic {topic}.") for name, topic in INPUTS.items()},
         **{name: ("", f"Overrides the parameter {name}.") for name in OVERRIDES},
     }

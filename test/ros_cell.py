@@ -12,6 +12,7 @@ from kinema4d_ros.geometry import transform
 from kinema4d_ros.paths import share_file
 
 SECOND = 10**9
+DEFAULTS = ["-r", "__ns:=/cell", "--params-file", str(share_file("config/kinema4d.yaml"))]
 
 
 class Cell:
@@ -27,7 +28,7 @@ class Cell:
         from kinema4d_ros.ros import topics
         from kinema4d_ros.ros.messages import LATCHED
 
-        self.node, self.process, self.log, self.seen = node, process, log, observe(TALL)
+        self.node, self.process, self.log = node, process, log
         self.reset()
         self.camera = [
             node.create_publisher(topic.kind, topic.name, quality)
@@ -42,12 +43,13 @@ class Cell:
         self.plans = node.create_publisher(DisplayTrajectory, "display_planned_path", 10)
         node.create_publisher(String, "robot_description", LATCHED).publish(String(data=URDF))
         self.verdicts = self.listen(DiagnosticArray, "kinema4d/verdict", LATCHED)
-        self.health = self.listen(DiagnosticArray, "/diagnostics", 1)
+        self.health = self.listen(DiagnosticArray, "/diagnostics", 5)
         self.action = ActionClient(node, ExecuteTrajectory, "kinema4d/check_trajectory")
         node.create_timer(0.1, self.publish)
 
     def reset(self):
         self.camera_on, self.joint_names, self.frame = True, JOINTS, "eye"
+        self.seen, self.at, self.depth_on, self.tf_on = observe(TALL), START, True, True
         self.base_x = lambda stamp: 0.0
 
     def publish(self):
@@ -56,18 +58,21 @@ class Cell:
         from tf2_msgs.msg import TFMessage
 
         from kinema4d_ros.ros.images import camera_info_message, image_message
-        from kinema4d_ros.ros.messages import header, transform_message
+        from kinema4d_ros.ros.messages import header
+        from kinema4d_ros.ros.transforms import transform_message
 
         now = self.node.get_clock().now().nanoseconds
-        for name, position in zip(self.joint_names, START, strict=False):
+        for name, position in zip(self.joint_names, self.at, strict=False):
             self.joints.publish(JointState(header=header(now), name=[name], position=[position]))
         base = transform_message(now, "map", "base", transform(translation=(self.base_x(now), 0, 0)))
-        self.tf.publish(TFMessage(transforms=[base, transform_message(now, "map", "eye", POSE)]))
+        if self.tf_on:
+            self.tf.publish(TFMessage(transforms=[base, transform_message(now, "map", "eye", POSE)]))
         if self.camera_on:
             stamped = header(now - 3 * SECOND // 10, self.frame)
             depth = np.rint(np.nan_to_num(self.seen.depth) * 1000).astype(np.uint16)
             self.camera[0].publish(image_message(stamped, self.seen.color))
-            self.camera[1].publish(image_message(stamped, depth))
+            if self.depth_on:
+                self.camera[1].publish(image_message(stamped, depth))
             self.camera[2].publish(camera_info_message(stamped, CAMERA))
 
     def listen(self, kind, topic, quality=100):
@@ -116,11 +121,11 @@ class Cell:
         assert (code.val == code.SUCCESS) == (verdict["status"] == "safe")
         return verdict | {"goal_id": bytes(goal.goal_id.uuid).hex()}
 
-    def set(self, name, value):
+    def set(self, name, value, node="kinema4d_predictor"):
         from rclpy.parameter import Parameter
         from rclpy.parameter_client import AsyncParameterClient
 
-        client = AsyncParameterClient(self.node, f"{self.node.get_namespace()}/kinema4d_predictor")
+        client = AsyncParameterClient(self.node, f"{self.node.get_namespace()}/{node}")
         self.wait(client.services_are_ready)
         self.pause(0.3)
         reply = client.set_parameters([Parameter(name, value=value)])
@@ -130,13 +135,12 @@ class Cell:
 
 @contextmanager
 def running_cell(log, *arguments):
-    """Ends with Ctrl-C, which the node must take cleanly."""
+    """Ends with Ctrl-C, which the node must take cleanly. A test may put another process in its place."""
     import rclpy
 
     from kinema4d_ros.ros.processes import node_process
 
-    defaults = ["-r", "__ns:=/cell", "--params-file", str(share_file("config/kinema4d.yaml"))]
-    with node_process("predictor", [*defaults, *arguments], log) as process:
+    with node_process("predictor", [*DEFAULTS, *arguments], log) as process:
         rclpy.init()
         node = rclpy.create_node("test", namespace="/cell")
         try:
@@ -144,9 +148,7 @@ def running_cell(log, *arguments):
             cell.await_health("ready")
             assert not cell.verdicts
             yield cell
-            process.send_signal(signal.SIGINT)
-            assert process.wait(30) == 0
-            assert "Traceback" not in log.read_text()
+            stop_cleanly(cell.process, cell.log)
         finally:
             node.destroy_node()
             rclpy.shutdown()
@@ -154,3 +156,9 @@ def running_cell(log, *arguments):
 
 def values(status):
     return {pair.key: pair.value for pair in status.values}
+
+
+def stop_cleanly(process, log):
+    process.send_signal(signal.SIGINT)
+    assert process.wait(30) == 0
+    assert "Traceback" not in log.read_text()

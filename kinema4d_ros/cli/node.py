@@ -13,6 +13,7 @@ class NodeName(str, Enum):
     """The nodes that can be started."""
 
     PREDICTOR = "predictor"
+    GATE = "gate"
     SIM = "sim"
 
 
@@ -28,6 +29,10 @@ def node(name: Annotated[NodeName, typer.Argument(help="Which node; --ros-args m
         from kinema4d_ros.ros.sim_node import SimNode
 
         run_node(SimNode, sys.argv)
+    elif name is NodeName.GATE:
+        from kinema4d_ros.ros.gate import GateNode
+
+        run_node(GateNode, sys.argv)
     else:
         from kinema4d_ros.ros.predictor import PredictorNode
 

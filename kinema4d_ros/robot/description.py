@@ -8,6 +8,7 @@ from xml.etree.ElementTree import Element
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from kinema4d_ros import bounds
 from kinema4d_ros.errors import InputError
 from kinema4d_ros.geometry import Array, transform, unit
 
@@ -68,16 +69,27 @@ class Description:
     inertials: Mapping[str, Inertial]
 
 
+def parse_xml(text: str, what: str) -> Element:
+    """The top element. Entities are refused, since a few lines of them can expand to gigabytes."""
+    bounds.require_at_most(len(text), bounds.XML_BYTES, f"The {what} has {{}} characters", "shorten it")
+    if "<!ENTITY" in text:
+        raise InputError(f"The {what} declares an XML entity: write its value out, or use a xacro property.")
+    try:
+        return ElementTree.fromstring(text.lstrip("\ufeff \t\r\n"))
+    except ElementTree.ParseError as error:
+        raise InputError(f"The {what} is not valid XML: {error}.") from error
+
+
 def parse_urdf(text: str) -> Description:
     """Parse URDF text. A link without visuals is described by its collision geometry."""
-    try:
-        root = ElementTree.fromstring(text.lstrip("\ufeff \t\r\n"))
-    except ElementTree.ParseError as error:
-        raise InputError(f"The URDF is not valid XML: {error}.") from error
+    root = parse_xml(text, "URDF")
     if root.tag != "robot":
         raise InputError(f"The URDF's top element is <{root.tag}>, where <robot> is needed.")
     if any("xacro}" in element.tag for element in root.iter()):
         raise InputError("The robot description still holds xacro macros: expand it with `xacro`.")
+    bounds.require_at_most(
+        len(root.findall("link")), bounds.LINKS, "The URDF has {} links", "merge fixed ones"
+    )
     palette = {
         material.get("name", ""): _numbers(color, "rgba", 4)
         for material in root.iter("material")
@@ -102,10 +114,7 @@ def parse_urdf(text: str) -> Description:
 
 def parse_srdf(text: str) -> frozenset[frozenset[str]]:
     """The pairs of links that an SRDF allows to touch."""
-    try:
-        root = ElementTree.fromstring(text.lstrip("\ufeff \t\r\n"))
-    except ElementTree.ParseError as error:
-        raise InputError(f"The SRDF is not valid XML: {error}.") from error
+    root = parse_xml(text, "SRDF")
     return frozenset(
         frozenset((pair.get("link1", ""), pair.get("link2", ""))) for pair in root.iter("disable_collisions")
     )

@@ -10,6 +10,7 @@ from urllib.parse import unquote
 import numpy as np
 import trimesh
 
+from kinema4d_ros import bounds
 from kinema4d_ros.errors import InputError
 from kinema4d_ros.geometry import Array, apply
 from kinema4d_ros.pointmap.mesh import Mesh
@@ -51,6 +52,7 @@ def load_visual(visual: Visual, part: int, folders: Sequence[Path]) -> Mesh:
     pieces: Sequence[tuple[Array, Array, Array | None]]
     if visual.kind == "mesh":
         path = resolve(visual.filename, folders)
+        _require_small(path)
         pieces = [
             (vertices * visual.size, faces, color)
             for vertices, faces, color in _read(path, path.stat().st_mtime_ns)
@@ -74,6 +76,18 @@ def primitive(kind: str, size: Array) -> trimesh.Trimesh:
     if kind == "sphere":
         return trimesh.creation.icosphere(3, size[0])
     return trimesh.creation.cylinder(size[0], size[1], sections=48)
+
+
+def _require_small(path: Path) -> None:
+    size = path.stat().st_size
+    bounds.require_at_most(size, bounds.MESH_BYTES, f"The mesh {path} has {{}} bytes", "simplify it")
+    if path.suffix.lower() == ".stl":
+        with path.open("rb") as file:
+            count = int.from_bytes(file.read(84)[80:], "little")
+        if size == 84 + 50 * count:  # a binary one states its size
+            bounds.require_at_most(
+                count, bounds.TRIANGLES, f"The mesh {path} has {{}} triangles", "simplify it"
+            )
 
 
 @lru_cache(maxsize=64)

@@ -1,19 +1,23 @@
 """The robot: kinematics and geometry from one URDF."""
 
+import copy
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import trimesh
 
+from kinema4d_ros import bounds
 from kinema4d_ros.errors import InputError
 from kinema4d_ros.geometry import Array, apply, inverse
 from kinema4d_ros.pointmap.mesh import Mesh
 from kinema4d_ros.pointmap.render import stream
-from kinema4d_ros.robot.description import parse_srdf, parse_urdf
+from kinema4d_ros.robot.description import Description, Joint, parse_srdf, parse_urdf
 from kinema4d_ros.robot.kinematics import Kinematics
 from kinema4d_ros.robot.meshes import load_visual
+from kinema4d_ros.robot.planning_scene import Body
 from kinema4d_ros.robot.solid import Solid
 
 _LARGEST_BASE = 0.6  # m; a static link longer than this is furniture
@@ -38,11 +42,9 @@ class Robot:
         self.kinematics = Kinematics(self.description)
         self.link_names = tuple(self.description.links)
         self.joint_names = tuple(joint.name for joint in self.kinematics.joints)
-        meshes = {
-            link: Mesh.join([load_visual(visual, link, search) for visual in visuals])
-            for link, visuals in enumerate(self.description.links.values())
-            if visuals
-        }
+        self.held: dict[int, Body] = {}
+        """The links that are held objects."""
+        meshes = _load_meshes(self.description, search)
         for link, mesh in meshes.items():
             if not 0 < (size := np.ptp(mesh.vertices, axis=0).max()) < _LARGEST_LINK:
                 raise InputError(
@@ -59,6 +61,26 @@ class Robot:
     def base_frame(self) -> str:
         """The name of the root link."""
         return self.link_names[0]
+
+    def planning_name(self, link: int) -> str:
+        """What MoveIt calls a link, or the held object that it is."""
+        return self.held[link].name if link in self.held else self.link_names[link]
+
+    def with_held(self, body: Body, link_T_mesh: Array, mesh: Mesh) -> "Robot":
+        """A copy with one more link, which is `body` fixed to the link that holds it."""
+        robot, link, name = copy.copy(self), len(self.link_names), f"held {body.name}"
+        name += f" {link}" * (name in self.link_names)
+        joint = Joint(name, "fixed", body.link, name, link_T_mesh, np.zeros(3), 0, 0, np.inf, np.inf, None)
+        links, joints = {**self.description.links, name: ()}, (*self.description.joints, joint)
+        robot.description = replace(self.description, links=links, joints=joints)
+        robot.kinematics, robot.link_names = Kinematics(robot.description), tuple(links)
+        robot.held = self.held | {link: body}
+        robot.link_meshes = self.link_meshes | {link: replace(mesh, parts=np.full_like(mesh.parts, link))}
+        robot.mesh = Mesh.join(list(robot.link_meshes.values()))
+        for stale in ("hand_links", "reach"):
+            vars(robot).pop(stale, None)
+        robot.solids = (*self.solids, Solid.from_triangles(link, mesh.vertices, mesh.faces))
+        return robot
 
     @cached_property
     def solids(self) -> tuple[Solid, ...]:
@@ -145,6 +167,21 @@ class Robot:
         low, high = mesh.vertices.min(axis=0), mesh.vertices.max(axis=0)
         gap = np.linalg.norm(local - np.clip(local, low, high), axis=1).min()
         return bool(gap > _BASE_REACH or (high - low).max() > _LARGEST_BASE)
+
+
+def _load_meshes(description: Description, search: Sequence[Path]) -> dict[int, Mesh]:
+    meshes, triangles = {}, 0
+    for link, visuals in enumerate(description.links.values()):
+        pieces = []
+        for visual in visuals:
+            pieces.append(load_visual(visual, link, search))
+            triangles += len(pieces[-1].faces)
+            bounds.require_at_most(
+                triangles, bounds.TRIANGLES, "The robot has {} triangles or more", "simplify its meshes"
+            )
+        if pieces:
+            meshes[link] = Mesh.join(pieces)
+    return meshes
 
 
 def distance_to(solids: Sequence[Solid], base_T_link: Array, points: Array) -> tuple[Array, Array]:

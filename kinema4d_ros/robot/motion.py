@@ -6,14 +6,13 @@ from itertools import pairwise
 import numpy as np
 from scipy.interpolate import PPoly
 
+from kinema4d_ros import bounds
 from kinema4d_ros.errors import InputError
 from kinema4d_ros.geometry import Array, apply
 from kinema4d_ros.robot.model import Robot
 from kinema4d_ros.robot.solid import Solid
-from kinema4d_ros.robot.trajectory import Plan, Trajectory
+from kinema4d_ros.robot.trajectory import AT_ONCE, Plan, Trajectory
 
-AT_ONCE = 0.01  # s; a first point this early states where the robot is, and is no motion
-LONGEST = 600.0  # s
 _MOST_SAMPLES = 100_000
 
 Knot = tuple[float, list[Array]]  # time; then position, and whichever derivatives the point gives
@@ -27,6 +26,8 @@ class Motion:
     """
 
     def __init__(self, robot: Robot, plan: Plan, start: Array) -> None:
+        seconds = sum(trajectory.points[-1].time for trajectory in plan.trajectories)
+        bounds.require_at_most(seconds, bounds.PLAN_SECONDS, "The plan lasts {} s", "split it")
         self.robot, self.start = robot, start
         self.jumps = np.zeros(len(start))
         times, segments, current = [0.0], [], start
@@ -43,8 +44,6 @@ class Motion:
                 segments.append(_coefficients(head, tail, after - before))
             current = knots[-1][1][0]
         self.duration = times[-1]
-        if self.duration > LONGEST:
-            raise InputError(f"The plan lasts {self.duration:g} s: split it into {LONGEST:g} s or less.")
         self.knot_times = np.array(times)
         # A last, constant segment holds the end for ever.
         segments.append(_coefficients([current], [current], 1.0))
@@ -69,7 +68,9 @@ class Motion:
     def sweep(self, solids: Sequence[Solid], step: float) -> tuple[Array, Array]:
         """Times [T] between which no point of `solids` moves much over `step` (m), and link poses."""
         # Eight samples catch the swings of a quintic; small joint steps then make chords fit arcs.
-        times = _subdivide(self.knot_times, np.full(len(self.knot_times) - 1, 8))
+        # A plan of thousands of points is too finely cut to need as many.
+        segments = len(self.knot_times) - 1
+        times = _subdivide(self.knot_times, np.full(segments, 8 if segments < 5000 else 3))
         turns = np.abs(np.diff(self.robot.kinematics.with_mimics(self.positions(times)), axis=0))
         times = _subdivide(times, turns.max(axis=1, initial=0) / 0.05)
         for _ in range(3):

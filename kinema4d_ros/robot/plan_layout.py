@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from kinema4d_ros.errors import InputError
-from kinema4d_ros.robot.trajectory import Plan, Trajectory, Waypoint
+from kinema4d_ros.robot.planning_scene import attached_fields, held_bodies
+from kinema4d_ros.robot.trajectory import Plan, Trajectory, Waypoint, require_few_points
 
 
 def plan_from_mapping(data: Any) -> Plan:
@@ -22,7 +23,7 @@ def plan_from_mapping(data: Any) -> Plan:
         return Plan(
             tuple(map(_trajectory, [parts] if isinstance(parts, Mapping) else parts)),
             dict(zip(map(str, names), positions, strict=True)),
-            tuple(str(item["object"]["id"]) for item in held),
+            held_bodies(held),
         )
     except KeyError as error:
         raise InputError(
@@ -40,9 +41,10 @@ def _trajectory(data: Mapping[str, Any]) -> Trajectory:
     if (data.get("multi_dof_joint_trajectory") or {}).get("points"):
         raise InputError("The plan moves a multi-DOF joint, which cannot be checked: plan the arm alone.")
     data = data.get("joint_trajectory", data)
+    require_few_points(len(data["points"]))
     points = tuple(
         Waypoint(
-            _seconds(point["time_from_start"]),
+            seconds_of(point["time_from_start"]),
             _numbers(point["positions"]),
             _numbers(point.get("velocities")),
             _numbers(point.get("accelerations")),
@@ -58,7 +60,8 @@ def _numbers(values: Any) -> tuple[float, ...]:
     return () if values is None else tuple(map(float, values))
 
 
-def _seconds(duration: Any) -> float:
+def seconds_of(duration: Any) -> float:
+    """From a number, or a ROS 1 or ROS 2 duration or stamp."""
     if not isinstance(duration, Mapping):
         return float(duration)
     units = {"sec": 1.0, "secs": 1.0, "nanosec": 1e-9, "nsecs": 1e-9}
@@ -91,6 +94,6 @@ def plan_to_mapping(plan: Plan) -> dict[str, Any]:
         ],
         "trajectory_start": {
             "joint_state": {"name": list(plan.start), "position": list(plan.start.values())},
-            "attached_collision_objects": [{"object": {"id": name}} for name in plan.held_objects],
+            "attached_collision_objects": attached_fields(plan.held_objects),
         },
     }

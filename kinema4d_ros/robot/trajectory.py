@@ -7,7 +7,17 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from kinema4d_ros import bounds
 from kinema4d_ros.errors import InputError
+from kinema4d_ros.robot.planning_scene import Body
+
+AT_ONCE = 0.01  # s; a first point this early states where the robot is, and is no motion
+START_TOLERANCE = 0.01  # rad or m, as MoveIt's own check before it executes
+
+
+def require_few_points(count: int) -> None:
+    """Readers call this before they convert the points."""
+    bounds.require_at_most(count, bounds.PLAN_POINTS, "The plan has {} points", "split it, or resample it")
 
 
 @dataclass(frozen=True)
@@ -30,6 +40,7 @@ class Trajectory:
     def __post_init__(self) -> None:
         if not self.joint_names or not self.points:
             raise InputError("The trajectory has no joint names or no points: was planning successful?")
+        require_few_points(len(self.points))
         if len(set(self.joint_names)) != len(self.joint_names):
             raise InputError(f"The trajectory names a joint twice: {', '.join(self.joint_names)}.")
         for index, point in enumerate(self.points):
@@ -54,17 +65,19 @@ class Trajectory:
 class Plan:
     """Trajectories that run one after another.
 
-    `start` holds the joint positions that the planner assumed, and `held_objects` the ids of the
-    objects that it had attached to the robot, where the message gave them.
+    `start` holds the joint positions that the planner assumed, and `held_objects` the objects
+    that it had attached to the robot, where the message gave them. `notes` say what was made up.
     """
 
     trajectories: tuple[Trajectory, ...]
     start: Mapping[str, float] = field(default_factory=dict)
-    held_objects: tuple[str, ...] = ()
+    held_objects: tuple[Body, ...] = ()
+    notes: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if not self.trajectories:
             raise InputError("The plan holds no trajectory: was planning successful?")
+        require_few_points(sum(len(trajectory.points) for trajectory in self.trajectories))
         if not np.isfinite(list(self.start.values())).all():
             raise InputError("The plan's start state has a position that is not finite.")
 

@@ -5,7 +5,7 @@ import os
 import secrets
 import subprocess
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -24,15 +24,14 @@ from kinema4d_ros.robot.trajectory import Plan
 from kinema4d_ros.ros.images import color_of
 from kinema4d_ros.ros.messages import header, nanoseconds, trajectory_message
 from kinema4d_ros.ros.processes import node_process
-from kinema4d_ros.ros.sim_node import CONTROLLER_ACTION
-from kinema4d_ros.ros.topics import COLOR
+from kinema4d_ros.ros.topics import CHECK_ACTION, COLOR, CONTROLLER_ACTION
 
 _FRAMES = 49
 
 
 @contextmanager
-def running_cell(logs: Path) -> Iterator["CellClient"]:
-    """Start both nodes with the shipped parameters. They end with the block."""
+def running_cell(logs: Path, nodes: Sequence[str] = ("sim", "predictor")) -> Iterator["CellClient"]:
+    """Start the nodes with the shipped parameters. They end with the block."""
     # The client executes motions, so it stays on this machine and out of the user's own ROS domain.
     others = [domain for domain in range(20, 100) if str(domain) != os.environ.get("ROS_DOMAIN_ID")]
     os.environ.update(ROS_AUTOMATIC_DISCOVERY_RANGE="LOCALHOST", ROS_DOMAIN_ID=str(secrets.choice(others)))
@@ -42,8 +41,7 @@ def running_cell(logs: Path) -> Iterator["CellClient"]:
     arguments = ["--params-file", str(share_file("config/kinema4d.yaml")), "-r", f"__ns:={namespace}"]
     with ExitStack() as stack:
         processes = {
-            name: stack.enter_context(node_process(name, arguments, logs / f"{name}.log"))
-            for name in ("sim", "predictor")
+            name: stack.enter_context(node_process(name, arguments, logs / f"{name}.log")) for name in nodes
         }
         rclpy.init(args=[], signal_handler_options=SignalHandlerOptions.NO)
         stack.callback(rclpy.try_shutdown)
@@ -65,7 +63,7 @@ class CellClient:
             Image, "kinema4d/prediction/image", self._predicted.append, _FRAMES
         )
         self.node.create_subscription(DiagnosticArray, "/diagnostics", self._on_health, 5)
-        self._checker = ActionClient(self.node, ExecuteTrajectory, "kinema4d/check_trajectory")
+        self._checker = ActionClient(self.node, ExecuteTrajectory, CHECK_ACTION)
         self._controller = ActionClient(self.node, FollowJointTrajectory, CONTROLLER_ACTION)
 
     def wait_until_ready(self) -> None:
@@ -74,6 +72,10 @@ class CellClient:
         self.wait(
             lambda: self._checker.server_is_ready() and self._controller.server_is_ready(), "the actions"
         )
+
+    def stop_listening(self) -> None:
+        """Keep no more predicted images."""
+        self.node.destroy_subscription(self._images)
 
     def check(self, plan: Plan) -> dict[str, Any]:
         """The verdict, as in `verdict.json`."""
@@ -107,7 +109,7 @@ class CellClient:
 
     def _on_health(self, message: DiagnosticArray) -> None:
         for status in message.status:
-            if status.name.startswith(self.node.get_namespace()):
+            if status.name == f"{self.node.get_namespace()}/kinema4d_predictor":
                 self._health = status
 
     def _send(self, action: ActionClient, goal: Any) -> Any:

@@ -10,6 +10,7 @@ import numpy as np
 from sensor_msgs.msg import CameraInfo, Image
 from std_msgs.msg import Header
 
+from kinema4d_ros.bounds import require_image_size
 from kinema4d_ros.errors import InputError
 from kinema4d_ros.geometry import Array
 from kinema4d_ros.scene.camera import Camera
@@ -86,6 +87,7 @@ def camera_info_message(header: Header, camera: Camera) -> CameraInfo:
 
 
 def _pixels(message: Image, kind: str, channels: int) -> Array:
+    require_image_size(message.width, message.height)
     dtype = np.dtype((">" if message.is_bigendian else "<") + kind)
     used = message.width * channels * dtype.itemsize
     if not 0 < used <= message.step or not 0 < message.step * message.height <= len(message.data):

@@ -78,6 +78,19 @@ class Inputs:
                 stamps[JOINTS.name] = max(stamp for stamp, _ in joints.values())
         return {name: (now - stamp) / 1e9 for name, stamp in stamps.items()}
 
+    def newest_stamp(self) -> int:
+        """Of the newest depth image (ns), or zero."""
+        with self._lock:
+            return max(map(_stamp, self._recent[self._images[-1]]), default=0)
+
+    def pose_of(self, frame: str, robot: Robot, positions: Array) -> Array:
+        """`base_T_frame` now, for a link or any frame of TF. Raises InputError."""
+        try:
+            with self._lock:
+                return self._place(frame, robot, positions, 0)
+        except LookupError as error:
+            raise InputError(f"TF does not give '{frame}' in '{robot.base_frame}' ({error}).") from error
+
     def problems(self, max_age: float) -> list[str]:
         """A sentence for each topic that is missing or stale."""
         ages = self.ages()
@@ -127,23 +140,26 @@ class Inputs:
         reason = "no depth image is fresh"
         for depth in reversed([image for image in self._recent[self._images[-1]] if _stamp(image) >= oldest]):
             joints = self._joints.at(_stamp(depth), wrapping)
-            base_T_link = robot.link_poses(robot.positions(joints))
-            # Any link will do, since the URDF places the rest; so only the camera's mount needs TF.
-            for link, name in enumerate(robot.link_names):
-                if name == frame:
-                    return depth, joints, base_T_link[link]
-                try:
-                    return (
-                        depth,
-                        joints,
-                        base_T_link[link] @ self._transforms.lookup(name, frame, _stamp(depth)),
-                    )
-                except LookupError as error:
-                    reason = reason if link else str(error)
+            try:
+                return depth, joints, self._place(frame, robot, robot.positions(joints), _stamp(depth))
+            except LookupError as error:
+                reason = str(error)
         raise InputError(
             f"TF does not give '{frame}' in '{robot.base_frame}' at the image's stamp ({reason}): "
             "publish the camera's pose on /tf_static or /tf."
         )
+
+    def _place(self, frame: str, robot: Robot, positions: Array, stamp: int) -> Array:
+        """Any link will do, since the URDF places the rest; so only a camera's mount needs TF."""
+        base_T_link, errors = robot.link_poses(positions), []
+        for link, name in enumerate(robot.link_names):
+            try:
+                return base_T_link[link] @ (
+                    np.eye(4) if name == frame else self._transforms.lookup(name, frame, stamp)
+                )
+            except LookupError as error:
+                errors.append(error)
+        raise errors[0]
 
     def _base_travel(self, robot: Robot, stamp: int) -> float:
         root, visited = robot.base_frame, set()

@@ -1,18 +1,13 @@
-"""Times, poses and plans, to and from their messages."""
+"""Times and trajectories, to and from their messages. The gate uses it, so it imports nothing heavy."""
 
 from typing import Any
 
-import numpy as np
 from builtin_interfaces.msg import Duration, Time
-from geometry_msgs.msg import TransformStamped
 from rclpy.qos import DurabilityPolicy, QoSProfile
-from scipy.spatial.transform import Rotation
 from std_msgs.msg import Header
 from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 
-from kinema4d_ros.geometry import Array, transform
-from kinema4d_ros.robot.plan_layout import plan_from_mapping
-from kinema4d_ros.robot.trajectory import Plan, Trajectory
+from kinema4d_ros.robot.trajectory import Trajectory, Waypoint, require_few_points
 
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 
@@ -27,31 +22,8 @@ def header(stamp: int, frame: str = "") -> Header:
     return Header(stamp=Time(sec=stamp // 10**9, nanosec=stamp % 10**9), frame_id=frame)
 
 
-def pose_of(message: TransformStamped) -> Array:
-    """parent_T_child. Raises ValueError unless it is a finite rotation and translation."""
-    shift, turn = message.transform.translation, message.transform.rotation
-    numbers = np.array([shift.x, shift.y, shift.z, turn.x, turn.y, turn.z, turn.w])
-    if not np.isfinite(numbers).all():
-        raise ValueError("the transform is not finite")
-    return transform(Rotation.from_quat(numbers[3:]).as_matrix(), numbers[:3])
-
-
-def transform_message(stamp: int, parent: str, child: str, parent_T_child: Array) -> TransformStamped:
-    """One edge of the TF tree."""
-    message = TransformStamped(header=header(stamp, parent), child_frame_id=child)
-    shift, turn = message.transform.translation, message.transform.rotation
-    shift.x, shift.y, shift.z = parent_T_child[:3, 3].tolist()
-    turn.x, turn.y, turn.z, turn.w = Rotation.from_matrix(parent_T_child[:3, :3]).as_quat().tolist()
-    return message
-
-
-def plan_of(message: Any) -> Plan:
-    """The plan in a JointTrajectory, RobotTrajectory or DisplayTrajectory."""
-    return plan_from_mapping(_fields(message))
-
-
 def trajectory_message(trajectory: Trajectory) -> JointTrajectory:
-    """The inverse of `plan_of`, for one trajectory."""
+    """The inverse of `trajectory_of`."""
     points = []
     for point in trajectory.points:
         sec, nanosec = divmod(round(point.time * 1e9), 10**9)
@@ -66,7 +38,27 @@ def trajectory_message(trajectory: Trajectory) -> JointTrajectory:
     return JointTrajectory(joint_names=trajectory.joint_names, points=points)
 
 
-def _fields(value: Any) -> Any:
+def trajectory_of(message: JointTrajectory) -> Trajectory:
+    """Raises InputError for one that a controller would reject."""
+    require_few_points(len(message.points))
+    points = tuple(
+        Waypoint(
+            nanoseconds(p.time_from_start) / 1e9,
+            tuple(p.positions),
+            tuple(p.velocities),
+            tuple(p.accelerations),
+        )
+        for p in message.points
+    )
+    return Trajectory(tuple(message.joint_names), points)
+
+
+def fields_of(value: Any) -> Any:
+    """A message as nested mappings and lists, as it would be read from a file."""
+    if isinstance(value, JointTrajectory):
+        require_few_points(len(value.points))
     if hasattr(value, "get_fields_and_field_types"):
-        return {name: _fields(getattr(value, name)) for name in value.get_fields_and_field_types()}
-    return [_fields(item) for item in value] if isinstance(value, list | tuple) else value
+        return {name: fields_of(getattr(value, name)) for name in value.get_fields_and_field_types()}
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    return [fields_of(item) for item in value] if isinstance(value, list | tuple) else value

@@ -1,15 +1,13 @@
-"""The predictor's parameters: declared with their descriptions, and validated when set."""
+"""The predictor's parameters."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from rcl_interfaces.msg import ParameterDescriptor, SetParametersResult
 from rclpy.node import Node
-from rclpy.parameter import Parameter
 
-from kinema4d_ros.errors import InputError
+from kinema4d_ros.models.loading import is_compact
 from kinema4d_ros.models.options import VIDEO_HELP, VideoOptions
+from kinema4d_ros.ros.declared import Declared, require_one_of, require_positive
 from kinema4d_ros.settings import Settings
 
 _DECLARED: dict[str, tuple[Any, str]] = {
@@ -27,8 +25,15 @@ _DECLARED: dict[str, tuple[Any, str]] = {
     "seed": (Settings.seed, "The same seed gives the same prediction."),
     "contact_margin": (Settings.contact_margin, "Nearer than this (m) to a measured point is contact."),
     "risk_threshold": (Settings.risk_threshold, "The share of samples from which a topple or fall blocks."),
-    "workspace": (None, "Where unseen space matters: x, y, z low, then high (m, base frame)."),
-    "up": (None, "x, y, z against gravity, in the base frame; estimated if not set."),
+    "workspace": (float, "Where unseen space matters: x, y, z low, then high (m, base frame)."),
+    "up": (float, "x, y, z against gravity, in the base frame; estimated if not set."),
+    "contact_links": (str, "Links that may touch and push loose objects."),
+    "contact_regions": (float, "Boxes in which anything may be touched, six numbers each as for workspace."),
+    "planning_scene": ("auto", "auto uses MoveIt's scene if MoveIt runs; required waits for it; or ignore."),
+    "tool_link": ("", "The link that kinema4d/tool_path poses; if empty, the end of the arm."),
+    "deadline": (0.0, "A plan with no verdict by then (s) is unknown. 0: 120 s, or an hour for Kinema4D."),
+    "log_dir": ("", "If set, each checked plan is kept there as a capture."),
+    "log_size_mb": (500.0, "The oldest captures are deleted to keep the log under this."),
     "optical_frame": ("", "The camera's z-forward frame, if the images' frame_id is another."),
     "max_input_age": (1.0, "Older images and joint states (s) make the verdict unknown."),
     "cloud_stride": (2, "Published clouds keep every n-th row and column."),
@@ -41,6 +46,7 @@ _READ_AT_START = (
     "samples",
     "robot_description",
     "robot_description_semantic",
+    "planning_scene",
 )
 
 
@@ -59,46 +65,22 @@ class Values:
     optical_frame: str
     max_input_age: float
     cloud_stride: int
+    planning_scene: str
+    tool_link: str
+    deadline: float
+    log_dir: str
+    log_size_mb: float
 
 
-class Parameters:
-    """`values` always holds the last valid set."""
-
-    def __init__(self, node: Node) -> None:
-        self._raw = {}
-        for name, (default, text) in _DECLARED.items():
-            # Dynamic typing lets people write 1 for 1.0; `_validated` checks the types instead.
-            about = ParameterDescriptor(
-                description=text, dynamic_typing=True, read_only=name in _READ_AT_START
-            )
-            self._raw[name] = node.declare_parameter(name, default, about).value
-        self.values = _validated(self._raw)
-        node.add_on_set_parameters_callback(self._on_set)
-
-    def _on_set(self, changes: list[Parameter]) -> SetParametersResult:
-        raw = self._raw | {change.name: change.value for change in changes if change.name in _DECLARED}
-        try:
-            self.values, self._raw = _validated(raw), raw
-        except InputError as error:
-            return SetParametersResult(successful=False, reason=str(error))
-        return SetParametersResult(successful=True)
+def declare_parameters(node: Node) -> Declared[Values]:
+    """Raises InputError if those given at the start are not valid."""
+    return Declared(node, _DECLARED, _READ_AT_START, _values)
 
 
-def _validated(raw: Mapping[str, Any]) -> Values:
-    values: dict[str, Any] = {}
-    for name, (default, _) in _DECLARED.items():
-        value = raw[name]
-        if default is None:
-            try:
-                values[name] = tuple(float(number) for number in value or ()) or None
-            except (TypeError, ValueError) as error:
-                raise InputError(f"The parameter {name} must be a list of numbers, not {value!r}.") from error
-        elif type(value) is type(default) or (type(default), type(value)) == (float, int):
-            values[name] = type(default)(value)
-        else:
-            raise InputError(f"The parameter {name} must be of type {type(default).__name__}, not {value!r}.")
-    for name in ("samples", "max_input_age", "cloud_stride"):
-        if not 0 < values[name] < 1e9:
-            raise InputError(f"The parameter {name} must be above zero, and finite.")
-    settings = Settings(**{name: values.pop(name) for name in Settings.__annotations__})
-    return Values(settings, VideoOptions(**{name: values.pop(name) for name in VIDEO_HELP}), **values)
+def _values(fields: dict[str, Any]) -> Values:
+    fields["deadline"] = fields["deadline"] or (120.0 if is_compact(fields["model"]) else 3600.0)
+    require_positive(fields, "samples", "max_input_age", "cloud_stride", "deadline", "log_size_mb")
+    require_one_of(fields, "planning_scene", "auto", "required", "ignore")
+    fields |= {name: fields[name] or None for name in ("workspace", "up")}
+    settings = Settings(**{name: fields.pop(name) for name in Settings.__annotations__})
+    return Values(settings, VideoOptions(**{name: fields.pop(name) for name in VIDEO_HELP}), **fields)

@@ -13,15 +13,25 @@ from std_msgs.msg import String
 from tf2_msgs.msg import TFMessage
 
 from kinema4d_ros.errors import InputError
-from kinema4d_ros.geometry import inverse
+from kinema4d_ros.geometry import Array, inverse
 from kinema4d_ros.robot.motion import Motion
+from kinema4d_ros.robot.trajectory import Plan
 from kinema4d_ros.ros.images import camera_info_message, image_message
-from kinema4d_ros.ros.messages import LATCHED, header, nanoseconds, plan_of, transform_message
-from kinema4d_ros.ros.topics import CAMERA_INFO, COLOR, DEPTH, DESCRIPTION, JOINTS
+from kinema4d_ros.ros.messages import LATCHED, header, nanoseconds, trajectory_of
+from kinema4d_ros.ros.relay import KEEP_RESULTS
+from kinema4d_ros.ros.topics import (
+    CAMERA_INFO,
+    COLOR,
+    CONTROLLER_ACTION,
+    DEPTH,
+    DESCRIPTION,
+    GRIPPER_ACTION,
+    JOINTS,
+)
+from kinema4d_ros.ros.transforms import transform_message
 from kinema4d_ros.sim.demo_cell import OPTICAL_FRAME, DemoCell
 from kinema4d_ros.sim.world import TICK
 
-CONTROLLER_ACTION = "arm_controller/follow_joint_trajectory"
 _TICK = round(TICK * 1e9)
 
 
@@ -43,7 +53,7 @@ class SimNode(Node):
             raise InputError("The parameter camera_rate must be above zero.")
         self._cell = DemoCell()
         self._cell.photograph()  # compiles the rasteriser before the clock starts
-        self._run: _Run | None = None
+        self._runs: dict[str, _Run] = {}
         self._time = self.get_clock().now().nanoseconds
         self._topics = {
             t: self.create_publisher(t.kind, t.name, 5) for t in (JOINTS, COLOR, DEPTH, CAMERA_INFO)
@@ -51,16 +61,22 @@ class SimNode(Node):
         self._tf = self.create_publisher(TFMessage, "/tf", 100)
         self.create_publisher(TFMessage, "/tf_static", LATCHED).publish(self._transforms(fixed=True))
         self.create_publisher(String, DESCRIPTION.name, LATCHED).publish(String(data=self._cell.robot.urdf))
-        self._action = ActionServer(
-            *(self, FollowJointTrajectory, CONTROLLER_ACTION, self._execute),
-            goal_callback=self._on_goal,
-            cancel_callback=lambda _: CancelResponse.ACCEPT,
-        )
+        self._actions = [
+            ActionServer(
+                *(self, FollowJointTrajectory, name, execute),
+                goal_callback=self._on_goal,
+                cancel_callback=lambda _: CancelResponse.ACCEPT,
+                result_timeout=KEEP_RESULTS,
+            )
+            for name, execute in ((CONTROLLER_ACTION, self._execute), (GRIPPER_ACTION, self._grip))
+        ]
         self.create_timer(TICK, self._step)
         self.create_timer(1 / rate, self._photograph)
 
     def _motion(self, request: FollowJointTrajectory.Goal) -> Motion:
-        return Motion(self._cell.robot, plan_of(request.trajectory), self._cell.world.positions)
+        return Motion(
+            self._cell.robot, Plan((trajectory_of(request.trajectory),)), self._cell.world.positions
+        )
 
     def _on_goal(self, request: FollowJointTrajectory.Goal) -> GoalResponse:
         try:
@@ -70,10 +86,17 @@ class SimNode(Node):
             return GoalResponse.REJECT
         return GoalResponse.ACCEPT
 
-    async def _execute(self, goal: ServerGoalHandle) -> FollowJointTrajectory.Result:
-        self._end("A newer goal took over.")
+    async def _grip(self, goal: ServerGoalHandle) -> FollowJointTrajectory.Result:
+        return await self._execute(goal, GRIPPER_ACTION)
+
+    async def _execute(
+        self, goal: ServerGoalHandle, action: str = CONTROLLER_ACTION
+    ) -> FollowJointTrajectory.Result:
+        self._end(action, "A newer goal took over.")
         began = max(self._time, nanoseconds(goal.request.trajectory.header.stamp))
-        self._run = run = _Run(goal, self._motion(goal.request), began, Future(executor=self.executor))
+        self._runs[action] = run = _Run(
+            goal, self._motion(goal.request), began, Future(executor=self.executor)
+        )
         failure = await run.ended
         result = FollowJointTrajectory.Result(error_string=failure)
         if goal.is_cancel_requested:
@@ -85,27 +108,35 @@ class SimNode(Node):
             goal.succeed()
         return result
 
-    def _end(self, failure: str = "") -> None:
-        if self._run is not None:
-            self._run.ended.set_result(failure)
-        self._run = None
+    def _end(self, action: str, failure: str = "") -> None:
+        if run := self._runs.pop(action, None):
+            run.ended.set_result(failure)
+
+    def _targets(self) -> Array:
+        """Where the running goals put the joints next. Fingers stop where they grip, as a real gripper's do."""
+        world, names = self._cell.world, self._cell.robot.joint_names
+        target = world.positions.copy()
+        for action, run in list(self._runs.items()):
+            if (elapsed := (self._time - run.began) / 1e9) > 0:
+                wanted = run.motion.positions(np.array([elapsed]))[0]
+                own = np.isin(names, run.goal.request.trajectory.joint_names)
+                if action == GRIPPER_ACTION:
+                    wanted = self._cell.until_gripping(np.where(own, wanted, target))
+                target[own] = wanted[own]
+                if elapsed >= run.motion.duration:
+                    self._end(action)
+        return target
 
     def _step(self) -> None:
         world, now = self._cell.world, self.get_clock().now().nanoseconds
-        if self._run is not None and self._run.goal.is_cancel_requested:
-            self._end("Cancelled.")
-        if not 0 <= now - self._time < 5 * 10**9:
-            self._end("The clock jumped.")
-            self._time = now
-        before = world.positions
+        jumped = not 0 <= now - self._time < 5 * 10**9
+        for action, run in list(self._runs.items()):
+            if jumped or run.goal.is_cancel_requested:
+                self._end(action, "The clock jumped." if jumped else "Cancelled.")
+        self._time, before = now if jumped else self._time, world.positions
         while self._time + _TICK <= now:
-            self._time += _TICK
-            before = target = world.positions
-            if self._run is not None and (elapsed := (self._time - self._run.began) / 1e9) > 0:
-                target = self._run.motion.positions(np.array([elapsed]))[0]
-                if elapsed >= self._run.motion.duration:
-                    self._end()
-            world.advance(target)
+            self._time, before = self._time + _TICK, world.positions
+            world.advance(self._targets())
 
         kinematics = self._cell.robot.kinematics
         earlier, positions = kinematics.with_mimics(np.array([before, world.positions]))
@@ -113,12 +144,12 @@ class SimNode(Node):
         state.position, state.velocity = positions.tolist(), ((positions - earlier) / TICK).tolist()
         self._topics[JOINTS].publish(state)
         self._tf.publish(self._transforms(fixed=False))
-        if self._run is not None:
-            names = self._run.goal.request.trajectory.joint_names
+        for run in self._runs.values():
+            names = run.goal.request.trajectory.joint_names
             feedback = FollowJointTrajectory.Feedback(header=state.header, joint_names=names)
             feedback.actual.positions = [state.position[state.name.index(name)] for name in names]
             feedback.desired, feedback.error.positions = feedback.actual, [0.0] * len(names)
-            self._run.goal.publish_feedback(feedback)
+            run.goal.publish_feedback(feedback)
 
     def _transforms(self, fixed: bool) -> TFMessage:
         robot = self._cell.robot

@@ -1,6 +1,7 @@
 """Runs one node until it is told to stop."""
 
 import signal
+import time
 from collections.abc import Callable
 
 import rclpy
@@ -27,9 +28,19 @@ def run_node(build: Callable[[], Node], arguments: list[str]) -> None:
             executor.add_node(node)
             while not stops:
                 executor.spin_once(timeout_sec=0.2)
+            _wind_down(node, executor)
         finally:
             node.destroy_node()
     except KeyboardInterrupt:
         pass
     finally:
         rclpy.try_shutdown()
+
+
+def _wind_down(node: Node, executor: SingleThreadedExecutor) -> None:
+    """A node with goals in hand gets a moment to end them, and for the results to leave."""
+    is_done, until = getattr(node, "wind_down", lambda: True), time.monotonic() + 3
+    while time.monotonic() < until:
+        if is_done():
+            until = min(until, time.monotonic() + 0.2)
+        executor.spin_once(timeout_sec=0.02)

@@ -1,10 +1,11 @@
-"""The predictor's input topics: subscribing so that any publisher is heard, and naming what is missing."""
+"""The names of the actions and the input topics; hearing any publisher, and naming what is missing."""
 
 import difflib
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from rclpy.clock import Clock, ClockType
 from rclpy.event_handler import SubscriptionEventCallbacks
 from rclpy.node import Node
 from rclpy.qos import QoSProfile, ReliabilityPolicy
@@ -21,6 +22,11 @@ class Topic:
     clues: tuple[str, ...]
     advice: str
 
+
+CHECK_ACTION, EXECUTE_ACTION = "kinema4d/check_trajectory", "kinema4d/execute_trajectory"
+GATE_ACTION = "kinema4d_gate/follow_joint_trajectory"
+CONTROLLER_ACTION = "arm_controller/follow_joint_trajectory"
+GRIPPER_ACTION = "gripper_controller/follow_joint_trajectory"
 
 _CAMERA = "RealSense publishes under /camera/camera: launch with camera_namespace:=/camera/camera"
 DESCRIPTION = Topic("robot_description", String, ("description",), "robot_state_publisher publishes it")
@@ -59,7 +65,9 @@ class Listener:
     def __init__(self, node: Node, topic: Topic, callback: Callable[[Any], None], depth: int) -> None:
         self._node, self._topic, self._callback, self._depth = node, topic, callback, depth
         self._subscription = self._subscribe(ReliabilityPolicy.RELIABLE)
-        self._timer = node.create_timer(0.2, self._match_publishers)
+        self._timer = node.create_timer(
+            0.2, self._match_publishers, clock=Clock(clock_type=ClockType.STEADY_TIME)
+        )
 
     def _subscribe(self, reliability: ReliabilityPolicy) -> Any:
         quality = QoSProfile(depth=self._depth, reliability=reliability)

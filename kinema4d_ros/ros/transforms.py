@@ -7,11 +7,30 @@ from typing import Protocol
 import numpy as np
 from geometry_msgs.msg import TransformStamped
 from rclpy.time import Time
+from scipy.spatial.transform import Rotation
 
-from kinema4d_ros.geometry import Array, interpolate_poses, inverse
-from kinema4d_ros.ros.messages import nanoseconds, pose_of
+from kinema4d_ros.geometry import Array, interpolate_poses, inverse, transform
+from kinema4d_ros.ros.messages import header, nanoseconds
 
 _KEPT = 10 * 10**9  # ns of history, as tf2
+
+
+def pose_of(message: TransformStamped) -> Array:
+    """parent_T_child. Raises ValueError unless it is a finite rotation and translation."""
+    shift, turn = message.transform.translation, message.transform.rotation
+    numbers = np.array([shift.x, shift.y, shift.z, turn.x, turn.y, turn.z, turn.w])
+    if not np.isfinite(numbers).all():
+        raise ValueError("the transform is not finite")
+    return transform(Rotation.from_quat(numbers[3:]).as_matrix(), numbers[:3])
+
+
+def transform_message(stamp: int, parent: str, child: str, parent_T_child: Array) -> TransformStamped:
+    """One edge of the TF tree."""
+    message = TransformStamped(header=header(stamp, parent), child_frame_id=child)
+    shift, turn = message.transform.translation, message.transform.rotation
+    shift.x, shift.y, shift.z = parent_T_child[:3, 3].tolist()
+    turn.x, turn.y, turn.z, turn.w = Rotation.from_matrix(parent_T_child[:3, :3]).as_quat().tolist()
+    return message
 
 
 class Transforms(Protocol):

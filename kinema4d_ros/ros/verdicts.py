@@ -9,6 +9,7 @@ from moveit_msgs.msg import MoveItErrorCodes
 from std_msgs.msg import ColorRGBA
 from visualization_msgs.msg import Marker, MarkerArray
 
+from kinema4d_ros.errors import InputError
 from kinema4d_ros.ros.messages import header
 from kinema4d_ros.safety.verdict import Verdict
 
@@ -40,6 +41,19 @@ def verdict_message(verdict: Verdict, goal_id: str, now: int) -> DiagnosticArray
 def error_code(verdict: Verdict) -> MoveItErrorCodes:
     """SUCCESS only if safe; the message is the verdict's JSON."""
     return MoveItErrorCodes(val=_CODES[verdict.status], message=verdict.to_json(), source="kinema4d")
+
+
+def verdict_of(code: MoveItErrorCodes, executed: bool = False) -> Verdict:
+    """The inverse of `error_code`. Only where the plan was `executed` may a safe one have failed."""
+    try:
+        verdict = Verdict.from_dict(json.loads(code.message))
+        if verdict.status == "safe" and code.val != MoveItErrorCodes.SUCCESS and not executed:
+            raise ValueError(f"it is safe, but has the error code {code.val}")
+    except ValueError as error:
+        raise InputError(
+            f"The predictor's answer cannot be read ({error}): run the same release on both sides."
+        ) from error
+    return verdict
 
 
 def marker_message(verdict: Verdict, frame: str, now: int) -> MarkerArray:

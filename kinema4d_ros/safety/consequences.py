@@ -9,6 +9,7 @@ from kinema4d_ros.geometry import Array, apply
 from kinema4d_ros.models.protocol import Outcome
 from kinema4d_ros.robot.model import distance_to
 from kinema4d_ros.safety.findings import Finding, place
+from kinema4d_ros.safety.intent import handled_objects
 from kinema4d_ros.safety.sweep import Sweep
 from kinema4d_ros.scene.objects import LooseObject
 
@@ -25,7 +26,7 @@ def check_consequences(sweep: Sweep, outcome: Outcome, contacts: Sequence[Findin
     """
     settings, robot = sweep.settings, sweep.scene.robot
     touched = any(contact.object is not None for contact in contacts)
-    findings = []
+    handled, findings = handled_objects(sweep), []
     for index, item in enumerate(outcome.objects):
         travel, happened = events(item, outcome.motions[:, :, index])
         for kind, when in happened.items():
@@ -46,11 +47,11 @@ def check_consequences(sweep: Sweep, outcome: Outcome, contacts: Sequence[Findin
                 "frame": robot.base_frame,
                 "probability": probability,
             }
-            blocking = touched and likely and kind != "push"
+            blocking = (touched or index in handled) and likely and kind != "push"
             findings.append(Finding(kind, blocking, message, value=distance, **about))
             if kind == "push" and touched and all(contact.object != index for contact in contacts):
                 findings += _knock(outcome, index, about)
-            if kind == "push" and probability > 0.5 and not touched:
+            if kind == "push" and probability > 0.5 and not touched and index not in handled:
                 message = f"The robot probably meets the hidden side of loose object {index} at {time:.2f} s."
                 findings.append(Finding("unobserved", False, message, **about))
     return findings

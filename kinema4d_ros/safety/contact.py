@@ -8,12 +8,14 @@ from kinema4d_ros.compiled import kernel
 from kinema4d_ros.geometry import Array, apply, inverse, unit
 from kinema4d_ros.robot.solid import Solid, posed_distance
 from kinema4d_ros.safety.findings import Finding, place
-from kinema4d_ros.safety.sweep import APPROACH, BLOCK, Sweep, next_block
+from kinema4d_ros.safety.intent import is_meant
+from kinema4d_ros.safety.sweep import APPROACH, BLOCK, Obstacles, Sweep, next_block
 from kinema4d_ros.scene.perception import FIXED
 
 _TOUCH = 0.001  # m; the contact is dated when the gap closes to this
 _OF_MARGIN, _ON_PLANE = 0.75, 1e-4  # a share, and m
 _STENCIL = 0.004 * np.vstack([np.eye(3), -np.eye(3)])  # m
+_DEEPEST = 0.008  # m by which a contact that is meant may go into something fixed
 _FLAT = np.cos(np.radians(45))  # friction can lock an object under a face that is flatter
 
 
@@ -23,43 +25,55 @@ class _Hit:
     solid: Solid
     point: Array
     distance: float
+    is_meant: bool
 
 
 def check_contact(sweep: Sweep) -> list[Finding]:
-    """The first contact with each loose object, and with the fixed scene."""
-    points, owners, starts, centres = sweep.obstacles
+    """The first contact with each loose object, and with the fixed scene. One that blocks goes first."""
+    points, owners = sweep.obstacles[:2]
     hits: dict[int, list[_Hit]] = {}
     for solid in sweep.solids:
-        poses = sweep.poses[:, solid.link]
-        when, least = _approaches(
-            *(solid.field, solid.origin, solid.cell, solid.ball, inverse(poses), poses.copy()),
-            *(points, starts, centres, sweep.settings.contact_margin),
-        )
+        when, least = approaches(sweep, solid, sweep.obstacles, sweep.settings.contact_margin)
         # Part of the margin is for the noise of one reading, which a fitted plane does not have.
         near = np.flatnonzero(
             (when >= 0) & (owners == FIXED) & (least > _OF_MARGIN * sweep.settings.contact_margin)
         )
         for support in sweep.scene.supports:
             when[near[np.abs(support.plane.height(points[near])) < _ON_PLANE]] = -1
-        for owner in np.unique(owners[when >= 0]).tolist():
-            own = np.flatnonzero((when >= 0) & (owners == owner))
+        met = np.flatnonzero(when >= 0)
+        meant = is_meant(sweep, solid, points[met], owners[met])
+        for owner, is_allowed in np.unique(np.column_stack([owners[met], meant]), axis=0).tolist():
+            own = met[(owners[met] == owner) & (meant == is_allowed)]
             first = own[np.lexsort((least[own], when[own], np.maximum(least[own], _TOUCH)))[0]]
-            hit = _Hit(int(when[first]), solid, points[first], float(least[own].min()))
+            hit = _Hit(int(when[first]), solid, points[first], float(least[own].min()), bool(is_allowed))
             hits.setdefault(owner, []).append(hit)
     return [_finding(sweep, owner, found) for owner, found in hits.items()]
 
 
+def approaches(sweep: Sweep, solid: Solid, obstacles: Obstacles, margin: float) -> tuple[Array, Array]:
+    """Per point: the sample at which it is touched or nearest (-1 beyond `margin`), and its least distance."""
+    poses = sweep.poses[:, solid.link]
+    return _approaches(
+        *(solid.field, solid.origin, solid.cell, solid.ball, inverse(poses), poses.copy()),
+        *(obstacles.points, obstacles.starts, obstacles.centres, margin),
+    )
+
+
 def _finding(sweep: Sweep, owner: int, hits: list[_Hit]) -> Finding:
-    hit = min(hits, key=lambda hit: (max(hit.distance, _TOUCH), hit.sample))
+    forced = _drives_in if owner == FIXED else _presses_down
+    forcing = [hit for hit in hits if (hit.is_meant or owner != FIXED) and forced(sweep, hit)]
+    blocking = forcing or [hit for hit in hits if not hit.is_meant]
+    hit = min(blocking or hits, key=lambda hit: (max(hit.distance, _TOUCH), hit.sample))
     robot, time = sweep.scene.robot, float(sweep.times[hit.sample])
-    presses = owner != FIXED and any(_presses_down(sweep, hit) for hit in hits)
     verb = "touches" if hit.distance <= _TOUCH else f"comes within {hit.distance * 1000:.0f} mm of"
+    if forcing:
+        verb = "drives into" if owner == FIXED else "presses down on"
     target = "something fixed" if owner == FIXED else f"loose object {owner}"
     link = robot.link_names[hit.solid.link]
     return Finding(
         "contact",
-        owner == FIXED or presses or not sweep.settings.allow_contact,
-        f"{link} {'presses down on' if presses else verb} {target} at {time:.2f} s.",
+        bool(blocking),
+        f"{link} {verb} {target} at {time:.2f} s.",
         link=link,
         object=None if owner == FIXED else owner,
         time=time,
@@ -69,6 +83,18 @@ def _finding(sweep: Sweep, owner: int, hits: list[_Hit]) -> Finding:
         limit=sweep.settings.contact_margin,
         probability=1.0,
     )
+
+
+def _drives_in(sweep: Sweep, hit: _Hit) -> bool:
+    """Whether it goes deep. A thin link holds no point deeply, so its own depth behind a plane counts too."""
+    if hit.distance < -_DEEPEST:
+        return True
+    scene, poses = sweep.scene, sweep.poses[hit.sample :, hit.solid.link]
+    path = apply(poses, hit.solid.hull).reshape(-1, 3)
+    if any(support.above(path, -3 * _DEEPEST, -_DEEPEST, overhang=0).any() for support in scene.supports):
+        return True
+    touched = [wall for wall in scene.walls if abs(wall.height(hit.point)) < _DEEPEST]
+    return any(wall.height(path).min() < -_DEEPEST for wall in touched)
 
 
 def _presses_down(sweep: Sweep, hit: _Hit) -> bool:

@@ -1,10 +1,10 @@
 """One thing that a check found."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
-DOUBTS = frozenset({"unobserved", "bad_input", "untrusted_prediction"})
+DOUBTS = frozenset({"unobserved", "bad_input", "untrusted_prediction", "changed", "deadline"})
 """The kinds that mean that the plan could not be checked."""
 
 
@@ -33,6 +33,14 @@ class Finding:
     def status(self) -> str:
         """The verdict that this finding alone would give."""
         return "unsafe" if self.blocking else "unknown" if self.kind in DOUBTS else "safe"
+
+    @classmethod
+    def from_dict(cls, fields: Mapping[str, Any]) -> "Finding":
+        """The inverse of `to_dict`. Fields of a later release are passed over."""
+        known = {name: value for name, value in fields.items() if name in cls.__dataclass_fields__}
+        if "position" in known:
+            known["position"] = tuple(known["position"])
+        return cls(**{"message": "", **known})
 
     def to_dict(self) -> dict[str, Any]:
         """The fields that apply, for JSON."""

@@ -4,15 +4,15 @@ import numpy as np
 
 from kinema4d_ros.robot.trajectory import Plan
 from kinema4d_ros.safety.findings import Finding, place
-from kinema4d_ros.scene.perception import Scene
+from kinema4d_ros.safety.sweep import Sweep
 
 _FEWEST_READINGS = 0.05
 _SEEN_THROUGH = 0.05  # m behind the modelled robot
 
 
-def check_inputs(scene: Scene, plan: Plan) -> list[Finding]:
+def check_inputs(sweep: Sweep, plan: Plan) -> list[Finding]:
     """Doubts about the depth and the calibration, and notes on what the URDF lacks."""
-    findings = []
+    scene, findings = sweep.scene, [Finding("not_checked", False, note) for note in plan.notes]
     depth, robot = scene.observation.depth, scene.robot
     if (share := float(np.isfinite(depth).mean())) < _FEWEST_READINGS:
         message = f"Only {share:.0%} of the depth image has readings: check the camera and its range."
@@ -25,8 +25,10 @@ def check_inputs(scene: Scene, plan: Plan) -> list[Finding]:
             "the joint states and the depth's unit."
         )
         findings.append(Finding("bad_input", False, message, value=gap, limit=_SEEN_THROUGH))
-    if plan.held_objects:
-        message = f"The plan carries {', '.join(plan.held_objects)}, whose shape is not checked."
+    if shapeless := [body.name for body in sweep.planning.held if not body.has_shapes]:
+        message = (
+            f"The robot holds {', '.join(shapeless)}, whose shape is not given: attach it with its shapes."
+        )
         findings.append(Finding("bad_input", False, message))
     for tool in scene.tools:
         link = robot.link_names[tool.solid.link]

@@ -20,7 +20,7 @@ _THROUGH = 0.02  # m of the robot inside a predicted object
 def check_pushed_objects(sweep: Sweep, outcome: Outcome, contacts: Sequence[Finding]) -> list[Finding]:
     """Findings for an object driven into something fixed, off the seen surface, or passed through."""
     touched = {contact.object: contact.link for contact in contacts if contact.object is not None}
-    if not (sweep.settings.allow_contact and touched):
+    if all(contact.blocking or contact.object is None for contact in contacts):
         return []
     findings = []
     for index, item in enumerate(outcome.objects):

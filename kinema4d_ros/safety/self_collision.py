@@ -18,17 +18,23 @@ def check_self_collision(sweep: Sweep) -> list[Finding]:
     """The first touch of each pair of links that may not touch."""
     robot, findings = sweep.scene.robot, []
     joined = _joined_bodies(robot)
-    if robot.allowed_pairs is None:
+    pairs = robot.allowed_pairs if sweep.planning.allowed is None else sweep.planning.allowed
+    if pairs is None:
         message = "There is no SRDF, so links that are adjacent or touch at the start are not tested."
         findings.append(Finding("not_checked", False, message))
     for one, other in combinations(sweep.scene.solids, 2):
         names = robot.link_names[one.link], robot.link_names[other.link]
         bodies = frozenset(robot.kinematics.mount[[one.link, other.link]].tolist())
-        if len(bodies) == 1 or bodies in joined or frozenset(names) in (robot.allowed_pairs or ()):
+        if other.link in robot.held:  # held objects come last
+            body, name = robot.held[other.link], robot.planning_name(one.link)
+            may_touch = name in body.touch_links or sweep.planning.allows(name, body.name)
+        else:
+            may_touch = bodies in joined or frozenset(names) in (pairs or ())
+        if may_touch or len(bodies) == 1:
             continue
         one_T_other = inverse(sweep.poses[:, one.link]) @ sweep.poses[:, other.link]
         # No SRDF speaks for a tool, whose outline takes in some of the wrist.
-        lenient = robot.allowed_pairs is None or other not in robot.solids
+        lenient = pairs is None or other not in robot.solids or other.link in robot.held
         hits = [
             (hit[0], apply(sweep.poses[hit[0], b.link], b.points[hit[1]][None])[0])
             for a, b, a_T_b in ((one, other, one_T_other), (other, one, inverse(one_T_other)))

@@ -4,10 +4,8 @@ import math
 
 from kinema4d_ros.geometry import Array
 from kinema4d_ros.robot.motion import Motion
-from kinema4d_ros.robot.trajectory import Plan
+from kinema4d_ros.robot.trajectory import START_TOLERANCE, Plan
 from kinema4d_ros.safety.findings import Finding
-
-TOLERANCE = 0.01  # rad or m, as MoveIt's own check before it executes
 
 
 def check_start(plan: Plan, motion: Motion, current: Array) -> list[Finding]:
@@ -18,19 +16,19 @@ def check_start(plan: Plan, motion: Motion, current: Array) -> list[Finding]:
         if joint.kind == "continuous":
             gap = (gap + math.pi) % math.tau - math.pi
         gaps[index] = max(gaps[index], abs(gap))
-    if gaps.max() <= TOLERANCE:
+    if gaps.max() <= START_TOLERANCE:
         return []
     joint, gap = joints[int(gaps.argmax())], float(gaps.max())
     message = (
         f"The plan starts {gap:.3f} {joint.unit} from where {joint.name} is: "
         "plan again from the current state."
     )
-    return [Finding("bad_input", False, message, joint=joint.name, value=gap, limit=TOLERANCE)]
+    return [Finding("bad_input", False, message, joint=joint.name, value=gap, limit=START_TOLERANCE)]
 
 
 def check_base(travel: float) -> list[Finding]:
     """A finding if the base has carried the arm `travel` (m) too far since the image was taken."""
-    if travel <= TOLERANCE:
+    if travel <= START_TOLERANCE:
         return []
     message = f"The robot's base has moved it {travel:.2f} m since the image: stop the base, then check."
-    return [Finding("bad_input", False, message, value=travel, limit=TOLERANCE)]
+    return [Finding("bad_input", False, message, value=travel, limit=START_TOLERANCE)]

@@ -1,5 +1,6 @@
 """The space that a plan takes the robot through, in a scene."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -7,9 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from kinema4d_ros.compiled import kernel
-from kinema4d_ros.geometry import Array, apply
+from kinema4d_ros.geometry import Array, apply, thin
 from kinema4d_ros.robot.motion import Motion
+from kinema4d_ros.robot.planning_scene import PlanningScene
 from kinema4d_ros.robot.solid import Solid, posed_distance
+from kinema4d_ros.scene.known_objects import KnownObject, place_objects
 from kinema4d_ros.scene.perception import Scene
 from kinema4d_ros.settings import Settings
 from kinema4d_ros.vectors import move
@@ -17,6 +20,7 @@ from kinema4d_ros.vectors import move
 SPACING = 0.005  # m that any point of the robot moves between two samples
 HORIZON = 0.1  # m; the checks look no further from the robot
 BLOCK = 0.03  # m; points are ruled out a cube at a time
+_COARSE = 0.015  # m between the points of `surface_points`, on the robot and along its path
 APPROACH = 0.003  # m nearer than at the start that a point must come, so that leaving is allowed
 
 
@@ -28,6 +32,16 @@ class Obstacles(NamedTuple):
     starts: Array
     centres: Array
 
+    @classmethod
+    def of(cls, points: Array, owners: Array) -> "Obstacles":
+        """Sort the points into cubes."""
+        cubes = np.floor(points / BLOCK).astype(np.int64)
+        keys = (cubes + (1 << 19)) @ (1 << 40, 1 << 20, 1)
+        order = np.argsort(keys, kind="stable")
+        starts = np.flatnonzero(np.diff(keys[order], prepend=-1, append=-2))
+        centres = (cubes[order[starts[:-1]]] + 0.5) * BLOCK
+        return cls(points[order].astype(np.float64), owners[order], starts, centres)
+
 
 @dataclass(frozen=True, eq=False)
 class Sweep:
@@ -36,18 +50,21 @@ class Sweep:
     scene: Scene
     motion: Motion
     settings: Settings
+    planning: PlanningScene
     times: Array
     poses: Array
 
     @classmethod
-    def of(cls, scene: Scene, motion: Motion, settings: Settings) -> "Sweep":
+    def of(
+        cls, scene: Scene, motion: Motion, settings: Settings, planning: PlanningScene | None = None
+    ) -> "Sweep":
         """Sample `motion` finely enough in space that nothing slips between two samples."""
         spacing = min(SPACING, settings.contact_margin)
         times, poses = motion.sweep(scene.moving_solids, spacing)
         if motion.jumps.any():  # the small step onto the plan's first point is motion too
             times = np.concatenate([[0.0], times])
             poses = np.concatenate([scene.robot.link_poses(motion.start[None]), poses])
-        return cls(scene, motion, settings, times, poses)
+        return cls(scene, motion, settings, planning or PlanningScene(), times, poses)
 
     @cached_property
     def solids(self) -> tuple[Solid, ...]:
@@ -56,20 +73,37 @@ class Sweep:
         return tuple(solid for solid in self.scene.solids if moves[solid.link])
 
     @cached_property
-    def obstacles(self) -> Obstacles:
-        """The scene's points within HORIZON of the box around the sweep."""
-        points, owners = self.scene.obstacles
-        inside = np.full(len(points), bool(self.solids))
+    def box(self) -> tuple[Array, Array]:
+        """The low and high corners of a box that is HORIZON larger than the sweep; empty if nothing moves."""
         corners = [apply(self.poses[:, solid.link], solid.corners).reshape(-1, 3) for solid in self.solids]
-        for axis, along in enumerate(np.concatenate(corners).T if corners else ()):
-            inside &= (points[:, axis] > along.min() - HORIZON) & (points[:, axis] < along.max() + HORIZON)
-        points, owners = points[inside], owners[inside]
-        cubes = np.floor(points / BLOCK).astype(np.int64)
-        keys = (cubes + (1 << 19)) @ (1 << 40, 1 << 20, 1)
-        order = np.argsort(keys, kind="stable")
-        starts = np.flatnonzero(np.diff(keys[order], prepend=-1, append=-2))
-        centres = (cubes[order[starts[:-1]]] + 0.5) * BLOCK
-        return Obstacles(points[order].astype(np.float64), owners[order], starts, centres)
+        points = np.concatenate([np.empty((0, 3)), *corners])
+        return points.min(axis=0, initial=np.inf) - HORIZON, points.max(axis=0, initial=-np.inf) + HORIZON
+
+    @cached_property
+    def obstacles(self) -> Obstacles:
+        """The scene's points within `box`."""
+        points, owners = self.scene.obstacles
+        inside = np.ones(len(points), dtype=bool)
+        for axis, (low, high) in enumerate(zip(*self.box, strict=True)):
+            inside &= (points[:, axis] > low) & (points[:, axis] < high)
+        return Obstacles.of(points[inside], owners[inside])
+
+    @cached_property
+    def known_objects(self) -> tuple[KnownObject, ...]:
+        """The planning scene's objects within `box`."""
+        return place_objects(self.scene, self.planning, *self.box)
+
+    def surface_points(self) -> Iterator[tuple[int, Array, Array]]:
+        """Batches of a link's surface points [N, 3] along its path, with their samples [N], in time order."""
+        for solid in self.solids:
+            poses = self.poses[:, solid.link]
+            moves = np.linalg.norm(np.diff(apply(poses, solid.corners), axis=0), axis=2).max(axis=1)
+            passed = np.flatnonzero(np.diff(np.cumsum(moves) // _COARSE, prepend=0)) + 1
+            samples = np.union1d(passed, [len(poses) - 1])
+            surface = solid.points[thin(solid.points, _COARSE)].astype(np.float32)
+            for batch in np.array_split(samples, len(samples) // 128 + 1):
+                points = apply(poses[batch].astype(np.float32), surface)
+                yield solid.link, np.repeat(batch, len(surface)), points.reshape(-1, 3)
 
 
 @kernel

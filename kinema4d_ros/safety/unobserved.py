@@ -1,17 +1,17 @@
 """Does the robot enter space that the camera has not shown to be empty?"""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
-from kinema4d_ros.geometry import Array, apply, thin
+from kinema4d_ros.geometry import Array
 from kinema4d_ros.robot.model import distance_to
 from kinema4d_ros.safety.findings import Finding, place
+from kinema4d_ros.safety.intent import handled_objects
 from kinema4d_ros.safety.sweep import Sweep
 from kinema4d_ros.scene.objects import LooseObject
 from kinema4d_ros.scene.sight import Look, Sight
 
-_SPACING = 0.015  # m between tested points, on the robot and along its path
 _WELL_OUT = 0.15  # m outside the view, and from where the robot stood
 _OWN_SPACE = 0.015  # m around where the robot stood
 _NUDGE = 0.1  # m around an object that the robot touches
@@ -32,10 +32,11 @@ _REASONS = (
 def check_unobserved(sweep: Sweep, contacts: Sequence[Finding]) -> list[Finding]:
     """The first entry into unseen space that matters, and the share of the sweep that was seen."""
     scene, sight = sweep.scene, Sight(sweep.scene)
-    touched = [scene.objects[contact.object] for contact in contacts if contact.object is not None]
+    met = {contact.object for contact in contacts if contact.object is not None} | handled_objects(sweep)
+    touched = [scene.objects[index] for index in met]
     entries: list[tuple[int, int, Array, str]] = []
     total = seen = visible = doubtful = 0
-    for link, samples, points in _swept_points(sweep):
+    for link, samples, points in sweep.surface_points():
         look = sight.look(points)
         total, visible, seen = total + len(points), visible + look.in_view.sum(), seen + look.seen.sum()
         unseen = np.flatnonzero(~look.seen)
@@ -99,16 +100,3 @@ def _doubts(sweep: Sweep, sight: Sight, points: Array, look: Look, touched: Sequ
         excused |= item.distance(points[at]) < _NUDGE
     doubts[:, at[excused]] = False
     return doubts
-
-
-def _swept_points(sweep: Sweep) -> Iterator[tuple[int, Array, Array]]:
-    """Batches of a link's surface points [N, 3] along its path, with their samples [N], in time order."""
-    for solid in sweep.solids:
-        poses = sweep.poses[:, solid.link]
-        moves = np.linalg.norm(np.diff(apply(poses, solid.corners), axis=0), axis=2).max(axis=1)
-        passed = np.flatnonzero(np.diff(np.cumsum(moves) // _SPACING, prepend=0)) + 1
-        samples = np.union1d(passed, [len(poses) - 1])
-        surface = solid.points[thin(solid.points, _SPACING)].astype(np.float32)
-        for batch in np.array_split(samples, len(samples) // 128 + 1):
-            points = apply(poses[batch].astype(np.float32), surface)
-            yield solid.link, np.repeat(batch, len(surface)), points.reshape(-1, 3)

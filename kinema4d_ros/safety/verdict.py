@@ -2,18 +2,23 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from kinema4d_ros.safety.findings import Finding
 
 FORMAT = "kinema4d.verdict/1"
+_PLAIN = ("model", "seed", "trajectory_hash", "observation_stamp", "timings", "confirmed_stamp", "joints")
 _WORST_FIRST = ("unsafe", "unknown", "safe")
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """The findings, worst first, and what they are about. `timings` holds seconds per stage."""
+    """The findings, worst first, and what they are about. `timings` holds seconds per stage.
+
+    A verdict that was compared with later depth has that image's `confirmed_stamp`, and the `joints` for
+    which it holds.
+    """
 
     findings: tuple[Finding, ...]
     model: str = ""
@@ -21,6 +26,8 @@ class Verdict:
     trajectory_hash: str = ""
     observation_stamp: float | None = None
     timings: Mapping[str, float] = field(default_factory=dict)
+    confirmed_stamp: float | None = None
+    joints: Mapping[str, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         def rank(finding: Finding) -> tuple[int, bool, float]:
@@ -34,6 +41,11 @@ class Verdict:
         return self.findings[0].status if self.findings else "safe"
 
     @property
+    def only_unobserved(self) -> bool:
+        """Whether unseen space is all that keeps it from being safe."""
+        return {finding.kind for finding in self.findings if finding.status != "safe"} == {"unobserved"}
+
+    @property
     def summary(self) -> str:
         """The reasons for the status, in a sentence or three."""
         if self.status == "safe":
@@ -41,8 +53,29 @@ class Verdict:
             return " ".join(["Nothing blocks this plan.", *pushes[:2]])
         return " ".join([f.message for f in self.findings if f.status == self.status][:3])
 
+    def __bool__(self) -> bool:
+        """So that `if client.check(plan):` means what it seems to."""
+        return self.status == "safe"
+
+    def with_findings(self, *findings: Finding) -> "Verdict":
+        """The same verdict, with more found."""
+        return replace(self, findings=(*self.findings, *findings))
+
+    @classmethod
+    def from_dict(cls, fields: Mapping[str, Any]) -> "Verdict":
+        """The inverse of `to_dict`. Raises ValueError unless its findings give its status."""
+        try:
+            findings = tuple(Finding.from_dict(finding) for finding in fields.get("findings", ()))
+            verdict = cls(findings, **{name: fields[name] for name in _PLAIN if name in fields})
+            if verdict.status != fields["status"]:
+                raise ValueError(f"its findings do not give the status {fields['status']}")
+        except (KeyError, TypeError, AttributeError) as error:
+            raise ValueError(f"it is no verdict: {error!r}") from error
+        return verdict
+
     def to_dict(self) -> dict[str, Any]:
         """The content of `verdict.json`."""
+        confirmed = {"confirmed_stamp": self.confirmed_stamp, "joints": dict(self.joints)}
         return {
             "format": FORMAT,
             "status": self.status,
@@ -53,6 +86,7 @@ class Verdict:
             "trajectory_hash": self.trajectory_hash,
             "observation_stamp": self.observation_stamp,
             "timings": {stage: round(seconds, 4) for stage, seconds in self.timings.items()},
+            **(confirmed if self.confirmed_stamp is not None else {}),
         }
 
     def to_json(self) -> str:

@@ -7,6 +7,7 @@ from functools import cached_property
 import cv2
 import numpy as np
 
+from kinema4d_ros.bounds import require_image_size
 from kinema4d_ros.errors import InputError
 from kinema4d_ros.geometry import Array
 
@@ -23,6 +24,7 @@ class Camera:
     cy: float
 
     def __post_init__(self) -> None:
+        require_image_size(self.width, self.height)
         if not (np.isfinite(self.lens).all() and min(self.fx, self.fy, *self.shape) > 0):
             raise InputError(
                 f"The camera is not calibrated ({self.width}x{self.height}, fx={self.fx}, "

@@ -19,6 +19,7 @@ from kinema4d_ros.scene.depth import patches
 from kinema4d_ros.scene.observation import MAX_DEPTH
 
 TIGHT_MARGIN = 0.004  # m
+_HELD_SLACK = 0.004  # m more, since nobody knows exactly how a thing sits in the hand
 _WIDEST_HALO = 0.035  # m
 _LONGEST_SMEAR = 0.05  # m across the image
 _OUTLINE = 0.02  # m by which stereo fattens a silhouette, at most
@@ -107,6 +108,7 @@ def _nearest_link(robot: Robot, base_T_link: Array, points: Array) -> tuple[Arra
             (x > low[0]) & (x < high[0]) & (y > low[1]) & (y < high[1]) & (z > low[2]) & (z < high[2])
         )
         gap = solid.distance(apply(inverse(base_T_link[solid.link]), flat[near]))
+        gap -= _HELD_SLACK * (solid.link in robot.held)
         nearer = gap < distance[near]
         distance[near[nearer]], link[near[nearer]] = gap[nearer], solid.link
     return distance.reshape(points.shape[:2]), link.reshape(points.shape[:2])

@@ -18,6 +18,7 @@ from kinema4d_ros.sim.world import World
 
 OPTICAL_FRAME = "camera_color_optical_frame"
 HOME = np.array([0, -0.3, 0, -2.2, 0, 1.9, 0.785, 0.01])
+_SQUEEZE = 0.0015  # m
 
 PROPS = (
     Prop(bottle(0.06, 0.22), color=(40, 150, 80), friction=0.6).placed(0.52, 0.0, 0),
@@ -44,9 +45,17 @@ class DemoCell:
     def __init__(self) -> None:
         self.robot = Robot(demo_urdf())
         self.world = World(self.robot, PROPS, HOME)
+        self.world.model.opt.impratio = 20  # or what the fingers hold creeps out of them
         self.camera = sensor.pinhole(640, 62)
         self.base_T_optical = self.robot.link_poses(HOME)[self.robot.link_names.index(OPTICAL_FRAME)]
         self._stage, self._rng = sensor.Stage(self.robot, PROPS), np.random.default_rng(0)
+
+    def until_gripping(self, wanted: Array) -> Array:
+        """The positions `wanted` [J], but with the fingers closing no further on what they squeeze."""
+        now = self.world.positions
+        if (self.world.arm_penetration() or 0) > _SQUEEZE:
+            return np.maximum(wanted, now)
+        return np.maximum(wanted, now - _SQUEEZE / 2)
 
     def photograph(self) -> tuple[Array, Array]:
         """RGB, and noisy depth in 16-bit millimetres."""

@@ -30,6 +30,11 @@ def test_the_node_is_timed(ros):
     assert 0 < short["to_verdict_s"] < short["to_last_frame_s"]
 
 
+def test_the_soak_answers_every_goal_once(ros):
+    result = figures("soak.py", "--plans", "5", "--burst", "4")
+    assert (result["goals"], result["answered_exactly_once"], result["answers"]["forwarded"]) == (5, 5, 1)
+
+
 def test_the_verdict_benchmark_writes_its_figures_and_pictures(tmp_path):
     arguments = ["--episodes", "12", "--split", "validation", "--out", tmp_path, "--workers", "1"]
     subprocess.run([sys.executable, "-m", "kinema4d_ros", "evaluate", *arguments], check=True)

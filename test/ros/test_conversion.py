@@ -1,6 +1,5 @@
 import importlib.util
 import struct
-import time
 
 import numpy as np
 import pytest
@@ -75,7 +74,7 @@ def test_cloud_layout(maker, monkeypatch):
 @pytest.mark.parametrize("kind", ["NumpyTransforms", "Tf2Transforms"])
 def test_tf_interpolates_a_moving_base_and_never_extrapolates(kind):
     from kinema4d_ros.ros import transforms
-    from kinema4d_ros.ros.messages import transform_message
+    from kinema4d_ros.ros.transforms import transform_message
 
     if kind == "Tf2Transforms" and not importlib.util.find_spec("tf2_ros"):
         pytest.skip("tf2_ros needs a full ROS install")
@@ -103,46 +102,3 @@ def test_joint_states_merge_by_name_and_interpolate():
     assert history.latest()["a"] == (12 * SECOND, 1.0)
     history.add(SECOND, ["a"], [0.2])
     assert history.latest()["a"] == (SECOND, 0.2)
-
-
-def test_allowed_pairs_follow_the_srdf_then_the_planning_scene_and_its_diffs():
-    import rclpy
-    from moveit_msgs.msg import AllowedCollisionEntry, PlanningScene
-    from moveit_msgs.srv import GetPlanningScene
-    from std_msgs.msg import String
-
-    from kinema4d_ros.ros.allowed_pairs import AllowedPairs
-    from kinema4d_ros.ros.messages import LATCHED
-
-    def scene_allowing(other):
-        scene = PlanningScene(is_diff=True)
-        scene.allowed_collision_matrix.entry_names = names = ["a", "b", "c", "d"]
-        rows = [[{one, two} == {"a", other} for one in names] for two in names]
-        scene.allowed_collision_matrix.entry_values = [AllowedCollisionEntry(enabled=row) for row in rows]
-        return scene
-
-    def becomes(pair):
-        deadline = time.monotonic() + 20
-        while pairs.current() != {frozenset(pair)} and time.monotonic() < deadline:
-            rclpy.spin_once(node, timeout_sec=0.05)
-        return pairs.current() == {frozenset(pair)}
-
-    rclpy.init()
-    node = rclpy.create_node("pairs", namespace="/pairs")
-    try:
-        pairs, diffs = (
-            AllowedPairs(node, ""),
-            node.create_publisher(PlanningScene, "monitored_planning_scene", 5),
-        )
-        assert pairs.current() is None
-        srdf = String(data='<robot><disable_collisions link1="b" link2="a"/></robot>')
-        node.create_publisher(String, "robot_description_semantic", LATCHED).publish(srdf)
-        assert becomes("ab")
-        reply = GetPlanningScene.Response(scene=scene_allowing("c"))
-        node.create_service(GetPlanningScene, "get_planning_scene", lambda *_: reply)
-        assert becomes("ac")
-        diffs.publish(scene_allowing("d"))
-        assert becomes("ad")
-    finally:
-        node.destroy_node()
-        rclpy.shutdown()

@@ -35,7 +35,13 @@ def test_ros2_launch_answers_a_plan(ros, file, tmp_path):
     cell = ["-r", "__ns:=/launched" if file == "predict.launch.py" else "__ns:=/unused"]
     for topic in (topics.COLOR, topics.DEPTH, topics.CAMERA_INFO):
         cell += ["-r", f"{topic.name}:=/camera/{topic.name}"]
-    arguments = ["namespace:=launched", "rviz:=false", "allow_contact:=true"]
+    arguments = [
+        "namespace:=launched",
+        "rviz:=false",
+        "allow_contact:=true",
+        "gate:=true",
+        "gate_mode:=shadow",
+    ]
     arguments += ["camera_namespace:=/camera/camera"] * (file == "predict.launch.py")
     with (
         node_process("sim", cell, tmp_path / "log"),
@@ -56,6 +62,7 @@ def test_ros2_launch_answers_a_plan(ros, file, tmp_path):
                 )
                 verdict = json.loads(result.result().result.error_code.message)
             assert verdict["status"] == "safe", verdict
+            assert ("kinema4d_gate", "/launched") in node.get_node_names_and_namespaces()
         finally:
             rclpy.shutdown()
             launch.send_signal(signal.SIGINT)

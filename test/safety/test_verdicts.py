@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kinema4d_ros import InputError, Settings, check_plan
+from kinema4d_ros.robot.planning_scene import Body
 from kinema4d_ros.robot.trajectory import Plan, Trajectory, Waypoint
 
 LOW = (-0.15, 0.0, 0.015)
@@ -139,7 +140,7 @@ def test_doubtful_inputs_are_unknown(judge):
     for doubtful in (
         (seen, path((0, 0, 0.12), start=(-0.1, 0, 0.12))),
         (seen, replace(plan, start={"y": 0.2})),
-        (seen, replace(plan, held_objects=("mug",))),
+        (seen, replace(plan, held_objects=(Body("mug"),))),
         (replace(seen, depth=seen.depth * 0), plan),
         (replace(seen, depth=seen.depth * 1.5), plan),
         (replace(seen, base_T_optical=x_forward), plan),

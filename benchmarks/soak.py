@@ -1,0 +1,116 @@
+"""Many plans through the predictor and the gate, beside the simulated cell and a stalled subscriber."""
+
+import argparse
+import json
+import re
+import tempfile
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from kinema4d_ros.ros.portable.build import ensure_ros
+
+
+def megabytes(pid: int, field: str = "VmRSS") -> float:
+    """A process's memory."""
+    return int(re.findall(rf"{field}:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) / 1024
+
+
+def main() -> None:
+    """Rounds of one burst to the check action, then a quarter as many goals, one by one, to the gate."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--plans", type=int, default=1000)
+    parser.add_argument("--burst", type=int, default=50)
+    arguments = parser.parse_args()
+    ensure_ros()
+    import rclpy
+    from control_msgs.action import FollowJointTrajectory
+    from diagnostic_msgs.msg import DiagnosticArray
+    from moveit_msgs.action import ExecuteTrajectory
+    from rclpy.action import ActionClient
+    from sensor_msgs.msg import PointCloud2
+
+    from kinema4d_ros.robot.model import Robot
+    from kinema4d_ros.robot.trajectory import Trajectory, Waypoint
+    from kinema4d_ros.ros.demo_cell import running_cell
+    from kinema4d_ros.ros.messages import trajectory_message
+    from kinema4d_ros.ros.topics import CHECK_ACTION, GATE_ACTION
+    from kinema4d_ros.sim.demo_cell import HOME, demo_urdf
+
+    names, rng = Robot(demo_urdf()).joint_names, np.random.default_rng(0)
+
+    def there_and_back(reach: float, seconds: float) -> Any:
+        away = HOME + reach * rng.uniform(-1, 1, 8) * (1, 1, 0, 0, 0, 0, 1, 0)
+        points = [
+            Waypoint(index * seconds, tuple(at.tolist())) for index, at in enumerate((HOME, away, HOME))
+        ]
+        return trajectory_message(Trajectory(names, tuple(points)))
+
+    with (
+        tempfile.TemporaryDirectory() as logs,
+        running_cell(Path(logs), ("sim", "predictor", "gate")) as cell,
+    ):
+        node, announced, statuses = cell.node, Counter[str](), Counter[str]()
+
+        def on_verdict(message: DiagnosticArray) -> None:
+            announced[next(pair.value for pair in message.status[0].values if pair.key == "goal_id")] += 1
+
+        node.create_subscription(DiagnosticArray, "kinema4d/verdict", on_verdict, 200)
+        cell.stop_listening()
+        # This node is never spun, so its reliable subscription reads nothing.
+        stalled = rclpy.create_node("stalled", namespace=node.get_namespace())
+        stalled.create_subscription(PointCloud2, "kinema4d/prediction/points", lambda _: None, 2)
+        check = ActionClient(node, ExecuteTrajectory, CHECK_ACTION)
+        gate = ActionClient(node, FollowJointTrajectory, GATE_ACTION)
+        cell.wait_until_ready()
+        cell.wait(lambda: check.server_is_ready() and gate.server_is_ready(), "the actions")
+
+        def results(sent: list[Any]) -> list[Any]:
+            ends = []
+            for accepted in sent:
+                cell.wait(accepted.done, "a goal to be accepted")
+                ends.append(accepted.result().get_result_async())
+            cell.wait(lambda: all(end.done() for end in ends), "the results", 300)
+            return [end.result().result for end in ends]
+
+        memory: dict[str, list[float]] = {"predictor": [], "gate": []}
+        gated, goal_ids = 0, []
+        while len(goal_ids) + gated < arguments.plans:
+            sent = []
+            for _ in range(arguments.burst):
+                goal = ExecuteTrajectory.Goal()
+                goal.trajectory.joint_trajectory = there_and_back(0.5, 1.0)
+                cell.wait((accepted := check.send_goal_async(goal)).done, "a goal to be accepted")
+                sent.append(accepted)
+            statuses.update(json.loads(result.error_code.message)["status"] for result in results(sent))
+            goal_ids += [bytes(accepted.result().goal_id.uuid).hex() for accepted in sent]
+            for _ in range(max(arguments.burst // 4, 1)):
+                goal = FollowJointTrajectory.Goal(trajectory=there_and_back(0.03, 0.05))
+                (result,), gated = results([gate.send_goal_async(goal)]), gated + 1
+                statuses["forwarded" if result.error_code == result.SUCCESSFUL else "refused"] += 1
+            for name, sizes in memory.items():
+                sizes.append(round(megabytes(cell.processes[name].pid), 1))
+        cell.wait(lambda: len(announced) >= len(goal_ids) + gated, "the last verdicts")
+        added = re.findall(r"the gate added ([\d.]+) ms", (Path(logs) / "gate.log").read_text())
+        peak = megabytes(cell.processes["gate"].pid, "VmHWM")
+        stalled.destroy_node()
+    warm = {name: sizes[min(2, len(sizes) - 1) :] for name, sizes in memory.items()}
+    figures = {
+        "goals": len(goal_ids) + gated,
+        "answered_exactly_once": sum(count == 1 for count in announced.values()),
+        "burst_goals_without_a_verdict": sum(not announced[goal_id] for goal_id in goal_ids),
+        "answers": statuses,
+        "memory_mb_per_round": memory,
+        "largest_over_first_warm_round": {name: max(sizes) / sizes[0] for name, sizes in warm.items()},
+        "gate_adds_ms": dict(
+            zip(("median", "95%", "most"), np.percentile(np.array(added, float), [50, 95, 100]), strict=True)
+        ),
+        "gate_peak_mb": peak,
+    }
+    print(json.dumps(figures, indent=2))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,117 @@
+"""Passes a goal on to another action server, and never waits for ever on it."""
+
+import math
+import time
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from rclpy.action import ActionClient
+from rclpy.clock import Clock, ClockType
+from rclpy.node import Node
+from rclpy.task import Future
+from unique_identifier_msgs.msg import UUID
+
+KEEP_RESULTS = 15  # s that a server keeps a result; rclpy's 15 minutes would hoard every trajectory
+_DISCOVERY = 1.0  # s that a server gets to show up
+
+
+class Waits:
+    """Lets a coroutine of a single-threaded executor wait for a condition."""
+
+    def __init__(self, node: Node) -> None:
+        self._node = node
+        self._waiting: dict[Future, Callable[[], bool]] = {}
+        # A steady clock keeps deadlines running when simulated time stands still.
+        self._timer = node.create_timer(0.02, self.look, clock=Clock(clock_type=ClockType.STEADY_TIME))
+        self._wake = node.create_guard_condition(self.look)
+
+    async def until(self, condition: Callable[[], object], seconds: float = math.inf) -> bool:
+        """Whether the condition came true in time."""
+        deadline, over = time.monotonic() + seconds, Future(executor=self._node.executor)
+        if not condition():
+            self._waiting[over] = lambda: bool(condition()) or time.monotonic() > deadline
+            self._timer.reset()
+            await over
+        return bool(condition())
+
+    def wake(self, *_: Any) -> None:
+        """Test the conditions at once. Any thread may call it."""
+        self._wake.trigger()
+
+    def look(self) -> None:
+        """Resume those whose wait is over."""
+        for over in [over for over, is_over in self._waiting.items() if is_over()]:
+            del self._waiting[over]
+            over.set_result(None)
+            self.wake()
+        if not self._waiting:
+            self._timer.cancel()
+
+
+@dataclass(frozen=True)
+class Reply:
+    """The server's GoalStatus and result; or the `problem` for which there is none."""
+
+    status: int = 0
+    result: Any = None
+    problem: str = ""
+
+
+class Relay:
+    """A server gets `patience` seconds to accept a goal, and to end one that is cancelled."""
+
+    def __init__(
+        self, node: Node, waits: Waits, kind: type, name: str, patience: Callable[[], float]
+    ) -> None:
+        self.name = node.resolve_topic_name(name)
+        self._client, self._waits, self._patience = ActionClient(node, kind, name), waits, patience
+        self._listeners: dict[bytes, Callable[[Any], None]] = {}
+
+    @property
+    def is_up(self) -> bool:
+        """Whether the server is in the graph. One that was killed stays there for some seconds."""
+        return bool(self._client.server_is_ready())
+
+    async def run(
+        self, goal: Any, on_feedback: Callable[[Any], None], stop: Callable[[], object], linger: bool = True
+    ) -> Reply:
+        """Send `goal`, and cancel it once `stop()` holds. Only with `linger` is its end then awaited."""
+        await self._waits.until(lambda: self.is_up or stop(), _DISCOVERY)
+        if stop() or not self.is_up:
+            return Reply(problem=f"{self.name} {'was not asked' if self.is_up else 'is not running'}")
+        key = uuid.uuid4().bytes
+        self._listeners[key] = on_feedback
+        try:
+            sent = self._client.send_goal_async(goal, self._on_feedback, UUID(uuid=list(key)))
+            sent.add_done_callback(self._waits.wake)
+            if (
+                not await self._waits.until(lambda: sent.done() or (not linger and stop()), self._patience())
+                or not sent.done()
+            ):
+                # A frozen server may yet wake up and take it.
+                sent.add_done_callback(
+                    lambda late: late.result().accepted and late.result().cancel_goal_async()
+                )
+                return Reply(problem=f"{self.name} did not answer")
+            if not sent.result().accepted:
+                return Reply(problem=f"{self.name} rejected the goal")
+            return await self._outcome(sent.result(), stop, linger)
+        finally:
+            del self._listeners[key]
+
+    async def _outcome(self, handle: Any, stop: Callable[[], object], linger: bool) -> Reply:
+        ended = handle.get_result_async()
+        ended.add_done_callback(self._waits.wake)
+        await self._waits.until(lambda: ended.done() or stop() or not self.is_up)
+        if not ended.done():
+            handle.cancel_goal_async()
+            if not (linger and await self._waits.until(ended.done, self._patience())):
+                return Reply(problem=f"{self.name} {'did not end the goal' if self.is_up else 'has gone'}")
+        return Reply(ended.result().status, ended.result().result)
+
+    def _on_feedback(self, message: Any) -> None:
+        # rclpy never lets go of a goal's callback, so all goals share this one.
+        if listener := self._listeners.get(bytes(message.goal_id.uuid)):
+            listener(message.feedback)

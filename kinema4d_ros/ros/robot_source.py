@@ -1,0 +1,41 @@
+"""The robot of the newest `robot_description`, and the SRDF's pairs."""
+
+from rclpy.node import Node
+from std_msgs.msg import String
+
+from kinema4d_ros.robot.description import parse_srdf
+from kinema4d_ros.robot.model import Robot
+from kinema4d_ros.ros.inputs import Inputs
+from kinema4d_ros.ros.messages import LATCHED
+
+
+class RobotSource:
+    """`robot` is None until a description has loaded; `error` says why the last one did not."""
+
+    def __init__(self, node: Node, inputs: Inputs, srdf: str) -> None:
+        self.robot: Robot | None = None
+        self.error = self._loaded = ""
+        self._log, self._inputs, self._srdf = node.get_logger(), inputs, srdf
+        if not srdf:
+            node.create_subscription(String, "robot_description_semantic", self._on_srdf, LATCHED)
+
+    def load(self) -> None:
+        """Load the description if it is new. That takes seconds, so the executor must not call it."""
+        if (description := self._inputs.description) == self._loaded:
+            return
+        self.robot, self._loaded, self.error = None, description, ""
+        try:
+            robot = Robot(description)
+            self._log.info(
+                f"Loaded a robot with {len(robot.solids)} drawn links, based at {robot.base_frame}."
+            )
+            self.robot = robot
+        except Exception as error:  # the node must outlive any description
+            self.error = f"Cannot load robot_description: {error}"
+
+    def allowed_pairs(self) -> frozenset[frozenset[str]] | None:
+        """The links that may touch, or None without an SRDF. Raises InputError for a broken one."""
+        return parse_srdf(self._srdf) if self._srdf else None
+
+    def _on_srdf(self, message: String) -> None:
+        self._srdf = message.data
