@@ -15,7 +15,9 @@ demo: setup
 	$(BIN)/kinema4d demo
 
 test: lint
-	$(BIN)/python -m pytest
+	@# Compile once, not once in each worker.
+	$(BIN)/python -c "from kinema4d_ros import load_model, warmup; warmup.warm_up(load_model())"
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 lint: setup
 	$(BIN)/ruff check .

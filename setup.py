@@ -26,7 +26,7 @@ PORTABLE_ROS = [
     "empy==3.3.4",
     "cmake==3.31.10",
 ]
-SIMULATOR = ["mujoco>=3.3,<4", "example-robot-data>=6", "xacro>=2.0", "matplotlib>=3.6"]
+SIMULATOR = ["mujoco>=3.3,<4", "example-robot-data>=6", "matplotlib>=3.6"]
 WAN = ["accelerate>=1.5", "diffusers>=0.43", "transformers>=5.27", "huggingface_hub", "psutil"]
 TENSORRT = [
     "onnx>=1.19",
@@ -40,7 +40,9 @@ DEVELOPMENT = [
     "import-linter",
     "mypy",
     "onnxruntime",
+    "playwright",
     "pytest",
+    "pytest-xdist",
     "ruff",
     "types-PyYAML",
 ]
@@ -55,6 +57,7 @@ setup(
     packages=find_packages(include=[NAME, f"{NAME}.*"]),
     package_data={
         NAME: ["py.typed"],
+        f"{NAME}.files": ["*.js"],
         f"{NAME}.models.compact": ["weights/*"],
         f"{NAME}.ros.portable": ["interfaces.yaml"],
     },
@@ -76,12 +79,14 @@ setup(
         "pycollada>=0.8",
         "pyyaml>=6",
         "rich>=13",
+        "rosbags>=0.11",
         "safetensors>=0.4",
         "scipy>=1.11",
         "threadpoolctl>=3.1",
         "torch>=2.4",
         "trimesh>=4.6",
         "typer>=0.15",
+        "xacro>=2.0",
     ],
     extras_require={
         "sim": SIMULATOR,

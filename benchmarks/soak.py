@@ -36,6 +36,7 @@ def main() -> None:
     from kinema4d_ros.robot.trajectory import Trajectory, Waypoint
     from kinema4d_ros.ros.demo_cell import running_cell
     from kinema4d_ros.ros.messages import trajectory_message
+    from kinema4d_ros.ros.relay import DEEP_QUEUES
     from kinema4d_ros.ros.topics import CHECK_ACTION, GATE_ACTION
     from kinema4d_ros.sim.demo_cell import HOME, demo_urdf
 
@@ -62,7 +63,7 @@ def main() -> None:
         # This node is never spun, so its reliable subscription reads nothing.
         stalled = rclpy.create_node("stalled", namespace=node.get_namespace())
         stalled.create_subscription(PointCloud2, "kinema4d/prediction/points", lambda _: None, 2)
-        check = ActionClient(node, ExecuteTrajectory, CHECK_ACTION)
+        check = ActionClient(node, ExecuteTrajectory, CHECK_ACTION, **DEEP_QUEUES)
         gate = ActionClient(node, FollowJointTrajectory, GATE_ACTION)
         cell.wait_until_ready()
         cell.wait(lambda: check.server_is_ready() and gate.server_is_ready(), "the actions")
@@ -72,7 +73,7 @@ def main() -> None:
             for accepted in sent:
                 cell.wait(accepted.done, "a goal to be accepted")
                 ends.append(accepted.result().get_result_async())
-            cell.wait(lambda: all(end.done() for end in ends), "the results", 300)
+            cell.wait(lambda: all(end.done() for end in ends), "the results", 120)
             return [end.result().result for end in ends]
 
         memory: dict[str, list[float]] = {"predictor": [], "gate": []}
@@ -82,8 +83,7 @@ def main() -> None:
             for _ in range(arguments.burst):
                 goal = ExecuteTrajectory.Goal()
                 goal.trajectory.joint_trajectory = there_and_back(0.5, 1.0)
-                cell.wait((accepted := check.send_goal_async(goal)).done, "a goal to be accepted")
-                sent.append(accepted)
+                sent.append(check.send_goal_async(goal))
             statuses.update(json.loads(result.error_code.message)["status"] for result in results(sent))
             goal_ids += [bytes(accepted.result().goal_id.uuid).hex() for accepted in sent]
             for _ in range(max(arguments.burst // 4, 1)):

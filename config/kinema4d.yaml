@@ -73,6 +73,9 @@
     # The camera's z-forward frame, if the images carry another frame_id (simulators often do).
     optical_frame: ""
 
+    # optical, or x_forward if that frame has x forward and z up.
+    camera_axes: optical
+
     # Images and joint states older than this many seconds make the verdict unknown.
     max_input_age: 1.0
 

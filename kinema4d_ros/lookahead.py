@@ -21,7 +21,7 @@ from kinema4d_ros.safety.consequences import check_consequences
 from kinema4d_ros.safety.contact import check_contact
 from kinema4d_ros.safety.efforts import check_efforts
 from kinema4d_ros.safety.findings import Finding
-from kinema4d_ros.safety.inputs import check_inputs
+from kinema4d_ros.safety.inputs import check_calibration, check_inputs
 from kinema4d_ros.safety.intent import require_known_links
 from kinema4d_ros.safety.known_contact import check_known_objects
 from kinema4d_ros.safety.limits import check_limits
@@ -94,10 +94,14 @@ def measure(
         with _stage("geometry", on_stage, timings):
             sweep = Sweep.of(scene, motion, settings, planning)
             require_known_links(sweep)
-            contacts = check_contact(sweep) + check_known_objects(sweep)
-            findings += (contacts or check_clearance(sweep)) + check_unobserved(sweep, contacts)
             findings += check_self_collision(sweep) + check_limits(sweep) + check_efforts(sweep)
-            findings += check_inputs(sweep, plan)
+            # Through a camera that has been knocked, the arm itself would look like an obstacle.
+            if doubts := check_calibration(scene):
+                findings, sweep = findings + doubts, None
+            else:
+                contacts = check_contact(sweep) + check_known_objects(sweep)
+                findings += (contacts or check_clearance(sweep)) + check_unobserved(sweep, contacts)
+                findings += check_inputs(sweep, plan)
     return Result(
         Verdict(tuple(findings), "", settings.seed, plan.digest, observation.stamp, timings), None, sweep
     )

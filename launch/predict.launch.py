@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import yaml
 from ament_index_python.packages import get_package_share_directory
 from launch import LaunchContext, LaunchDescription
 from launch.actions import DeclareLaunchArgument, OpaqueFunction, Shutdown
@@ -11,6 +12,7 @@ from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 
 CONFIG = Path(get_package_share_directory("kinema4d_ros")) / "config"
+CAMERAS = yaml.safe_load((CONFIG / "cameras.yaml").read_text(encoding="utf-8"))
 
 # Argument: the name that the node subscribes to.
 INPUTS = {
@@ -31,12 +33,18 @@ OVERRIDES = {
     "allow_contact": bool,
     "planning_scene": str,
     "log_dir": str,
+    "optical_frame": str,
+    "camera_axes": str,
     "use_sim_time": bool,
 }
 
 
 def _nodes(context: LaunchContext) -> list[Node]:
     given = context.launch_configurations
+    for name, value in CAMERAS.get(given["camera"], {}).items():
+        given[name] = given[name] or value
+    if given["camera"] not in ("", *CAMERAS):
+        raise ValueError(f"camera takes {', '.join(CAMERAS)}, not '{given['camera']}'.")
     camera = given["camera_namespace"].rstrip("/")
     remappings = [
         (topic, given[argument] or topic.replace("camera/", f"{camera}/", 1))
@@ -85,7 +93,8 @@ def _nodes(context: LaunchContext) -> list[Node]:
 def generate_launch_description() -> LaunchDescription:
     """Declare the arguments, then build the nodes from their values."""
     arguments = {
-        "camera_namespace": ("camera", "Where the camera publishes; /camera/camera for RealSense."),
+        "camera": ("", f"A driver's default topics: {', '.join(CAMERAS)}."),
+        "camera_namespace": ("camera", "Where the camera publishes, if no preset fits."),
         "gate": ("false", "Also start the gate; see config/moveit_controllers.yaml."),
         "controller_action": ("", "The FollowJointTrajectory action that the gate forwards to."),
         "gate_mode": ("", "enforce or shadow."),

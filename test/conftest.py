@@ -8,7 +8,8 @@ from hypothesis import settings
 from kinema4d_ros import load_model, read_capture
 
 os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
-os.environ["ROS_DOMAIN_ID"] = str(20 + os.getpid() % 80)
+WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:])
+os.environ["ROS_DOMAIN_ID"] = str(20 + (os.getppid() + WORKER) % 80)
 
 EXCUSES = ("needs a full ROS install", "needs a GPU")
 

@@ -52,6 +52,9 @@ class Cell:
         self.seen, self.at, self.depth_on, self.tf_on = observe(TALL), START, True, True
         self.base_x = lambda stamp: 0.0
 
+    def now(self):
+        return self.node.get_clock().now().nanoseconds
+
     def publish(self):
         """Images are 0.3 s old when they arrive, and the camera stands still in the map."""
         from sensor_msgs.msg import JointState
@@ -61,7 +64,7 @@ class Cell:
         from kinema4d_ros.ros.messages import header
         from kinema4d_ros.ros.transforms import transform_message
 
-        now = self.node.get_clock().now().nanoseconds
+        now = self.now()
         for name, position in zip(self.joint_names, self.at, strict=False):
             self.joints.publish(JointState(header=header(now), name=[name], position=[position]))
         base = transform_message(now, "map", "base", transform(translation=(self.base_x(now), 0, 0)))

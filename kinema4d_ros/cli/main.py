@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from kinema4d_ros import __version__
-from kinema4d_ros.cli import compare, dataset, demo, engine, evaluate, generate, node, predict, train
+from kinema4d_ros.cli import compare, dataset, demo, doctor, engine, evaluate, generate, node, predict, train
 from kinema4d_ros.errors import Kinema4DError
 
 BAD_INPUT, CRASH = 2, 3
@@ -17,6 +17,7 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 app.command()(demo.demo)
 app.command()(predict.predict)
 app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(node.node)
+app.command(context_settings={"ignore_unknown_options": True})(doctor.doctor)
 app.command()(generate.generate)
 app.add_typer(engine.app, name="engine")
 app.command()(compare.compare)

@@ -1,23 +1,24 @@
 """`kinema4d predict`."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
+from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from kinema4d_ros.cli.common import Model, Seed
+from kinema4d_ros.cli.common import CameraAxes, Model, OpticalFrame, Seed, Topics, Urdf, bag_options
 from kinema4d_ros.cli.video import showing_stages, with_video_options
 from kinema4d_ros.errors import InputError
 from kinema4d_ros.models.options import VideoOptions
 from kinema4d_ros.settings import Settings
 
 if TYPE_CHECKING:
-    from kinema4d_ros.files.check_log import Check
-    from kinema4d_ros.robot.model import Robot
-    from kinema4d_ros.robot.planning_scene import PlanningScene
-    from kinema4d_ros.robot.trajectory import Plan
-    from kinema4d_ros.scene.observation import Observation
+    from kinema4d_ros.files.cases import Case
+    from kinema4d_ros.lookahead import Result
+    from kinema4d_ros.models.protocol import WorldModel
 
 _EXIT_STATUS = {"safe": 0, "unsafe": 1, "unknown": 3}
 
@@ -25,7 +26,8 @@ _EXIT_STATUS = {"safe": 0, "unsafe": 1, "unknown": 3}
 def _forget_verdict(out: Path) -> Path:
     """Runs before the other arguments are checked, so that no failure leaves an old `safe` behind."""
     if out.is_dir():
-        (out / "verdict.json").unlink(missing_ok=True)
+        for old in (out / "verdict.json", *out.glob("plan_[0-9]*/verdict.json")):
+            old.unlink(missing_ok=True)
     return out
 
 
@@ -39,7 +41,7 @@ def _numbers(text: str, option: str) -> tuple[float, ...] | None:
 @with_video_options()
 def predict(
     context: typer.Context,
-    capture: Annotated[Path, typer.Argument(help="Folder with images, joints, calibration and URDF.")],
+    capture: Annotated[Path, typer.Argument(help="A capture's folder, or a bag.")],
     out: Annotated[
         Path, typer.Option(help="Folder for the results.", callback=_forget_verdict, is_eager=True)
     ],
@@ -73,11 +75,19 @@ def predict(
     no_depth: Annotated[
         bool, typer.Option("--no-depth", help="Predict from colour alone; it is never safe.")
     ] = False,
+    bag: Annotated[bool, typer.Option("--bag", help="Also write the prediction as an MCAP bag.")] = False,
+    urdf: Urdf = None,
+    topic: Topics = None,
+    optical_frame: OpticalFrame = "",
+    camera_axes: CameraAxes = "optical",
 ) -> None:
-    """Check a plan against a capture, without ROS. Exits 0 safe, 1 unsafe, 2 bad input, 3 unknown."""
-    from kinema4d_ros.files.captures import read_capture, read_planning_scene
-    from kinema4d_ros.files.check_log import read_check
-    from kinema4d_ros.files.plans import read_motion
+    """Check plans from files, without ROS. Exits 0 safe, 1 unsafe, 2 bad input, 3 unknown."""
+    from kinema4d_ros.files.atomic import write_text
+    from kinema4d_ros.files.cases import Case, read_cases
+    from kinema4d_ros.files.plans import write_plan
+    from kinema4d_ros.files.results import save_result
+    from kinema4d_ros.lookahead import Result
+    from kinema4d_ros.models.loading import load_model
 
     chosen: dict[str, tuple[str, Any]] = {
         "allow_contact": ("allow_contact", allow_contact),
@@ -98,54 +108,59 @@ def predict(
     }
     flags = dict(setting for option, setting in chosen.items() if option in given)
     Settings(**flags)
-    if trajectory is None and not (capture / "plan.yaml").exists():
-        raise InputError(f"There is no plan.yaml in {capture}: give the plan with --trajectory.")
-    robot, observation = read_capture(capture, with_depth=not no_depth)
-    plan = read_motion(trajectory or capture / "plan.yaml", robot, observation)
-    # A logged check is replayed as it was made, but for the options that are given.
-    check = read_check(capture, plan)
-    check = replace(check, settings=replace(check.settings, **flags))
-    if "model" in given or refine:
-        check = replace(check, model=model, refine=refine)
-    raise typer.Exit(
-        _EXIT_STATUS[_judge(robot, observation, plan, read_planning_scene(capture), check, options, out)]
+    cases = read_cases(
+        capture, trajectory, bag_options(urdf, topic, optical_frame, camera_axes), not no_depth
     )
+    first_two, verdicts = list(islice(cases, 2)), []
+    load = cache(lambda name, samples: load_model(name, samples, options))
+    for number, case in enumerate(chain(first_two, cases)):
+        folder = out / f"plan_{number:03d}" if len(first_two) > 1 else out
+        folder.mkdir(parents=True, exist_ok=True)
+        if isinstance(case, Case):
+            # A logged check is replayed as it was made, but for the options that are given.
+            check = replace(case.check, settings=replace(case.check.settings, **flags))
+            check = replace(check, model=model, refine=refine) if "model" in given or refine else check
+            result = _judge(replace(case, check=check), load)
+            write_plan(folder / "checked_plan.yaml", case.plan)
+        else:
+            result = Result(case, None)
+        save_result(folder, result, bag)
+        verdicts.append(verdict := result.verdict)
+        print(verdict.status.upper())
+        for finding in verdict.findings:
+            print(f"  {finding.kind}{' (blocks)' if finding.blocking else ''}: {finding.message}")
+        print(f"Report: {folder / 'report.html'}")
+    worst = max(verdicts, key=lambda verdict: ("safe", "unknown", "unsafe").index(verdict.status))
+    if len(verdicts) > 1:
+        write_text(out / "verdict.json", worst.to_json() + "\n")
+    raise typer.Exit(_EXIT_STATUS[worst.status])
 
 
-def _judge(
-    robot: "Robot",
-    observation: "Observation",
-    plan: "Plan",
-    planning: "PlanningScene",
-    check: "Check",
-    options: VideoOptions,
-    out: Path,
-) -> str:
-    """Walk the road, save and print the result, and return its status."""
-    from kinema4d_ros.files.plans import write_plan
-    from kinema4d_ros.files.results import save_result
+def _judge(case: "Case", load: Callable[[str, int], "WorldModel"]) -> "Result":
+    """Walk the road, and with `refine` its second half twice."""
     from kinema4d_ros.lookahead import foresee, measure
-    from kinema4d_ros.models.loading import checkpoint_of, is_compact, load_model
+    from kinema4d_ros.models.loading import checkpoint_of, is_compact
     from kinema4d_ros.refinement import needs_refining, refined
 
-    out.mkdir(parents=True, exist_ok=True)
+    check = case.check
     later = checkpoint_of(check.model) if check.refine and not is_compact(check.model) else None
-    first = load_model("compact" if later else check.model, check.samples, options)
+    first = load("compact" if later else check.model, check.samples)
     with showing_stages() as report:
-        measured = measure(robot, observation, plan, check.settings, planning, check.current_joints, report)
+        measured = measure(
+            case.robot,
+            case.observation,
+            case.plan,
+            check.settings,
+            case.planning,
+            check.current_joints,
+            report,
+        )
         result = foresee(measured, first, report)
     verdict = result.verdict
     if later and needs_refining(verdict):
         typer.echo(f"So far {verdict.status}; asking {check.model} about the contact.", err=True)
-        slow = load_model(check.model, options=options)
+        slow = load(check.model, check.samples)
         with showing_stages() as report:
             result = foresee(measured, slow, report)
         verdict = refined(verdict, result.verdict)
-    verdict = verdict.with_findings(*check.live_findings)
-    write_plan(out / "checked_plan.yaml", plan)
-    save_result(out, verdict, result.prediction)
-    print(verdict.status.upper())
-    for finding in verdict.findings:
-        print(f"  {finding.kind}{' (blocks)' if finding.blocking else ''}: {finding.message}")
-    print(f"Report: {out / 'report.html'}")
-    return verdict.status
+    return replace(result, verdict=verdict.with_findings(*check.live_findings))

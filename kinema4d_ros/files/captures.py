@@ -1,24 +1,27 @@
 """Capture folders: one RGB-D frame with the robot, its joints and the calibration."""
 
-import io
-import warnings
+import shutil
 from pathlib import Path
+from tokenize import TokenError
+from types import SimpleNamespace
 from typing import Any
 from xml.sax.saxutils import quoteattr
 
 import cv2
 import numpy as np
-from PIL import Image
 
 from kinema4d_ros.bounds import require_image_size
 from kinema4d_ros.errors import InputError
-from kinema4d_ros.files.text import blaming, read_bytes, read_documents, read_text, write_document
+from kinema4d_ros.files.descriptions import NAMES, find_file, read_robot
+from kinema4d_ros.files.text import blaming, read_bytes, read_documents, write_document
 from kinema4d_ros.geometry import Array, is_rigid
-from kinema4d_ros.robot.description import parse_srdf
+from kinema4d_ros.robot.meshes import resolve
 from kinema4d_ros.robot.model import Robot
 from kinema4d_ros.robot.planning_scene import PlanningScene
+from kinema4d_ros.robot.trajectory import START_TOLERANCE
 from kinema4d_ros.scene.camera import Camera, undistort
-from kinema4d_ros.scene.observation import Observation, depth_in_metres, require_same_grid
+from kinema4d_ros.scene.observation import CAMERA_AXES, Mount, Observation, depth_in_metres, require_same_grid
+from kinema4d_ros.wire.images import camera_of, decode
 
 
 def read_capture(folder: str | Path, with_depth: bool = True) -> tuple[Robot, Observation]:
@@ -28,30 +31,21 @@ def read_capture(folder: str | Path, with_depth: bool = True) -> tuple[Robot, Ob
     folders = [Path(folder).resolve(), Path(folder).resolve().parent]
 
     def find(*names: str) -> Path:
-        for candidate in (place / name for place in folders for name in names):
-            if candidate.exists() or candidate.is_symlink():
-                return candidate
-        raise InputError(f"There is no {' or '.join(names)} in {folders[0]} or its parent: add it.")
+        if (path := find_file(folders, *names)) is None:
+            raise InputError(f"There is no {' or '.join(names)} in {folders[0]} or its parent: add it.")
+        return path
 
-    color = read_image(find("color.png", "color.jpg"), cv2.IMREAD_COLOR)[..., ::-1].copy()
+    color = read_image(find("color.png", "color.jpg", "color.jpeg"), cv2.IMREAD_COLOR)[..., ::-1].copy()
     depth = (
         _read_depth(find("depth.png", "depth.npy")) if with_depth else np.zeros(color.shape[:2], np.float32)
     )
     with blaming(path := find("camera.yaml")):
-        fields = read_documents(path)[0]
-        matrix = np.array(fields["camera_matrix"]["data"], dtype=float).reshape(3, 3)
-        camera = Camera.from_matrix(matrix, fields["image_width"], fields["image_height"])
+        camera, model, coefficients = _camera(read_documents(path)[0])
         require_same_grid(color, depth, camera)
-        coefficients = fields.get("distortion_coefficients", {"data": []})["data"]
-        model = fields.get("distortion_model", "plumb_bob")
         color, depth = undistort(color, depth, camera, model, coefficients)
-    with blaming(path := find("robot.urdf")):
-        robot = Robot(read_text(path), [path.parent, *folders])
-    if any((place / "robot.srdf").exists() for place in folders):
-        with blaming(path := find("robot.srdf")):
-            robot.allowed_pairs = parse_srdf(read_text(path))
+    robot = read_robot(find(*NAMES), folders)
     with blaming(path := find("joints.yaml")):
-        joints = _joints(read_documents(path)[0])
+        joints = _joints(read_documents(path))
         base_T_link = robot.link_poses(robot.positions(joints))
     with blaming(path := find("extrinsics.yaml")):
         fields = read_documents(path)[0]
@@ -61,19 +55,26 @@ def read_capture(folder: str | Path, with_depth: bool = True) -> tuple[Robot, Ob
         link_T_optical = np.array(fields["base_T_optical"], dtype=float).reshape(4, 4)
         if not is_rigid(link_T_optical):
             raise InputError("base_T_optical must be a 4x4 rotation and translation, row by row.")
-        base_T_optical = base_T_link[robot.link_names.index(link)] @ link_T_optical
+        if (axes := fields.get("camera_axes", "optical")) not in CAMERA_AXES:
+            raise InputError(f"camera_axes must be {' or '.join(CAMERA_AXES)}, not '{axes}'.")
+        base_T_optical = base_T_link[robot.link_names.index(link)] @ link_T_optical @ CAMERA_AXES[axes]
         frame = str(fields.get("optical_frame", Observation.optical_frame))
+        given = fields.get("mount", {"link": link, "child": frame, "child_T_optical": CAMERA_AXES[axes]})
+        mount = Mount(given["link"], str(given["child"]), np.array(given["child_T_optical"], dtype=float))
+        if mount.link not in robot.link_names or not is_rigid(mount.child_T_optical):
+            raise InputError(
+                "mount needs a link of the URDF and a rigid child_T_optical: correct it, or remove it."
+            )
         stamp = float(fields.get("stamp", 0.0))
         if not np.isfinite(stamp):
             raise InputError("stamp must be a number of seconds.")
-    return robot, Observation(color, depth, camera, base_T_optical, joints, stamp, frame)
+    return robot, Observation(color, depth, camera, base_T_optical, joints, stamp, frame, mount)
 
 
 def read_planning_scene(folder: Path) -> PlanningScene:
     """The capture's `planning_scene.yaml`: a PlanningScene, any diffs after it, or the service's reply."""
     scene = PlanningScene()
-    paths = [place / "planning_scene.yaml" for place in (folder, folder.resolve().parent)]
-    for path in [path for path in paths if path.exists() or path.is_symlink()][:1]:
+    if path := find_file([folder, folder.resolve().parent], "planning_scene.yaml"):
         with blaming(path):
             for document in read_documents(path):
                 if not {"scene", "robot_state", "world", "allowed_collision_matrix"} & set(document):
@@ -108,31 +109,66 @@ def write_capture(folder: Path, robot: Robot, observation: Observation, planning
         },
         "planning_scene": planning.to_mapping(),
     }
+    if mount := observation.mount:
+        documents["extrinsics"]["mount"] = vars(mount) | {"child_T_optical": mount.child_T_optical.tolist()}
     for name, fields in documents.items():
         write_document(folder / f"{name}.yaml", fields)
 
 
-def _joints(fields: dict[str, Any]) -> dict[str, float]:
-    """From `name: position` pairs, or from an echoed JointState."""
-    if isinstance(fields.get("name"), list):
-        fields = dict(zip(fields["name"], fields["position"], strict=True))
-    return {str(name): float(position) for name, position in fields.items()}
+def copy_meshes(robot: Robot, folder: Path) -> None:
+    """Put the `package://` meshes under the capture's packages/, so that it opens on another machine."""
+    for name in {visual.filename for visuals in robot.description.links.values() for visual in visuals}:
+        target = folder / "packages" / name.removeprefix("package://")
+        if name.startswith("package://") and target.resolve().is_relative_to(folder.resolve()):
+            target.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(resolve(name, robot.search), target)
+
+
+def _camera(fields: dict[str, Any]) -> tuple[Camera, str, list[float]]:
+    """From a calibration file or an echoed CameraInfo: the camera, and its distortion's model and values."""
+    is_info = "k" in fields or "K" in fields
+    if is_info:
+        size, matrix = (fields["width"], fields["height"]), fields.get("k", fields.get("K"))
+        coefficients = fields.get("d", fields.get("D", []))
+    else:
+        size, matrix = (fields["image_width"], fields["image_height"]), fields["camera_matrix"]["data"]
+        coefficients = fields.get("distortion_coefficients", {"data": []})["data"]
+    info = SimpleNamespace(
+        k=np.array(matrix, dtype=float).reshape(3, 3),
+        width=int(size[0]),
+        height=int(size[1]),
+        roi=SimpleNamespace(
+            **dict.fromkeys(("x_offset", "y_offset", "width", "height"), 0) | fields.get("roi", {})
+        ),
+        **{name: int(fields.get(name, 0)) for name in ("binning_x", "binning_y")},
+    )
+    return camera_of(info), fields.get("distortion_model", "plumb_bob"), list(map(float, coefficients))
+
+
+def _joints(documents: list[dict[str, Any]]) -> dict[str, float]:
+    """From `name: position` pairs, or from echoed JointStates, which are merged.
+
+    A malformed one is dropped.
+    """
+    joints: dict[str, float] = {}
+    for fields in documents:
+        if isinstance(names := fields.get("name"), list):
+            positions = fields["position"]
+            fields = dict(zip(names, positions, strict=True)) if len(names) == len(positions) else {}
+        for name, position in fields.items():
+            if isinstance(position, bool):
+                raise InputError(f"The position of {name} is {position}: give a number.")
+            if abs(joints.setdefault(str(name), float(position)) - float(position)) > START_TOLERANCE:
+                raise InputError(
+                    f"It holds two positions of {name}: keep the state that goes with the image."
+                )
+    return joints
 
 
 def read_image(path: Path, flags: int) -> Array:
     """As OpenCV's `flags` say; colours are BGR."""
-    encoded, image = read_bytes(path), None
-    try:
-        with blaming(path), warnings.catch_warnings():
-            warnings.simplefilter("ignore", Image.DecompressionBombWarning)
-            require_image_size(*Image.open(io.BytesIO(encoded)).size)
-        image = cv2.imdecode(np.frombuffer(encoded, dtype=np.uint8), flags)
-    except Image.DecompressionBombError as error:
-        raise InputError(
-            f"{path} has far too many pixels, over the limit: use a lower resolution."
-        ) from error
-    except (OSError, cv2.error):
-        pass
+    with blaming(path):
+        image = decode(read_bytes(path), flags)
     if image is None:
         raise InputError(f"{path} is damaged or is not an image: save it again.")
     return image
@@ -145,7 +181,7 @@ def _read_depth(path: Path) -> Array:
         else:
             try:
                 depth = np.asarray(np.load(path, mmap_mode="r", allow_pickle=False))
-            except (OSError, EOFError, ValueError) as error:
+            except (OSError, EOFError, ValueError, SyntaxError, TokenError) as error:
                 raise InputError(f"{path} is damaged or is not a NumPy array: save it again.") from error
         if depth.ndim != 2:
             raise InputError(f"Depth must have one channel, and has the shape {depth.shape}.")

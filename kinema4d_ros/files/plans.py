@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from kinema4d_ros.errors import InputError
+from kinema4d_ros.files.bags import bag_plans, is_bag
 from kinema4d_ros.files.text import blaming, read_documents, write_document
 from kinema4d_ros.robot.model import Robot
 from kinema4d_ros.robot.plan_layout import plan_from_mapping, plan_to_mapping
@@ -13,7 +14,9 @@ from kinema4d_ros.scene.observation import Observation
 
 
 def read_plans(path: Path) -> list[Plan]:
-    """One plan for each document in the file."""
+    """One plan for each document in a file, or for each message in a bag."""
+    if is_bag(path):
+        return bag_plans(path)
     with blaming(path):
         return [plan_from_mapping(document) for document in read_documents(path)]
 
@@ -25,6 +28,8 @@ def read_plan(path: str | Path) -> Plan:
 
 def read_motion(path: Path, robot: Robot, observation: Observation) -> Plan:
     """The plan in a file; or, if it holds a tool path, the joint motion from the observed state."""
+    if is_bag(path):
+        return read_plan(path)
     with blaming(path):
         documents = read_documents(path)
         return _only([_motion(document, robot, observation) for document in documents], path)

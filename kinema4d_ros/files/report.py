@@ -1,37 +1,66 @@
-"""`report.html`: the verdict, the findings and the video in one offline file."""
+"""`report.html`: the verdict, the findings and the figures in one offline file."""
 
 import base64
 from html import escape
 
+from kinema4d_ros.geometry import Array
 from kinema4d_ros.safety.findings import Finding
 from kinema4d_ros.safety.verdict import Verdict
 
 _STYLE = """
 body { font: 16px/1.45 system-ui, sans-serif; max-width: 60rem; margin: 2rem auto; padding: 0 1rem; }
-h1 { margin-bottom: 0; } video { max-width: 100%; } table { border-collapse: collapse; width: 100%; }
+h1 { margin-bottom: 0; } video, canvas { max-width: 100%; }
+ table { border-collapse: collapse; width: 100%; }
 td, th { border-bottom: 1px solid #ccc; padding: .35rem .6rem; text-align: left; vertical-align: top; }
 .safe { color: #176b2c; } .unsafe { color: #b3261e; } .unknown { color: #8a5a00; }
 footer { color: #555; font-size: .85rem; margin-top: 1.5rem; overflow-wrap: anywhere; }
 """
 
 
-def render_report(verdict: Verdict, video: bytes | None) -> str:
-    """The page's text. Names from users' files stay text."""
-    player = ""
-    if video:
-        source = f"data:video/mp4;base64,{base64.b64encode(video).decode()}"
-        player = (
-            f'<video controls autoplay loop muted src="{source}"></video>'
-            "<p>One typical sample. What the arm or a moved object uncovers is filled in, not seen.</p>"
-        )
+def player(video: bytes) -> str:
+    """The MP4, inside the page."""
+    source = f"data:video/mp4;base64,{base64.b64encode(video).decode()}"
+    return (
+        f'<h2>Predicted video</h2><video controls autoplay loop muted src="{source}"></video>'
+        "<p>One typical sample. What the arm or a moved object uncovers is filled in, not seen.</p>"
+    )
+
+
+def clearance_chart(times: Array, gaps: Array, margin: float) -> str:
+    """An SVG of the gaps (m, up to 0.1) at the times (s), with the contact `margin` (m)."""
+    duration = max(float(times[-1]), 0.01)
+    line = " ".join(
+        f"{60 + 620 * time / duration:.1f},{170 - 1500 * gap:.1f}"
+        for time, gap in zip(times, gaps, strict=True)
+    )
+    levels = "".join(
+        f'<path d="M60 {170 - 1.5 * mm}H680" stroke="#ddd"/><text x="52" y="{174 - 1.5 * mm}" '
+        f'text-anchor="end">{mm} mm</text>'
+        for mm in range(0, 101, 25)
+    )
+    ticks = "".join(
+        f'<text x="{60 + 155 * n}" y="190" text-anchor="middle">{duration * n / 4:.2f} s</text>'
+        for n in range(5)
+    )
+    return (
+        '<h2>Clearance over time</h2><svg id="clearance" viewBox="0 0 710 200" font-size="12" role="img" '
+        f'aria-label="The least clearance is {gaps.min() * 1000:.0f} mm">{levels}{ticks}'
+        f'<path d="M60 {170 - 1500 * margin:.1f}H680" stroke="#b3261e" stroke-dasharray="5"/>'
+        f'<polyline points="{line}" fill="none" stroke="#1a5fb4" stroke-width="2"/></svg>'
+        "<p>To what the robot approaches, as the camera saw it. Under the dashed line is contact.</p>"
+    )
+
+
+def render_report(verdict: Verdict, figures: str) -> str:
+    """The page's text, around the HTML of the `figures`. Names from users' files stay text."""
     heads = "".join(f"<th>{head}</th>" for head in ("Kind", "Blocks", "What", "Place (m)", "Probability"))
     return f"""<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
-<title>kinema4d: {verdict.status}</title><style>{_STYLE}</style>
+<title>kinema4d: {verdict.status}</title><link rel="icon" href="data:,"><style>{_STYLE}</style>
 <h1 class="{verdict.status}">{verdict.status.upper()}</h1>
 <p>{escape(verdict.summary)}</p>
-{player}
 <table><tr>{heads}</tr>{"".join(map(_row, verdict.findings))}</table>
+{figures}
 <footer>Model {escape(verdict.model)}, seed {verdict.seed}, trajectory {verdict.trajectory_hash}.
 This verdict is advice, not a rated safety function.</footer></html>
 """

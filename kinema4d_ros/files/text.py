@@ -1,6 +1,8 @@
 """Reads text and YAML files, with errors that name the file."""
 
+import codecs
 import re
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,7 +16,13 @@ from kinema4d_ros.files.atomic import write_text
 
 
 class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
-    """Also reads 1e-3 as a number, as JSON and YAML 1.2 do."""
+    """Also reads 1e-3 as a number, as JSON and YAML 1.2 do, and refuses a key that comes twice."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
+        names = Counter(key.value for key, _ in node.value if isinstance(key, yaml.ScalarNode))
+        if twice := [name for name, count in names.items() if count > 1]:
+            raise ValueError(f"'{twice[0]}' is given twice after line {node.start_mark.line + 1}: keep one.")
+        return super().construct_mapping(node, deep)
 
 
 _Dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
@@ -35,9 +43,10 @@ def read_bytes(path: Path, most: int = 2**31) -> bytes:
 
 
 def read_text(path: Path) -> str:
-    """The file's UTF-8 text, without a byte-order mark."""
+    """The file's UTF-8 text, or UTF-16 as PowerShell writes it, without a byte-order mark."""
+    content = read_bytes(path, bounds.XML_BYTES)
     try:
-        return read_bytes(path, bounds.XML_BYTES).decode("utf-8-sig")
+        return content.decode("utf-16" if content[:2] in (codecs.BOM_LE, codecs.BOM_BE) else "utf-8-sig")
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text: save it as UTF-8.") from error
 
@@ -48,7 +57,7 @@ def read_documents(path: Path) -> list[dict[str, Any]]:
     try:
         _require_shallow(path, content)
         documents = [item for item in yaml.load_all(content, _Loader) if item is not None]
-    except (yaml.YAMLError, ValueError) as error:
+    except (yaml.YAMLError, ValueError, TypeError) as error:
         raise InputError(f"{path} is not valid YAML or JSON: {' '.join(str(error).split())}") from error
     if not documents or not all(isinstance(document, dict) for document in documents):
         raise InputError(f"{path} must hold `name: value` fields.")
@@ -93,5 +102,5 @@ def blaming(path: Path) -> Iterator[None]:
         raise InputError(f"{path}: {error}") from error
     except KeyError as error:
         raise InputError(f"{path} lacks the field {error}: add it.") from error
-    except (TypeError, ValueError, OverflowError, AttributeError) as error:
+    except (TypeError, ValueError, OverflowError, AttributeError, IndexError) as error:
         raise InputError(f"{path} holds a value of the wrong kind or size: {error}.") from error

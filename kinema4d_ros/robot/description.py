@@ -125,6 +125,8 @@ def _tree_order(links: list[str], joints: list[Joint]) -> list[str]:
         for link in (joint.parent, joint.child):
             if link not in links:
                 raise InputError(f"The URDF's joint '{joint.name}' names a missing link '{link}'.")
+    if not links:
+        raise InputError("The URDF has no links: generate it again, or give the file that holds them.")
     children = {joint.child for joint in joints}
     order = [link for link in links if link not in children]
     if len(order) != 1:

@@ -37,7 +37,7 @@ class Robot:
         """`search` lists folders in which relative mesh paths and packages are looked for first."""
         self.allowed_pairs = parse_srdf(srdf) if srdf else None
         """The pairs of links that may touch, or None where nobody has said."""
-        self.urdf = urdf
+        self.urdf, self.search = urdf, tuple(search)
         self.description = parse_urdf(urdf)
         self.kinematics = Kinematics(self.description)
         self.link_names = tuple(self.description.links)

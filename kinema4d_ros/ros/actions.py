@@ -6,14 +6,14 @@ from functools import partial
 from action_msgs.msg import GoalStatus
 from moveit_msgs.action import ExecuteTrajectory
 from moveit_msgs.msg import MoveItErrorCodes
-from rclpy.action import ActionServer, CancelResponse
+from rclpy.action import ActionServer
 from rclpy.action.server import ServerGoalHandle
 from rclpy.node import Node
 from std_msgs.msg import String
 
 from kinema4d_ros.ros.frame_publisher import Clip
 from kinema4d_ros.ros.jobs import Job, Jobs
-from kinema4d_ros.ros.relay import KEEP_RESULTS, Relay, Waits
+from kinema4d_ros.ros.relay import SERVING, Relay, Waits
 from kinema4d_ros.ros.topics import CHECK_ACTION, EXECUTE_ACTION
 from kinema4d_ros.ros.verdicts import error_code
 from kinema4d_ros.safety.findings import Finding
@@ -33,11 +33,7 @@ class Actions:
         )
         self._events = node.create_publisher(String, "trajectory_execution_event", 1)
         self._servers = [
-            ActionServer(
-                *(node, ExecuteTrajectory, name, callback),
-                cancel_callback=lambda _: CancelResponse.ACCEPT,
-                result_timeout=KEEP_RESULTS,
-            )
+            ActionServer(*(node, ExecuteTrajectory, name, callback), **SERVING)
             for name, callback in ((CHECK_ACTION, self._on_goal), (EXECUTE_ACTION, self._on_execute))
         ]
 

@@ -21,9 +21,8 @@ from kinema4d_ros.robot.plan_layout import plan_from_mapping
 from kinema4d_ros.ros.confirmation import confirmed, moved_joint
 from kinema4d_ros.ros.declared import Declared
 from kinema4d_ros.ros.frame_publisher import Clip
-from kinema4d_ros.ros.inputs import Inputs, Snapshot
+from kinema4d_ros.ros.inputs import Inputs
 from kinema4d_ros.ros.jobs import Job, Jobs
-from kinema4d_ros.ros.messages import fields_of
 from kinema4d_ros.ros.parameters import Values
 from kinema4d_ros.ros.planning_scenes import PlanningScenes
 from kinema4d_ros.ros.robot_source import RobotSource
@@ -31,6 +30,8 @@ from kinema4d_ros.ros.tool_paths import ToolPaths
 from kinema4d_ros.safety.start import check_base
 from kinema4d_ros.safety.verdict import Verdict
 from kinema4d_ros.warmup import warm_up
+from kinema4d_ros.wire.fields import fields_of
+from kinema4d_ros.wire.streams import Snapshot
 
 _PATIENCE = 1.0  # s that a plan waits for its inputs
 _FOR_STILLNESS = 0.5  # s that it waits for an image of the arm as it now stands
@@ -55,10 +56,10 @@ class Checker:
         """The inputs as they are now. Raises InputError, which names all that is missing."""
         values, robot = self._chosen.values, self.source.robot
         if robot is None:
-            problems = self._inputs.problems(values.max_input_age)
+            problems = self._inputs.problems(values.reading.max_input_age)
             loading = self.source.error or "Warming up and loading the robot."
             raise InputError(" ".join(problems + [loading] * bool(self._inputs.description or not problems)))
-        snapshot = self._inputs.snapshot(robot, values.max_input_age, values.optical_frame)
+        snapshot = self._inputs.snapshot(robot, values.reading)
         self._scenes.current()
         return robot, snapshot
 
@@ -164,7 +165,7 @@ class Checker:
 
     def _later_snapshot(self) -> Snapshot:
         """One whose image was taken after this moment."""
-        now, age = self._node.get_clock().now().nanoseconds, self._chosen.values.max_input_age
+        now, age = self._node.get_clock().now().nanoseconds, self._chosen.values.reading.max_input_age
         # A camera's clock may run ahead, and then its newest stamp says more.
         after, until = max(now, self._inputs.newest_stamp() + 1), time.monotonic() + age + _PATIENCE
         while self._inputs.newest_stamp() < after and time.monotonic() < until and not self._closed:

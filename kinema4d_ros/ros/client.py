@@ -67,7 +67,7 @@ class Client:
         return self._unanswered(CHECK_ACTION) if code is None else verdict_of(code)
 
     def execute(self, plan: AnyPlan) -> Verdict:
-        """Check `plan` and, only if it is safe, have move_group run it. Raises ExecutionError if that fails."""
+        """Check `plan`, and have move_group run it if it is safe. Raises ExecutionError if the run fails."""
         if (code := self._send(EXECUTE_ACTION, plan)) is None:
             return self._unanswered(EXECUTE_ACTION)
         verdict = verdict_of(code, executed=True)
@@ -124,7 +124,10 @@ class Client:
             )
 
     def _unanswered(self, name: str) -> Verdict:
-        message = f"{self._node.resolve_topic_name(name)} did not answer within {self._timeout:g} s: start the predictor."
+        message = (
+            f"{self._node.resolve_topic_name(name)} did not answer within {self._timeout:g} s: start "
+            "the predictor."
+        )
         return Verdict((Finding("deadline", False, message),))
 
 

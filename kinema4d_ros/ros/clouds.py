@@ -7,13 +7,13 @@ from sensor_msgs.msg import PointCloud2, PointField
 from std_msgs.msg import Header
 
 from kinema4d_ros.geometry import Array
+from kinema4d_ros.wire.images import CLOUD_FIELDS, packed_cloud
 
-_NAMES = ("x", "y", "z", "rgb")
 _FIELDS = [
     PointField(name=name, offset=4 * index, datatype=PointField.FLOAT32, count=1)
-    for index, name in enumerate(_NAMES)
+    for index, name in enumerate(CLOUD_FIELDS)
 ]
-_POINT = np.dtype([(name, "<f4") for name in _NAMES])
+_POINT = np.dtype([(name, "<f4") for name in CLOUD_FIELDS])
 
 
 def _numpy_cloud(header: Header, fields: list[PointField], points: Array) -> PointCloud2:
@@ -31,9 +31,6 @@ except ImportError:
 def cloud_message(header: Header, points: Array, rgb: Array) -> PointCloud2:
     """From points [H, W, 3] (m, NaN where empty) and their colours."""
     height, width = points.shape[:2]
-    packed = np.zeros((height, width, 4), "<f4")
-    packed[..., :3] = points
-    packed.view(np.uint8)[..., 12:15] = rgb[..., ::-1]
-    cloud = create_cloud(header, _FIELDS, packed.view(_POINT).reshape(-1))
+    cloud = create_cloud(header, _FIELDS, packed_cloud(points, rgb).view(_POINT).reshape(-1))
     cloud.height, cloud.width, cloud.row_step, cloud.is_dense = height, width, width * _POINT.itemsize, False
     return cloud

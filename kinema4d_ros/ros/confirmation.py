@@ -6,11 +6,11 @@ from dataclasses import replace
 
 from kinema4d_ros.robot.model import Robot
 from kinema4d_ros.robot.planning_scene import PlanningScene
-from kinema4d_ros.ros.inputs import Snapshot
 from kinema4d_ros.safety.changes import check_changes
 from kinema4d_ros.safety.findings import Finding
 from kinema4d_ros.safety.sweep import Sweep
 from kinema4d_ros.safety.verdict import Verdict
+from kinema4d_ros.wire.streams import Snapshot
 
 _STILL = {"rad": 0.01, "m": 0.003}
 

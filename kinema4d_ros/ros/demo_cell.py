@@ -21,10 +21,11 @@ from sensor_msgs.msg import Image
 from kinema4d_ros.errors import SetupError
 from kinema4d_ros.paths import share_file
 from kinema4d_ros.robot.trajectory import Plan
-from kinema4d_ros.ros.images import color_of
-from kinema4d_ros.ros.messages import header, nanoseconds, trajectory_message
+from kinema4d_ros.ros.messages import header, trajectory_message
 from kinema4d_ros.ros.processes import node_process
 from kinema4d_ros.ros.topics import CHECK_ACTION, COLOR, CONTROLLER_ACTION
+from kinema4d_ros.wire.fields import nanoseconds
+from kinema4d_ros.wire.images import color_of
 
 _FRAMES = 49
 

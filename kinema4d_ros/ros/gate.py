@@ -9,7 +9,7 @@ from action_msgs.msg import GoalStatus
 from control_msgs.action import FollowJointTrajectory
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
 from moveit_msgs.action import ExecuteTrajectory
-from rclpy.action import ActionServer, CancelResponse
+from rclpy.action import ActionServer
 from rclpy.action.server import ServerGoalHandle
 from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
@@ -19,12 +19,13 @@ from std_srvs.srv import Trigger
 from kinema4d_ros.errors import InputError
 from kinema4d_ros.robot.trajectory import Plan
 from kinema4d_ros.ros.declared import Declared, require_one_of, require_positive
-from kinema4d_ros.ros.joint_history import JointHistory
-from kinema4d_ros.ros.messages import header, nanoseconds, trajectory_of
-from kinema4d_ros.ros.relay import KEEP_RESULTS, Relay, Reply, Waits
+from kinema4d_ros.ros.messages import header, trajectory_of
+from kinema4d_ros.ros.relay import SERVING, Relay, Reply, Waits
 from kinema4d_ros.ros.topics import CHECK_ACTION, CONTROLLER_ACTION, GATE_ACTION, JOINTS, Listener
 from kinema4d_ros.ros.verdicts import status_message, verdict_of
 from kinema4d_ros.safety import admission
+from kinema4d_ros.wire.fields import nanoseconds
+from kinema4d_ros.wire.joint_history import JointHistory
 
 Result: TypeAlias = FollowJointTrajectory.Result
 
@@ -75,11 +76,7 @@ class GateNode(Node):
         self._goals: list[ServerGoalHandle] = []
         self._closing, self._last, self._refused, self._override = False, "", "", ("", 0.0)
         Listener(self, JOINTS, self._on_joints, depth=50)
-        self._action = ActionServer(
-            *(self, FollowJointTrajectory, GATE_ACTION, self._on_goal),
-            cancel_callback=lambda _: CancelResponse.ACCEPT,
-            result_timeout=KEEP_RESULTS,
-        )
+        self._action = ActionServer(*(self, FollowJointTrajectory, GATE_ACTION, self._on_goal), **SERVING)
         self.create_service(Trigger, "kinema4d_gate/allow_once", self._on_override)
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
         self.create_timer(1.0, self._report, clock=Clock(clock_type=ClockType.STEADY_TIME))

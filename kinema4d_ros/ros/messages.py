@@ -1,20 +1,14 @@
 """Times and trajectories, to and from their messages. The gate uses it, so it imports nothing heavy."""
 
-from typing import Any
-
 from builtin_interfaces.msg import Duration, Time
 from rclpy.qos import DurabilityPolicy, QoSProfile
 from std_msgs.msg import Header
 from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 
 from kinema4d_ros.robot.trajectory import Trajectory, Waypoint, require_few_points
+from kinema4d_ros.wire.fields import nanoseconds
 
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
-
-
-def nanoseconds(stamp: Time) -> int:
-    """A stamp as one exact number."""
-    return int(stamp.sec * 10**9 + stamp.nanosec)
 
 
 def header(stamp: int, frame: str = "") -> Header:
@@ -51,14 +45,3 @@ def trajectory_of(message: JointTrajectory) -> Trajectory:
         for p in message.points
     )
     return Trajectory(tuple(message.joint_names), points)
-
-
-def fields_of(value: Any) -> Any:
-    """A message as nested mappings and lists, as it would be read from a file."""
-    if isinstance(value, JointTrajectory):
-        require_few_points(len(value.points))
-    if hasattr(value, "get_fields_and_field_types"):
-        return {name: fields_of(getattr(value, name)) for name in value.get_fields_and_field_types()}
-    if hasattr(value, "tolist"):
-        return value.tolist()
-    return [fields_of(item) for item in value] if isinstance(value, list | tuple) else value

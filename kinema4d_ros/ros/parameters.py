@@ -8,7 +8,9 @@ from rclpy.node import Node
 from kinema4d_ros.models.loading import is_compact
 from kinema4d_ros.models.options import VIDEO_HELP, VideoOptions
 from kinema4d_ros.ros.declared import Declared, require_one_of, require_positive
+from kinema4d_ros.scene.observation import CAMERA_AXES
 from kinema4d_ros.settings import Settings
+from kinema4d_ros.wire.streams import Reading
 
 _DECLARED: dict[str, tuple[Any, str]] = {
     "model": ("compact", "compact, kinema4d, or either model's folder or hub name."),
@@ -35,6 +37,7 @@ _DECLARED: dict[str, tuple[Any, str]] = {
     "log_dir": ("", "If set, each checked plan is kept there as a capture."),
     "log_size_mb": (500.0, "The oldest captures are deleted to keep the log under this."),
     "optical_frame": ("", "The camera's z-forward frame, if the images' frame_id is another."),
+    "camera_axes": ("optical", "optical, or x_forward if the camera's frame has x forward and z up."),
     "max_input_age": (1.0, "Older images and joint states (s) make the verdict unknown."),
     "cloud_stride": (2, "Published clouds keep every n-th row and column."),
 }
@@ -56,14 +59,13 @@ class Values:
 
     settings: Settings
     video: VideoOptions
+    reading: Reading
     model: str
     refine: bool
     use_depth: bool
     samples: int
     robot_description: str
     robot_description_semantic: str
-    optical_frame: str
-    max_input_age: float
     cloud_stride: int
     planning_scene: str
     tool_link: str
@@ -81,6 +83,10 @@ def _values(fields: dict[str, Any]) -> Values:
     fields["deadline"] = fields["deadline"] or (120.0 if is_compact(fields["model"]) else 3600.0)
     require_positive(fields, "samples", "max_input_age", "cloud_stride", "deadline", "log_size_mb")
     require_one_of(fields, "planning_scene", "auto", "required", "ignore")
+    require_one_of(fields, "camera_axes", *CAMERA_AXES)
     fields |= {name: fields[name] or None for name in ("workspace", "up")}
     settings = Settings(**{name: fields.pop(name) for name in Settings.__annotations__})
-    return Values(settings, VideoOptions(**{name: fields.pop(name) for name in VIDEO_HELP}), **fields)
+    reading = Reading(**{name: fields.pop(name) for name in Reading.__annotations__})
+    return Values(
+        settings, VideoOptions(**{name: fields.pop(name) for name in VIDEO_HELP}), reading, **fields
+    )

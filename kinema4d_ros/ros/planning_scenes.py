@@ -14,7 +14,7 @@ from rclpy.task import Future
 
 from kinema4d_ros.errors import InputError
 from kinema4d_ros.robot.planning_scene import PlanningScene
-from kinema4d_ros.ros.messages import fields_of
+from kinema4d_ros.wire.fields import fields_of
 
 _TOPIC, _SERVICE = "monitored_planning_scene", "get_planning_scene"
 _WANTED = (
@@ -28,7 +28,10 @@ _PATIENCE = 0.5  # s that a plan waits for the service
 
 
 class PlanningScenes:
-    """`use` is `auto`, `required` or `ignore`. If MoveIt ends, its last scene stands: the hand is still full."""
+    """`use` is `auto`, `required` or `ignore`.
+
+    If MoveIt ends, its last scene stands: the hand is still full.
+    """
 
     def __init__(self, node: Node, use: str) -> None:
         self._node, self._use = node, use
@@ -50,7 +53,8 @@ class PlanningScenes:
             service = self._node.resolve_service_name(_SERVICE)
             raise InputError(
                 self._fault
-                or f"MoveIt's planning scene, with what the robot holds, cannot be had: {service} does not answer."
+                or f"MoveIt's planning scene, with what the robot holds, cannot be had: {service} "
+                "does not answer."
             )
         return scene or PlanningScene()
 

@@ -9,6 +9,7 @@ from moveit_msgs.msg import DisplayTrajectory
 from nav_msgs.msg import Path
 from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
+from tf2_msgs.msg import TFMessage
 from visualization_msgs.msg import MarkerArray
 
 from kinema4d_ros.errors import InputError
@@ -22,7 +23,11 @@ from kinema4d_ros.ros.jobs import Job
 from kinema4d_ros.ros.logs import forward_logs
 from kinema4d_ros.ros.messages import LATCHED, header
 from kinema4d_ros.ros.parameters import declare_parameters
+from kinema4d_ros.ros.transforms import transform_message
 from kinema4d_ros.safety.verdict import Verdict
+from kinema4d_ros.scene.calibration import LARGEST_RESIDUAL, agreement
+from kinema4d_ros.scene.observation import X_FORWARD_T_OPTICAL
+from kinema4d_ros.wire.streams import OWN_OPTICAL, Snapshot
 
 _COMPLAIN_EVERY = 5.0  # s
 
@@ -43,6 +48,7 @@ class PredictorNode(Node):
         self._frames = FramePublisher(self)
         self._checker = Checker(self, self._inputs, self._values, self._model)
         self._last: Verdict | None = None
+        self._own_frame = ""
         self._ready, self._complained = False, time.monotonic()
 
         self.create_subscription(DisplayTrajectory, "display_planned_path", self._on_preview, 10)
@@ -88,9 +94,16 @@ class PredictorNode(Node):
             self._markers.publish(verdicts.marker_message(self._last, robot.base_frame, self._now()))
 
     def _report(self) -> None:
-        problem = ""
+        problem, found = "", None
         try:
-            self._checker.snapshot()
+            robot, snapshot = self._checker.snapshot()
+            self._publish_optical_frame(snapshot)
+            if found := agreement(robot, snapshot.observation):
+                problem = (
+                    f"The camera is out of calibration: depth lies {found.residual * 1000:.0f} mm "
+                    "from the robot."
+                )
+                problem *= found.residual > LARGEST_RESIDUAL
         except InputError as error:
             problem = str(error)
         if problem and time.monotonic() - self._complained >= _COMPLAIN_EVERY - 0.5:
@@ -102,12 +115,21 @@ class PredictorNode(Node):
 
         timings: Mapping[str, float] = {} if self._last is None else self._last.timings
         values = {"model": self._model.name, "queue": len(self._checker.jobs)}
+        values |= {"depth residual (mm)": round(found.residual * 1000, 1)} if found else {}
         values |= {f"age of {name} (s)": round(age, 3) for name, age in self._inputs.ages().items()}
         values |= {f"time for {stage} (s)": round(seconds, 3) for stage, seconds in timings.items()}
         level = DiagnosticStatus.WARN if problem else DiagnosticStatus.OK
         status = verdicts.status_message(self.get_fully_qualified_name(), level, problem or "ready", values)
         self._diagnostics.publish(DiagnosticArray(header=header(self._now()), status=[status]))
         self._publish_markers()
+
+    def _publish_optical_frame(self, snapshot: Snapshot) -> None:
+        """Predictions are stamped in an optical frame, which an x-forward camera does not have."""
+        name = snapshot.observation.optical_frame
+        if name.endswith(OWN_OPTICAL) and name != self._own_frame:
+            edge = transform_message(self._now(), name.removesuffix(OWN_OPTICAL), name, X_FORWARD_T_OPTICAL)
+            self.create_publisher(TFMessage, "/tf_static", LATCHED).publish(TFMessage(transforms=[edge]))
+            self._own_frame = name
 
     def _now(self) -> int:
         return int(self.get_clock().now().nanoseconds)

@@ -7,13 +7,22 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from rclpy.action import ActionClient
+from rclpy.action import ActionClient, CancelResponse
 from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
+from rclpy.qos import QoSProfile
 from rclpy.task import Future
 from unique_identifier_msgs.msg import UUID
 
-KEEP_RESULTS = 15  # s that a server keeps a result; rclpy's 15 minutes would hoard every trajectory
+DEEP_QUEUES: dict[str, Any] = {
+    f"{service}_service_qos_profile": QoSProfile(depth=256) for service in ("goal", "result", "cancel")
+}
+"""For an action's server or client. rclpy's queues of ten silently drop the rest of a burst."""
+SERVING: dict[str, Any] = DEEP_QUEUES | {
+    "cancel_callback": lambda _: CancelResponse.ACCEPT,
+    "result_timeout": 15,
+}
+"""For a server. By itself rclpy rejects cancels, and hoards every goal for 15 minutes instead of seconds."""
 _DISCOVERY = 1.0  # s that a server gets to show up
 
 
@@ -66,7 +75,11 @@ class Relay:
         self, node: Node, waits: Waits, kind: type, name: str, patience: Callable[[], float]
     ) -> None:
         self.name = node.resolve_topic_name(name)
-        self._client, self._waits, self._patience = ActionClient(node, kind, name), waits, patience
+        self._client, self._waits, self._patience = (
+            ActionClient(node, kind, name, **DEEP_QUEUES),
+            waits,
+            patience,
+        )
         self._listeners: dict[bytes, Callable[[Any], None]] = {}
 
     @property

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from control_msgs.action import FollowJointTrajectory
-from rclpy.action import ActionServer, CancelResponse, GoalResponse
+from rclpy.action import ActionServer, GoalResponse
 from rclpy.action.server import ServerGoalHandle
 from rclpy.node import Node
 from rclpy.task import Future
@@ -17,8 +17,8 @@ from kinema4d_ros.geometry import Array, inverse
 from kinema4d_ros.robot.motion import Motion
 from kinema4d_ros.robot.trajectory import Plan
 from kinema4d_ros.ros.images import camera_info_message, image_message
-from kinema4d_ros.ros.messages import LATCHED, header, nanoseconds, trajectory_of
-from kinema4d_ros.ros.relay import KEEP_RESULTS
+from kinema4d_ros.ros.messages import LATCHED, header, trajectory_of
+from kinema4d_ros.ros.relay import SERVING
 from kinema4d_ros.ros.topics import (
     CAMERA_INFO,
     COLOR,
@@ -31,6 +31,7 @@ from kinema4d_ros.ros.topics import (
 from kinema4d_ros.ros.transforms import transform_message
 from kinema4d_ros.sim.demo_cell import OPTICAL_FRAME, DemoCell
 from kinema4d_ros.sim.world import TICK
+from kinema4d_ros.wire.fields import nanoseconds
 
 _TICK = round(TICK * 1e9)
 
@@ -63,10 +64,7 @@ class SimNode(Node):
         self.create_publisher(String, DESCRIPTION.name, LATCHED).publish(String(data=self._cell.robot.urdf))
         self._actions = [
             ActionServer(
-                *(self, FollowJointTrajectory, name, execute),
-                goal_callback=self._on_goal,
-                cancel_callback=lambda _: CancelResponse.ACCEPT,
-                result_timeout=KEEP_RESULTS,
+                *(self, FollowJointTrajectory, name, execute), goal_callback=self._on_goal, **SERVING
             )
             for name, execute in ((CONTROLLER_ACTION, self._execute), (GRIPPER_ACTION, self._grip))
         ]
@@ -113,7 +111,10 @@ class SimNode(Node):
             run.ended.set_result(failure)
 
     def _targets(self) -> Array:
-        """Where the running goals put the joints next. Fingers stop where they grip, as a real gripper's do."""
+        """Where the running goals put the joints next.
+
+        Fingers stop where they grip, as a real gripper's do.
+        """
         world, names = self._cell.world, self._cell.robot.joint_names
         target = world.positions.copy()
         for action, run in list(self._runs.items()):

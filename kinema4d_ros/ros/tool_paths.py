@@ -14,7 +14,8 @@ from kinema4d_ros.robot.model import Robot
 from kinema4d_ros.robot.tool_path import follow, tool_path_from_mapping
 from kinema4d_ros.robot.trajectory import Plan
 from kinema4d_ros.ros.inputs import Inputs
-from kinema4d_ros.ros.messages import LATCHED, fields_of, trajectory_message
+from kinema4d_ros.ros.messages import LATCHED, trajectory_message
+from kinema4d_ros.wire.fields import fields_of
 
 _STRAGGLER = 0.1  # s by which openings that were sent first may arrive after their path
 
@@ -38,7 +39,8 @@ class ToolPaths:
             self._openings.clear()
             if len(given[-1].position) != len(message.poses):
                 raise InputError(
-                    f"There are {len(given[-1].position)} openings for {len(message.poses)} poses: give one each."
+                    f"There are {len(given[-1].position)} openings for {len(message.poses)} poses: "
+                    "give one each."
                 )
             for pose, opening in zip(fields["poses"], given[-1].position, strict=True):
                 pose["gripper"] = opening

@@ -9,7 +9,7 @@ from rclpy.clock import Clock, ClockType
 from rclpy.event_handler import SubscriptionEventCallbacks
 from rclpy.node import Node
 from rclpy.qos import QoSProfile, ReliabilityPolicy
-from sensor_msgs.msg import CameraInfo, Image, JointState
+from sensor_msgs.msg import CameraInfo, CompressedImage, Image, JointState
 from std_msgs.msg import String
 
 
@@ -28,7 +28,7 @@ GATE_ACTION = "kinema4d_gate/follow_joint_trajectory"
 CONTROLLER_ACTION = "arm_controller/follow_joint_trajectory"
 GRIPPER_ACTION = "gripper_controller/follow_joint_trajectory"
 
-_CAMERA = "RealSense publishes under /camera/camera: launch with camera_namespace:=/camera/camera"
+_CAMERA = "RealSense publishes under /camera/camera: launch with camera:=realsense"
 DESCRIPTION = Topic("robot_description", String, ("description",), "robot_state_publisher publishes it")
 JOINTS = Topic("joint_states", JointState, ("",), "the joint state broadcaster publishes it")
 COLOR = Topic("camera/color/image_raw", Image, ("color", "rgb", "image"), _CAMERA)
@@ -60,25 +60,39 @@ class Listener:
     """A subscription that is reliable until a best-effort publisher appears.
 
     Best effort would hear both kinds, but it loses large images whole when one fragment is dropped.
+    An image that is published only compressed is heard under image_transport's name for that.
     """
 
     def __init__(self, node: Node, topic: Topic, callback: Callable[[Any], None], depth: int) -> None:
-        self._node, self._topic, self._callback, self._depth = node, topic, callback, depth
-        self._subscription = self._subscribe(ReliabilityPolicy.RELIABLE)
-        self._timer = node.create_timer(
-            0.2, self._match_publishers, clock=Clock(clock_type=ClockType.STEADY_TIME)
-        )
+        self._node, self._callback, self._depth = node, callback, depth
+        name = node.resolve_topic_name(topic.name)
+        self._choices = [(name, topic.kind)]
+        if topic.kind is Image:
+            self._choices.append((f"{name}/compressed{'Depth' * (topic is DEPTH)}", CompressedImage))
+        self._chosen = (*self._choices[0], ReliabilityPolicy.RELIABLE)
+        self._subscription = self._subscribe()
+        node.create_timer(0.25, self._match_publishers, clock=Clock(clock_type=ClockType.STEADY_TIME))
 
-    def _subscribe(self, reliability: ReliabilityPolicy) -> Any:
+    @property
+    def name(self) -> str:
+        """The topic that is listened to."""
+        return str(self._chosen[0])
+
+    def _subscribe(self) -> Any:
+        name, kind, reliability = self._chosen
         quality = QoSProfile(depth=self._depth, reliability=reliability)
         quiet = SubscriptionEventCallbacks(use_default_callbacks=False)
-        return self._node.create_subscription(
-            self._topic.kind, self._topic.name, self._callback, quality, event_callbacks=quiet
-        )
+        return self._node.create_subscription(kind, name, self._callback, quality, event_callbacks=quiet)
 
     def _match_publishers(self) -> None:
-        publishers = self._node.get_publishers_info_by_topic(self._subscription.topic_name)
-        if any(info.qos_profile.reliability == ReliabilityPolicy.BEST_EFFORT for info in publishers):
-            self._timer.cancel()
-            self._node.destroy_subscription(self._subscription)
-            self._subscription = self._subscribe(ReliabilityPolicy.BEST_EFFORT)
+        for name, kind in self._choices:
+            if publishers := self._node.get_publishers_info_by_topic(name):
+                lossy = any(
+                    one.qos_profile.reliability == ReliabilityPolicy.BEST_EFFORT for one in publishers
+                )
+                wanted = name, kind, ReliabilityPolicy.BEST_EFFORT if lossy else ReliabilityPolicy.RELIABLE
+                if wanted != self._chosen:
+                    self._node.destroy_subscription(self._subscription)
+                    self._chosen = wanted
+                    self._subscription = self._subscribe()
+                return

@@ -52,7 +52,8 @@ def require_at_start(
                 raise InputError(f"{name} is {gaps[name]:.3f} from the plan's start: plan again from there.")
             if late_by > AT_ONCE:
                 raise InputError(
-                    f"The trajectory's stamp passed {late_by:.2f} s ago, so the controller would skip part of "
+                    f"The trajectory's stamp passed {late_by:.2f} s ago, so the controller would "
+                    "skip part of "
                     "what was checked: leave header.stamp at zero."
                 )
         if point.time > max(late_by, AT_ONCE):

@@ -1,7 +1,10 @@
 """How near does a plan without contact come to anything?"""
 
+import numpy as np
+from scipy.spatial import KDTree
+
 from kinema4d_ros.compiled import kernel
-from kinema4d_ros.geometry import Array, inverse
+from kinema4d_ros.geometry import Array, apply, inverse, thin
 from kinema4d_ros.robot.solid import posed_distance
 from kinema4d_ros.safety.findings import Finding, place
 from kinema4d_ros.safety.sweep import APPROACH, BLOCK, HORIZON, Sweep, next_block
@@ -49,6 +52,23 @@ def check_clearance(sweep: Sweep) -> list[Finding]:
             limit=limit,
         )
     ]
+
+
+def clearance_over_time(sweep: Sweep, count: int = 100) -> tuple[Array, Array]:
+    """Times [T] (s), and the gap [T] (m, at most HORIZON) to the measured points that the robot
+    approaches."""
+    at = np.unique(np.linspace(0, len(sweep.times) - 1, count).astype(int))
+    points = sweep.obstacles.points[thin(sweep.obstacles.points, 0.004)]
+    least = np.full(len(at), HORIZON)
+    for solid in sweep.solids:
+        poses = sweep.poses[at, solid.link]
+        centres = apply(poses, solid.ball[None, :3])[:, 0]
+        near = points[
+            np.isfinite(KDTree(centres).query(points, distance_upper_bound=solid.ball[3] + HORIZON)[0])
+        ]
+        gaps = np.array([solid.distance(apply(back, near)).astype(np.float32) for back in inverse(poses)])
+        least = np.minimum(least, gaps[:, gaps.min(axis=0) < gaps[0] - APPROACH].min(axis=1, initial=HORIZON))
+    return sweep.times[at], np.maximum(least, 0)
 
 
 @kernel

@@ -51,7 +51,8 @@ def check_contact(sweep: Sweep) -> list[Finding]:
 
 
 def approaches(sweep: Sweep, solid: Solid, obstacles: Obstacles, margin: float) -> tuple[Array, Array]:
-    """Per point: the sample at which it is touched or nearest (-1 beyond `margin`), and its least distance."""
+    """Per point: the sample at which it is touched or nearest (-1 beyond `margin`), and its least
+    distance."""
     poses = sweep.poses[:, solid.link]
     return _approaches(
         *(solid.field, solid.origin, solid.cell, solid.ball, inverse(poses), poses.copy()),

@@ -5,26 +5,32 @@ import numpy as np
 from kinema4d_ros.robot.trajectory import Plan
 from kinema4d_ros.safety.findings import Finding, place
 from kinema4d_ros.safety.sweep import Sweep
+from kinema4d_ros.scene.calibration import LARGEST_RESIDUAL, agreement, calibration_fault
+from kinema4d_ros.scene.perception import Scene
 
 _FEWEST_READINGS = 0.05
-_SEEN_THROUGH = 0.05  # m behind the modelled robot
+
+
+def check_calibration(scene: Scene) -> list[Finding]:
+    """A doubt if depth does not show the robot where the URDF, the joints and the camera's pose put it."""
+    if not (fault := calibration_fault(scene.robot, scene.observation, scene.drawn)):
+        return []
+    found = agreement(scene.robot, scene.observation, scene.drawn)
+    return [
+        Finding("bad_input", False, fault, value=found.residual if found else None, limit=LARGEST_RESIDUAL)
+    ]
 
 
 def check_inputs(sweep: Sweep, plan: Plan) -> list[Finding]:
-    """Doubts about the depth and the calibration, and notes on what the URDF lacks."""
+    """Doubts about the depth, and notes on the camera and on what the URDF lacks."""
     scene, findings = sweep.scene, [Finding("not_checked", False, note) for note in plan.notes]
     depth, robot = scene.observation.depth, scene.robot
     if (share := float(np.isfinite(depth).mean())) < _FEWEST_READINGS:
         message = f"Only {share:.0%} of the depth image has readings: check the camera and its range."
         findings.append(Finding("bad_input", False, message, value=share, limit=_FEWEST_READINGS))
-    behind = (depth - scene.drawn.depth)[scene.drawn.mask]
-    behind = behind[behind > -_SEEN_THROUGH]
-    if len(behind) > 100 and (gap := float(np.median(behind))) > _SEEN_THROUGH:
-        message = (
-            f"The camera sees {gap:.2f} m past where the robot should be: check the camera's pose, "
-            "the joint states and the depth's unit."
-        )
-        findings.append(Finding("bad_input", False, message, value=gap, limit=_SEEN_THROUGH))
+    if (mount := scene.observation.mount) and robot.kinematics.mount[robot.link_names.index(mount.link)]:
+        message = f"The camera rides on {mount.link}; the prediction is seen from where it took the image."
+        findings.append(Finding("moving_camera", False, message, mount.link))
     if shapeless := [body.name for body in sweep.planning.held if not body.has_shapes]:
         message = (
             f"The robot holds {', '.join(shapeless)}, whose shape is not given: attach it with its shapes."

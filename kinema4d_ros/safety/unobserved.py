@@ -62,7 +62,7 @@ def check_unobserved(sweep: Sweep, contacts: Sequence[Finding]) -> list[Finding]
     elif total and not visible:
         message = (
             "None of the motion is in the camera's view: check the camera's pose, and that its frame "
-            "is an optical one (z forward)."
+            "is an optical one (z forward), or set camera_axes."
         )
         findings.append(Finding("unobserved", False, message, value=0.0))
     if share < 1:

@@ -1,15 +1,27 @@
 """One RGB-D frame, and where the camera and the robot were when it was taken."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from kinema4d_ros.errors import InputError
-from kinema4d_ros.geometry import Array, is_rigid
+from kinema4d_ros.geometry import Array, is_rigid, transform
 from kinema4d_ros.scene.camera import Camera
 
 MAX_DEPTH = 20.0  # m; drivers mark "too far" with huge values
+X_FORWARD_T_OPTICAL = transform([[0, 0, 1], [-1, 0, 0], [0, -1, 0]])
+"""From a camera frame with x forward and z up, as simulators have."""
+CAMERA_AXES = {"optical": transform(), "x_forward": X_FORWARD_T_OPTICAL}
+
+
+@dataclass(frozen=True, eq=False)
+class Mount:
+    """The `link` that carries the camera, and the TF frame under it that calibration places."""
+
+    link: str
+    child: str
+    child_T_optical: Array = field(default_factory=transform)
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +39,7 @@ class Observation:
     joints: Mapping[str, float]
     stamp: float = 0.0
     optical_frame: str = "camera_optical_frame"
+    mount: Mount | None = None
 
     def __post_init__(self) -> None:
         if self.color.ndim != 3 or self.color.shape[2] != 3 or self.color.dtype != np.uint8:

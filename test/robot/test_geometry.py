@@ -35,6 +35,16 @@ def test_collada_unit_is_applied_once_and_its_up_axis_not_at_all(tmp_path):
     np.testing.assert_allclose(np.ptp(robot.mesh.vertices, axis=0), (0.01, 0.02, 0.03), rtol=1e-5)
 
 
+def test_collada_in_inches_with_a_scale_in_its_node(tmp_path):
+    text = trimesh.creation.box((1, 2, 3)).export(file_type="dae").decode()
+    text = text.replace("<up_axis>", '<unit name="inch" meter="0.0254"/><up_axis>')
+    (tmp_path / "box.dae").write_text(
+        text.replace("<instance_geometry", "<scale>2 1 1</scale><instance_geometry")
+    )
+    robot = Robot(one_link('<mesh filename="box.dae"/>'), [tmp_path])
+    np.testing.assert_allclose(np.ptp(robot.mesh.vertices, axis=0), (0.0508, 0.0508, 0.0762), rtol=1e-5)
+
+
 def test_a_missing_or_damaged_mesh_is_an_error_that_names_it(tmp_path):
     with pytest.raises(InputError, match=f"Searched: {tmp_path}/packages/kit/arm.stl"):
         Robot(one_link('<mesh filename="package://kit/arm.stl"/>'), [tmp_path])

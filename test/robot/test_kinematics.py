@@ -91,3 +91,23 @@ def test_the_robot_stays_inside_its_reach():
 def test_a_broken_description_is_named(urdf, names):
     with pytest.raises(InputError, match=names):
         Robot(urdf)
+
+
+def test_two_arms_with_prefixes_under_a_world_root_move_apart_and_can_collide(model):
+    from cells import URDF, observe
+
+    from kinema4d_ros import check_plan
+    from kinema4d_ros.robot.trajectory import Plan, Trajectory, Waypoint
+
+    body = URDF.removeprefix('<robot name="probe">').removesuffix("</robot>")
+    second = body.replace('name="', 'name="b_').replace('link="', 'link="b_')
+    mounts = "".join(
+        f'<joint name="{name}_mount" type="fixed"><parent link="world"/><child link="{name}"/></joint>'
+        for name in ("base", "b_base")
+    )
+    robot = Robot(f'<robot name="two"><link name="world"/>{body}{second}{mounts}</robot>')
+    seen = observe(((0.09, -0.01, 0.12), (0.11, 0.01, 0.2)))
+    seen.joints.update(b_x=0.1, b_y=0, b_z=0.12)
+    for goal, words in ((0.0, "Nothing blocks"), (-0.2, "runs into")):
+        plan = Plan((Trajectory(("b_x",), (Waypoint(1.0, (goal,)),)),))
+        assert words in check_plan(robot, seen, plan, model).verdict.summary

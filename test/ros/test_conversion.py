@@ -7,7 +7,7 @@ from scipy.spatial.transform import Rotation
 
 from kinema4d_ros.errors import InputError
 from kinema4d_ros.geometry import transform
-from kinema4d_ros.ros.joint_history import JointHistory
+from kinema4d_ros.wire.joint_history import JointHistory
 
 pytestmark = pytest.mark.usefixtures("ros")
 SECOND = 10**9
@@ -26,7 +26,7 @@ def image(encoding, row, padding=0, big=False):
     [("rgb8", [9, 8, 7]), ("bgr8", [7, 8, 9]), ("rgba8", [9, 8, 7, 0]), ("bgra8", [7, 8, 9, 0])],
 )
 def test_colour_encodings(encoding, pixel, padding):
-    from kinema4d_ros.ros.images import color_of
+    from kinema4d_ros.wire.images import color_of
 
     assert color_of(image(encoding, pixel * 2, padding)).tolist() == [[[9, 8, 7]] * 2] * 2
 
@@ -35,14 +35,14 @@ def test_colour_encodings(encoding, pixel, padding):
     ("encoding", "layout"), [("16UC1", "<2H"), ("16UC1", ">2H"), ("32FC1", "<2f"), ("32FC1", ">2f")]
 )
 def test_depth_encodings(encoding, layout):
-    from kinema4d_ros.ros.images import depth_of
+    from kinema4d_ros.wire.images import depth_of
 
     row = struct.pack(layout, *((1500, 250) if encoding == "16UC1" else (1.5, 0.25)))
     assert depth_of(image(encoding, row, 1, layout[0] == ">")).tolist() == [[1.5, 0.25]] * 2
 
 
 def test_unknown_and_short_images_are_refused():
-    from kinema4d_ros.ros.images import color_of, depth_of
+    from kinema4d_ros.wire.images import color_of, depth_of
 
     with pytest.raises(InputError, match="8UC1"):
         depth_of(image("8UC1", [1, 2]))
@@ -102,3 +102,57 @@ def test_joint_states_merge_by_name_and_interpolate():
     assert history.latest()["a"] == (12 * SECOND, 1.0)
     history.add(SECOND, ["a"], [0.2])
     assert history.latest()["a"] == (SECOND, 0.2)
+
+
+@pytest.mark.parametrize(
+    ("encoding", "row", "expected"),
+    [
+        ("mono8", [90] * 2, [90, 90, 90]),
+        ("yuv422", [90, 81, 240, 81], [255, 0, 0]),
+        ("yuv422_yuy2", [41, 240, 41, 110], [0, 0, 255]),
+    ],
+)
+def test_grey_and_yuv_by_the_bt601_values_of_pure_colours(encoding, row, expected):
+    from kinema4d_ros.wire.images import color_of
+
+    assert np.abs(color_of(image(encoding, row)).astype(int) - expected).max() <= 2
+
+
+@pytest.mark.parametrize("pattern", ["rggb", "bggr", "gbrg", "grbg"])
+def test_bayer_patterns(pattern):
+    from sensor_msgs.msg import Image
+
+    from kinema4d_ros.wire.images import color_of
+
+    cell = np.array([{"r": 200, "g": 100, "b": 20}[letter] for letter in pattern], np.uint8).reshape(2, 2)
+    data = np.tile(cell, (4, 4)).tobytes()
+    message = Image(height=8, width=8, encoding=f"bayer_{pattern}8", step=8, data=data)
+    assert color_of(message)[4, 4].tolist() == [200, 100, 20]
+
+
+def test_compressed_float_depth_is_stored_as_inverses_and_rvl_is_refused():
+    import cv2
+    from sensor_msgs.msg import CompressedImage
+
+    from kinema4d_ros.wire.images import depth_of
+
+    scale, offset = 100 * 101, 1 - 100 * 101 / 10  # image_transport's, for a quantisation of 100 and 10 m
+    png = cv2.imencode(".png", np.array([[scale / 1.25 + offset, 0]]).round().astype(np.uint16))[1].tobytes()
+    message = CompressedImage(
+        format="32FC1; compressedDepth png", data=struct.pack("<iff", 0, scale, offset) + png
+    )
+    assert np.allclose(depth_of(message), [[1.25, np.nan]], atol=1e-3, equal_nan=True)
+    with pytest.raises(InputError, match="rvl"):
+        depth_of(CompressedImage(format="16UC1; compressedDepth rvl", data=bytes(40)))
+
+
+def test_a_cameras_region_and_binning():
+    from sensor_msgs.msg import CameraInfo, RegionOfInterest
+
+    from kinema4d_ros.wire.images import camera_of
+
+    roi = RegionOfInterest(x_offset=100, y_offset=40, width=400, height=200)
+    info = CameraInfo(
+        width=640, height=480, k=[500.0, 0, 319.5, 0, 500, 239.5, 0, 0, 1], roi=roi, binning_x=2, binning_y=2
+    )
+    assert (camera_of(info).shape, camera_of(info).lens.tolist()) == ((100, 200), [250, 250, 109.5, 99.5])

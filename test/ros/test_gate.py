@@ -103,7 +103,7 @@ def held_in_the_model(cell, plan=CLEAR):
 def test_a_safe_goal_passes_unchanged_with_feedback_and_result_and_an_unsafe_one_does_not(cell):
     from control_msgs.msg import JointTolerance
 
-    from kinema4d_ros.ros.messages import fields_of
+    from kinema4d_ros.wire.fields import fields_of
 
     refused(cell, STRIKE, "unsafe: z touches loose object 0")
     goal = cell.user.goal(CLEAR)
@@ -348,7 +348,7 @@ def test_execute_trajectory_hands_on_only_a_safe_plan_and_a_cancel_stops_the_arm
     from std_msgs.msg import String
 
     from kinema4d_ros import Client, ExecutionError
-    from kinema4d_ros.ros.messages import fields_of
+    from kinema4d_ros.wire.fields import fields_of
 
     clear, strike = (cell.user.goal(plan).trajectory for plan in (CLEAR, STRIKE))
     with Client("/cell") as client:

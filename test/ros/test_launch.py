@@ -42,7 +42,7 @@ def test_ros2_launch_answers_a_plan(ros, file, tmp_path):
         "gate:=true",
         "gate_mode:=shadow",
     ]
-    arguments += ["camera_namespace:=/camera/camera"] * (file == "predict.launch.py")
+    arguments += ["camera:=realsense"] * (file == "predict.launch.py")
     with (
         node_process("sim", cell, tmp_path / "log"),
         subprocess.Popen(

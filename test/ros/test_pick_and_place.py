@@ -27,10 +27,10 @@ def test_a_pick_and_place_passes_the_gate_and_swinging_the_box_into_the_bottle_d
     from diagnostic_msgs.msg import DiagnosticArray
     from sensor_msgs.msg import Image, JointState
 
-    from kinema4d_ros.ros.images import color_of, depth_of
     from kinema4d_ros.ros.processes import node_process
     from kinema4d_ros.ros.topics import COLOR, DEPTH, GRIPPER_ACTION
     from kinema4d_ros.sim.sensor import pinhole
+    from kinema4d_ros.wire.images import color_of, depth_of
 
     robot, heard = Robot(demo_urdf()), {}
     arm = Arm("panda", robot, robot.link_names.index("panda_hand_tcp"), HOME)

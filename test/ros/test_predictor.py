@@ -33,7 +33,8 @@ def test_a_displayed_plan_gives_the_verdict_and_all_49_images_and_clouds(cell, m
     from moveit_msgs.msg import DisplayTrajectory, RobotTrajectory
     from sensor_msgs.msg import CameraInfo, Image, PointCloud2
 
-    from kinema4d_ros.ros.messages import nanoseconds, trajectory_message
+    from kinema4d_ros.ros.messages import trajectory_message
+    from kinema4d_ros.wire.fields import nanoseconds
 
     kinds = {"image": Image, "camera_info": CameraInfo, "points": PointCloud2, "robot_points": PointCloud2}
     heard = {name: cell.listen(kind, f"kinema4d/prediction/{name}") for name, kind in kinds.items()}
@@ -78,7 +79,7 @@ def test_the_preview_loops_stamped_now_with_markers(cell):
     from sensor_msgs.msg import PointCloud2
     from visualization_msgs.msg import MarkerArray
 
-    from kinema4d_ros.ros.messages import nanoseconds
+    from kinema4d_ros.wire.fields import nanoseconds
 
     cell.check(path((0.0, 0, 0.12), seconds=0.6))
     clouds, markers = (
@@ -93,7 +94,7 @@ def test_the_preview_loops_stamped_now_with_markers(cell):
 def test_the_camera_is_placed_at_the_images_stamp_and_a_moving_base_is_doubt(cell):
     from sensor_msgs.msg import PointCloud2
 
-    from kinema4d_ros.ros.messages import nanoseconds
+    from kinema4d_ros.wire.fields import nanoseconds
 
     began = cell.node.get_clock().now().nanoseconds
     clouds = cell.listen(PointCloud2, "kinema4d/prediction/robot_points")

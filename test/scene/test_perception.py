@@ -72,9 +72,12 @@ def test_the_real_table_has_its_six_objects(data):
     np.testing.assert_allclose(heights[3:], 0.165, atol=0.012)
 
 
-@pytest.mark.parametrize("model", ["plumb_bob", "equidistant"])
-def test_undistortion_puts_a_point_where_the_pinhole_would(model):
-    point, coefficients = np.array([[[0.3, -0.2, 1.0]]]), np.array([-0.2, 0.05, 0.002, 0.001])
+@pytest.mark.parametrize(
+    ("model", "count"), [("plumb_bob", 5), ("rational_polynomial", 8), ("equidistant", 4)]
+)
+def test_undistortion_puts_a_point_where_the_pinhole_would(model, count):
+    point = np.array([[[0.3, -0.2, 1.0]]])
+    coefficients = np.array([-0.2, 0.05, 0.002, 0.001, 0.01, 0.3, 0.02, 0.01][:count])
     project = cv2.fisheye.projectPoints if model == "equidistant" else cv2.projectPoints
     column, row = np.rint(
         project(point, np.zeros(3), np.zeros(3), CAMERA.matrix, coefficients)[0].ravel()

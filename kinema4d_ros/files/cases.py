@@ -1,0 +1,87 @@
+"""What `kinema4d predict` and `doctor` work on: a capture or a bag, as one or more cases."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from kinema4d_ros.errors import InputError
+from kinema4d_ros.files.bags import bag_moments, bag_robot, is_bag
+from kinema4d_ros.files.captures import read_capture, read_planning_scene
+from kinema4d_ros.files.check_log import Check, read_check
+from kinema4d_ros.files.plans import read_motion
+from kinema4d_ros.robot.model import Robot
+from kinema4d_ros.robot.planning_scene import PlanningScene
+from kinema4d_ros.robot.trajectory import Plan
+from kinema4d_ros.safety.findings import Finding
+from kinema4d_ros.safety.start import check_base
+from kinema4d_ros.safety.verdict import Verdict
+from kinema4d_ros.scene.observation import Observation
+from kinema4d_ros.settings import Settings
+from kinema4d_ros.wire.streams import Reading
+
+
+@dataclass(frozen=True)
+class BagOptions:
+    """What a bag may not say for itself."""
+
+    urdf: Path | None = None
+    topics: Mapping[str, str] = field(default_factory=dict)
+    reading: Reading = field(default_factory=Reading)
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """One plan to check, and all that goes with it."""
+
+    robot: Robot
+    observation: Observation
+    planning: PlanningScene
+    plan: Plan
+    check: Check
+
+
+def read_view(
+    source: Path, options: BagOptions, with_depth: bool = True
+) -> tuple[Robot, Observation, PlanningScene]:
+    """The cell in a capture, or at the end of a bag."""
+    if not is_bag(source):
+        if options != BagOptions():
+            raise InputError(
+                f"--urdf, --topic and the camera's options are for bags: edit the files in {source}."
+            )
+        return (*read_capture(source, with_depth), read_planning_scene(source))
+    robot = bag_robot(source, options.urdf)
+    (moment,) = bag_moments(source, robot, options.reading, options.topics, with_depth, plans=False)
+    if moment.snapshot is None:
+        raise InputError(f"{source}: {moment.problem}")
+    return robot, moment.snapshot.observation, moment.planning
+
+
+def read_cases(
+    source: Path, trajectory: Path | None, options: BagOptions, with_depth: bool
+) -> Iterator[Case | Verdict]:
+    """The plan in `trajectory`, or else the source's own.
+
+    One of a bag's that cannot be checked is a verdict.
+    """
+    if trajectory is None and is_bag(source):
+        robot = bag_robot(source, options.urdf)
+        for moment in bag_moments(source, robot, options.reading, options.topics, with_depth):
+            plan, seen = moment.plan, moment.snapshot
+            if plan is None or seen is None:
+                yield Verdict(
+                    (Finding("bad_input", False, moment.problem),),
+                    trajectory_hash=plan.digest if plan else "",
+                )
+            else:
+                doubts = tuple(check_base(seen.base_moved))
+                check = Check(
+                    plan.digest, Settings(), current_joints=seen.current_joints, live_findings=doubts
+                )
+                yield Case(robot, seen.observation, moment.planning, plan, check)
+        return
+    robot, observation, planning = read_view(source, options, with_depth)
+    if trajectory is None and not (source / "plan.yaml").exists():
+        raise InputError(f"There is no plan.yaml in {source}: give the plan with --trajectory.")
+    plan = read_motion(trajectory or source / "plan.yaml", robot, observation)
+    yield Case(robot, observation, planning, plan, read_check(source, plan))

@@ -1,0 +1,41 @@
+"""Whether a model can run on this machine, without loading a large one."""
+
+import importlib.metadata
+
+import torch
+
+from kinema4d_ros.errors import Kinema4DError
+from kinema4d_ros.models.loading import checkpoint_of, is_compact, load_model
+
+
+def model_status(name: str) -> tuple[bool, str]:
+    """Whether the model is there, and a sentence on it."""
+    try:
+        if is_compact(name):
+            return True, f"{load_model(name).name} loads, and runs on the CPU."
+        return (
+            True,
+            f"The Kinema4D checkpoint is at {checkpoint_of(name)}; its base model is not loaded here.",
+        )
+    except Kinema4DError as error:
+        return False, str(error)
+
+
+def gpu_status() -> tuple[bool, str]:
+    """Whether torch has a GPU, and a sentence on it."""
+    if not torch.cuda.is_available():
+        return False, f"torch {torch.__version__} sees none. Only the Kinema4D model needs one."
+    card = torch.cuda.get_device_properties(0)
+    return True, f"{card.name}, sm{card.major}{card.minor}, with {card.total_memory / 2**30:.0f} GB."
+
+
+def tensorrt_status() -> tuple[bool, str]:
+    """Whether TensorRT could run engines, and a sentence on it."""
+    packages = {one.name.replace("_", "-"): one.version for one in importlib.metadata.distributions()}
+    found = sorted(name for name in packages if name.startswith("tensorrt"))
+    if not found:
+        return False, "Not installed. It speeds up the Kinema4D model: install the [tensorrt] extra."
+    usable = torch.cuda.is_available()
+    return usable, f"{found[0]} {packages[found[0]]} is installed" + (
+        "." if usable else ", but has no GPU to run on."
+    )

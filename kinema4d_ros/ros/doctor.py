@@ -1,0 +1,111 @@
+"""Listens to a live cell as the predictor would, and says what arrives."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import rclpy
+from rclpy.node import Node
+
+from kinema4d_ros.diagnosis import Line
+from kinema4d_ros.errors import InputError
+from kinema4d_ros.robot.model import Robot
+from kinema4d_ros.robot.planning_scene import PlanningScene
+from kinema4d_ros.ros.inputs import Inputs
+from kinema4d_ros.ros.planning_scenes import PlanningScenes
+from kinema4d_ros.ros.robot_source import RobotSource
+from kinema4d_ros.ros.topics import CAMERA_INFO, COLOR, DEPTH, DESCRIPTION, JOINTS, explain_silence
+from kinema4d_ros.scene.observation import Observation
+from kinema4d_ros.wire.streams import Reading
+
+_ROLES = {"joints": JOINTS, "color": COLOR, "depth": DEPTH, "camera_info": CAMERA_INFO}
+_DISCOVERY = 3.0  # s that the topics get to turn up before their rates are measured
+
+
+@dataclass
+class Heard:
+    """What was learnt, and the cell if all of it arrived."""
+
+    lines: list[Line] = field(default_factory=list)
+    view: tuple[Robot, Observation, PlanningScene] | None = None
+
+
+def listen(
+    arguments: list[str], topics: Mapping[str, str], reading: Reading, seconds: float, robot: Robot | None
+) -> Heard:
+    """`topics` replaces the names of some roles, and `robot` the description on its topic."""
+    remaps = [
+        word
+        for role, topic in _ROLES.items()
+        if role in topics
+        for word in ("-r", f"{topic.name}:={topics[role]}")
+    ]
+    try:
+        rclpy.init(args=["--ros-args", *remaps, "--", *arguments])
+    except RuntimeError as error:
+        raise InputError(f"ROS did not start: {error}") from error
+    node = rclpy.create_node("kinema4d_doctor")
+    try:
+        return _listen(node, reading, seconds, robot)
+    finally:
+        node.destroy_node()
+        rclpy.try_shutdown()
+
+
+def _listen(node: Node, reading: Reading, seconds: float, given: Robot | None) -> Heard:
+    inputs, scenes, heard = Inputs(node, given.urdf if given else ""), PlanningScenes(node, "auto"), Heard()
+    source = RobotSource(node, inputs, "")
+
+    def spin(span: float, until_all: bool = False) -> None:
+        end = time.monotonic() + span
+        while time.monotonic() < end and not (until_all and not inputs.problems(1e12)):
+            rclpy.spin_once(node, timeout_sec=0.05)
+
+    spin(_DISCOVERY, until_all=True)
+    if given is None:
+        source.load()
+    spin(0.3)  # what queued up while the robot loaded is no measure of a rate
+    inputs.counts.clear()
+    spin(seconds)
+    for role, listener in inputs.listeners.items():
+        if (age := inputs.ages().get(role)) is None:
+            heard.lines.append(Line("FAIL", role, explain_silence(node, inputs.topics[role])))
+            continue
+        text = (
+            f"{listener.name}: {inputs.counts[role] / seconds:.1f} Hz, {age:.2f} s old, "
+            f"{_quality(node, listener.name)}."
+        )
+        is_stale = role != "camera_info" and abs(age) > reading.max_input_age
+        heard.lines.append(Line("FAIL" if is_stale else "ok", role, text))
+    name, robot = node.resolve_topic_name(DESCRIPTION.name), given or source.robot
+    if robot is None:
+        heard.lines.append(Line("FAIL", "description", source.error or explain_silence(node, DESCRIPTION)))
+    elif given is None:
+        heard.lines.append(Line("ok", "description", f"{name}: {_quality(node, name)}."))
+    if robot is not None and len(inputs.ages()) == len(inputs.topics):
+        subject = "inputs"
+        try:
+            observation = inputs.snapshot(robot, reading).observation
+            heard.lines.append(
+                Line("ok", "tf", f"{observation.optical_frame} is placed in {robot.base_frame}.")
+            )
+            robot.allowed_pairs, subject = source.allowed_pairs() or robot.allowed_pairs, "moveit"
+            heard.view = robot, observation, PlanningScene()
+            heard.view = robot, observation, (planning := scenes.current())
+            text = f"The planning scene has {len(planning.world)} objects, and {len(planning.held)} are held."
+            heard.lines.append(
+                Line("ok", subject, text)
+                if planning != PlanningScene()
+                else Line("note", subject, "No planning scene was found.")
+            )
+        except InputError as error:
+            heard.lines.append(Line("FAIL", "tf" if str(error).startswith("TF") else subject, str(error)))
+    return heard
+
+
+def _quality(node: Node, topic: str) -> str:
+    profiles = [one.qos_profile for one in node.get_publishers_info_by_topic(topic)]
+    kinds = {
+        f"{one.reliability.name} and {one.durability.name}".lower().replace("_", " ") for one in profiles
+    }
+    return "; ".join(sorted(kinds)) or "no publisher now"
