@@ -61,11 +61,8 @@ def calibration_fault(robot: Robot, observation: Observation, drawn: Pointmap | 
     symptom = _symptom(robot, observation, found) if found else ""
     if symptom or not found:
         turned = replace(observation, base_T_optical=observation.base_T_optical @ X_FORWARD_T_OPTICAL)
-        if (
-            (other := agreement(robot, turned))
-            and other.residual < LARGEST_RESIDUAL
-            and other.area > _SMALLEST_AREA
-        ):
+        other = agreement(robot, turned)
+        if other and other.residual < (LARGEST_RESIDUAL if other.area > _SMALLEST_AREA else _PLAINLY_RIGHT):
             return (
                 "The camera's frame has x forward, not z: set camera_axes to x_forward, or name its "
                 "optical frame."

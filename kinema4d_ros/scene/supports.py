@@ -22,6 +22,7 @@ class Support:
     `edge` is the signed distance (m) to where the surface ends, positive on it. The image's border
     is no edge: the surface is taken to go on. `known` marks cells within the outline of what was
     seen, and `unseen` those of them that a hole or something nearer hid.
+    At the `empty` cells the camera saw that there is no surface.
     """
 
     plane: Plane
@@ -30,6 +31,7 @@ class Support:
     edge: Array
     known: Array
     unseen: Array
+    empty: Array
 
     @cached_property
     def support_T_base(self) -> Array:
@@ -88,4 +90,4 @@ def outline(
     on = (seen[tuple(nearest)] | known) & ~empty
     inside, outside = (cv2.distanceTransform(side.astype(np.uint8), cv2.DIST_L2, 5) for side in (on, ~on))
     edge = np.clip(np.where(on, inside - 0.5, 0.5 - outside) * cell, -FARTHEST_EDGE, FARTHEST_EDGE)
-    return Support(plane, frame, cell, edge.astype(np.float32), known & on, known & on & ~seen)
+    return Support(plane, frame, cell, edge.astype(np.float32), known & on, known & on & ~seen, empty)

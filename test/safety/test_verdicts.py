@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from cells import FLAT, JOINTS, POSE, START, TALL, box_depth, kinds, observe, path, probe
+from cells import CAMERA, FLAT, JOINTS, POSE, START, TALL, box_depth, kinds, observe, path, probe
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -166,3 +166,15 @@ def test_a_failing_model_is_doubt_and_erases_no_contact():
 def test_bad_settings_are_named(bad):
     with pytest.raises(InputError, match=next(iter(bad))):
         Settings(**bad)
+
+
+def test_a_backdrop_out_of_range_shows_by_its_colour_where_an_object_ends(judge):
+    rod = (-0.008, -0.002, 0), (0.008, 0.002, 0.18)
+    seen, over = observe(rod, at=(-0.15, 0, 0.24)), path((0.1, 0, 0.24), start=(-0.15, 0, 0.24))
+    far = ~(seen.depth < 0.8) & (np.arange(CAMERA.height) < 135)[:, None]
+    plain = np.where(far[..., None], np.uint8(90), seen.color)
+    patchy = np.where(far[..., None], np.random.default_rng(0).integers(0, 255, plain.shape, np.uint8), plain)
+    for color, status in ((plain, "safe"), (patchy, "unknown")):
+        assert (
+            judge(replace(seen, color=color, depth=np.where(far, np.nan, seen.depth)), over).status == status
+        )

@@ -111,3 +111,15 @@ def test_real_frames_have_one_table_their_wall_and_their_objects(data, name, wal
     scene = perceive(robot, replace(seen, color=color, depth=depth, joints=dict.fromkeys(seen.joints, 0.9)))
     assert (len(scene.supports), len(scene.walls)) == (1, walls)
     assert fewest <= len(scene.objects) <= 9
+
+
+def test_a_straight_edge_is_found_to_two_millimetres_and_goes_on_behind_what_hides_it():
+    from kinema4d_ros.scene.edges import straightened_edge
+
+    scene = perceive(probe(), observe(((0.2, 0.0, 0), (0.34, 0.03, 0.25))))
+    support = scene.supports[0]
+    cells = np.moveaxis(np.indices(support.edge.shape), 0, -1) * support.cell
+    x, y, _ = np.moveaxis(apply(support.base_T_support, np.insert(cells, 2, 0, axis=2)), -1, 0)
+    strip = (np.abs(x - 0.35) < 0.03) & (y > -0.2) & (y < 0.3)
+    assert np.abs(straightened_edge(scene, support) - (0.35 - x))[strip].max() < 0.002
+    assert np.abs(support.edge - (0.35 - x))[strip].max() > 0.006

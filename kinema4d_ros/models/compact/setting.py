@@ -7,6 +7,7 @@ import numpy as np
 
 from kinema4d_ros.compiled import kernel
 from kinema4d_ros.geometry import Array, apply, inverse, thin, unit
+from kinema4d_ros.scene.edges import straightened_edge
 from kinema4d_ros.scene.forms import HALF_X, HALF_Y, NECK, ROUND, TOP
 from kinema4d_ros.scene.objects import LooseObject
 from kinema4d_ros.scene.perception import FIXED, Scene
@@ -70,7 +71,7 @@ def build_setting(scene: Scene, objects: Sequence[LooseObject], base_T_link: Arr
         np.array([item.form.sizes for item in objects]),
         np.array([item.form.points for item in objects]),
         np.array([_traits(item, eye) for item in objects]),
-        *(support.edge, support.cell, _drop(scene, support), walls),
+        *(straightened_edge(scene, support), support.cell, _drop(scene, support), walls),
         np.concatenate([solid.points for solid in solids]),
         np.concatenate([solid.normals for solid in solids]),
         np.cumsum([0] + [len(solid.points) for solid in solids]),
