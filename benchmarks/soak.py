@@ -77,30 +77,31 @@ def main() -> None:
             return [end.result().result for end in ends]
 
         memory: dict[str, list[float]] = {"predictor": [], "gate": []}
-        gated, goal_ids = 0, []
-        while len(goal_ids) + gated < arguments.plans:
+        goals = 0
+        while goals < arguments.plans:
             sent = []
             for _ in range(arguments.burst):
                 goal = ExecuteTrajectory.Goal()
                 goal.trajectory.joint_trajectory = there_and_back(0.5, 1.0)
                 sent.append(check.send_goal_async(goal))
             statuses.update(json.loads(result.error_code.message)["status"] for result in results(sent))
-            goal_ids += [bytes(accepted.result().goal_id.uuid).hex() for accepted in sent]
-            for _ in range(max(arguments.burst // 4, 1)):
+            goals += len(sent)
+            for _ in range(arguments.burst // 4 + 1):
                 goal = FollowJointTrajectory.Goal(trajectory=there_and_back(0.03, 0.05))
-                (result,), gated = results([gate.send_goal_async(goal)]), gated + 1
+                (result,), goals = results([gate.send_goal_async(goal)]), goals + 1
                 statuses["forwarded" if result.error_code == result.SUCCESSFUL else "refused"] += 1
             for name, sizes in memory.items():
                 sizes.append(round(megabytes(cell.processes[name].pid), 1))
-        cell.wait(lambda: len(announced) >= len(goal_ids) + gated, "the last verdicts")
+        given = re.findall(r"\]: (?:safe|unsafe|unknown): ", (Path(logs) / "predictor.log").read_text())
         added = re.findall(r"the gate added ([\d.]+) ms", (Path(logs) / "gate.log").read_text())
         peak = megabytes(cell.processes["gate"].pid, "VmHWM")
         stalled.destroy_node()
     warm = {name: sizes[min(2, len(sizes) - 1) :] for name, sizes in memory.items()}
     figures = {
-        "goals": len(goal_ids) + gated,
-        "answered_exactly_once": sum(count == 1 for count in announced.values()),
-        "burst_goals_without_a_verdict": sum(not announced[goal_id] for goal_id in goal_ids),
+        "goals": goals,
+        "results": statuses.total(),
+        "verdicts_given": len(given),
+        "goals_announced_twice": sum(count > 1 for count in announced.values()),
         "answers": statuses,
         "memory_mb_per_round": memory,
         "largest_over_first_warm_round": {name: max(sizes) / sizes[0] for name, sizes in warm.items()},

@@ -32,7 +32,12 @@ def test_the_node_is_timed(ros):
 
 def test_the_soak_answers_every_goal_once(ros):
     result = figures("soak.py", "--plans", "5", "--burst", "4")
-    assert (result["goals"], result["answered_exactly_once"], result["answers"]["forwarded"]) == (5, 5, 1)
+    assert [result[name] for name in ("goals", "results", "verdicts_given", "goals_announced_twice")] == [
+        6,
+        6,
+        6,
+        0,
+    ]
 
 
 def test_the_verdict_benchmark_writes_its_figures_and_pictures(tmp_path):

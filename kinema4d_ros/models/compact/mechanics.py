@@ -1,4 +1,4 @@
-"""A rough rigid-body step of the forms. The network takes it as a hint, and learns where it is wrong."""
+"""A rigid-body step of the forms. The network takes it as a hint, and learns where it is wrong."""
 
 import math
 
