@@ -13,12 +13,15 @@ __all__ = [
     "Verdict",
     "VideoOptions",
     "check_plan",
+    "effective_inertia",
     "load_model",
     "read_capture",
     "read_plan",
+    "velocity_reversal",
 ]
 
 if TYPE_CHECKING:
+    from kinema4d_ros.audit.probes import effective_inertia, velocity_reversal
     from kinema4d_ros.errors import ExecutionError, InputError, Kinema4DError
     from kinema4d_ros.files.captures import read_capture
     from kinema4d_ros.files.plans import read_plan
@@ -38,6 +41,8 @@ _HOMES = {
     "Settings": "settings",
     "VideoOptions": "models.options",
     "check_plan": "lookahead",
+    "effective_inertia": "audit.probes",
+    "velocity_reversal": "audit.probes",
     "load_model": "models.loading",
     "read_capture": "files.captures",
     "read_plan": "files.plans",

@@ -8,7 +8,19 @@ from typing import Annotated
 import typer
 
 from kinema4d_ros import __version__
-from kinema4d_ros.cli import compare, dataset, demo, doctor, engine, evaluate, generate, node, predict, train
+from kinema4d_ros.cli import (
+    audit,
+    compare,
+    dataset,
+    demo,
+    doctor,
+    engine,
+    evaluate,
+    generate,
+    node,
+    predict,
+    train,
+)
 from kinema4d_ros.errors import Kinema4DError
 
 BAD_INPUT, CRASH = 2, 3
@@ -21,6 +33,8 @@ app.command(context_settings={"ignore_unknown_options": True})(doctor.doctor)
 app.command()(generate.generate)
 app.add_typer(engine.app, name="engine")
 app.command()(compare.compare)
+app.command()(audit.audit)
+app.command()(audit.mechanism)
 app.add_typer(dataset.app, name="dataset")
 app.command()(train.train)
 app.command()(evaluate.evaluate)

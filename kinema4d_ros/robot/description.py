@@ -44,6 +44,8 @@ class Joint:
     velocity: float
     effort: float
     mimic: tuple[str, float, float] | None
+    damping: float = 0.0
+    friction: float = 0.0
 
     @property
     def unit(self) -> str:
@@ -216,7 +218,10 @@ def _joint(element: Element) -> Joint:
     parent, child = (_text(_child(element, tag), "link") for tag in ("parent", "child"))
     velocity = float(_numbers(limit, "velocity", 1, "0")[0]) or np.inf
     effort = float(_numbers(limit, "effort", 1, "0")[0]) or np.inf
-    return Joint(name, kind, parent, child, _origin(element), axis, lower, upper, velocity, effort, mimic)
+    drag = (float(_numbers(element.find("dynamics"), word, 1, "0")[0]) for word in ("damping", "friction"))
+    return Joint(
+        name, kind, parent, child, _origin(element), axis, lower, upper, velocity, effort, mimic, *drag
+    )
 
 
 def _inertial(element: Element) -> Inertial:

@@ -73,6 +73,18 @@ class Kinematics:
             ]
         return np.array(efforts) @ self._gain
 
+    def energies(self, positions: Array, velocities: Array, up: Array) -> Array:
+        """Kinetic and potential energy together (J) [T], for a motion [T, J] under gravity."""
+        with self._lock:
+            self._model.gravity = pinocchio.Motion(-9.81 * up, np.zeros(3))
+            return np.array(
+                [
+                    pinocchio.computeKineticEnergy(self._model, self._data, at, speed)
+                    + pinocchio.computePotentialEnergy(self._model, self._data, at)
+                    for at, speed in zip(self.with_mimics(positions), velocities @ self._gain.T, strict=True)
+                ]
+            )
+
     def pose_and_jacobian(self, positions: Array, link: int) -> tuple[Array, Array]:
         """`base_T_link`, and the link origin's Jacobian [6, J]: linear then angular, base axes."""
         mount = int(self.mount[link])

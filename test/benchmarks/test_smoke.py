@@ -78,3 +78,13 @@ def test_the_presets_are_timed():
 def test_a_piece_is_built_at_the_real_head_size_and_token_count():
     result = figures("engine_memory.py", "--heads", "1", "--blocks", "1")
     assert (result["tokens"], result["peak_memory_gb"] > 0.1) == (35100, True)
+
+
+def test_reference_mechanisms_are_audited():
+    result = figures("audit_references.py", "--most", "1")["30 Hz"]
+    assert (result["cases"], result["not_passed"], result["s_comp"] > 99) == (1, [], True)
+
+
+def test_state_models_are_trained_and_audited():
+    result = figures("audit_integrators.py", "--train", "1", "--test", "1", "--steps", "2")
+    assert all(one["G"] > 99 and one["P"] < 50 for one in (result["euler"], result["rk4"]))
