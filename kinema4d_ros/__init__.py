@@ -17,13 +17,14 @@ __all__ = [
     "load_model",
     "read_capture",
     "read_plan",
+    "read_planning_scene",
     "velocity_reversal",
 ]
 
 if TYPE_CHECKING:
     from kinema4d_ros.audit.probes import effective_inertia, velocity_reversal
     from kinema4d_ros.errors import ExecutionError, InputError, Kinema4DError
-    from kinema4d_ros.files.captures import read_capture
+    from kinema4d_ros.files.captures import read_capture, read_planning_scene
     from kinema4d_ros.files.plans import read_plan
     from kinema4d_ros.lookahead import check_plan
     from kinema4d_ros.models.loading import load_model
@@ -45,6 +46,7 @@ _HOMES = {
     "velocity_reversal": "audit.probes",
     "load_model": "models.loading",
     "read_capture": "files.captures",
+    "read_planning_scene": "files.captures",
     "read_plan": "files.plans",
 }
 

@@ -1,9 +1,12 @@
 """Records the analytic cell into bags of each kind."""
 
+from contextlib import suppress
+
 import cv2
 import numpy as np
 from cells import CAMERA, JOINTS, POSE, START, URDF
 from rosbags import rosbag1, rosbag2
+from rosbags.serde import SerdeError
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 from scipy.spatial.transform import Rotation
 
@@ -12,7 +15,12 @@ from kinema4d_ros.files.bags import message_types
 SECOND = 10**9
 
 
-def record(path, storage, scenes, compressed=False, description=True):
+def is_whole(data, kind):
+    with suppress(SerdeError):
+        return message_types().deserialize_cdr(data, kind)
+
+
+def record(path, storage, scenes, compressed=False, description=True, scene=None):
     """`scenes` are (observation, plan) pairs, three seconds apart.
 
     Without an observation the camera is off.
@@ -70,6 +78,15 @@ def record(path, storage, scenes, compressed=False, description=True):
         )
         if description:
             write("/robot_description", new("std_msgs/String", URDF))
+        if scene is not None:
+            kind = "moveit_msgs/msg/PlanningScene"
+            connection = writer.add_connection("/monitored_planning_scene", kind, typestore=store)
+            # rclpy's buffer runs on past the message, which a recorded one does not.
+            writer.write(
+                connection,
+                now,
+                next(scene[:end] for end in range(len(scene), 0, -1) if is_whole(scene[:end], kind)),
+            )
         for seen, plan in scenes:
             now += 3 * SECOND
             write(

@@ -18,7 +18,7 @@ def project(mechanism: Mechanism, markers: Markers, points: Array) -> Array:
     for _ in range(_STARTS):
         if least < _GOOD_START:
             break
-        found, error = _fit(mechanism, markers, points[0], rng.uniform(np.minimum(low, high), high))
+        found, error = _fit(mechanism, markers, points[0], low + (high - low) * rng.random(len(low)))
         if error < 0.8 * least:
             best, least = found, error
     path = [best]

@@ -22,6 +22,10 @@ from kinema4d_ros.wire.images import is_depth
 from kinema4d_ros.wire.streams import ROLES, Reading, Snapshot, Streams
 
 _PLANS = ("DisplayTrajectory", "RobotTrajectory", "JointTrajectory")
+_NO_SCENE = (
+    "The bag has no whole planning scene before this plan, so what is held is not known: "
+    "record /display_planned_path."
+)
 _INTERFACES = Path(__file__).parents[1] / "ros" / "portable" / "interfaces.yaml"
 
 
@@ -100,15 +104,19 @@ def bag_moments(
                 raise InputError(" ".join(problems))
             return streams.gather(robot, now, reading)
 
+        knows_hand = "scene" not in roles.values()
         last: Callable[[], Snapshot] | None = None
         for name, recorded, message in _messages(reader, list(roles)):
             role, now = roles[name], recorded if clock is None else clock
             if role == "clock":
                 clock = nanoseconds(message.clock)
             elif role == "scene":
-                planning = planning.updated(fields_of(message))
+                planning, knows_hand = planning.updated(fields_of(message)), knows_hand or not message.is_diff
             elif role == "plan":
-                yield _moment(message, lambda: gather()(), planning)
+                moment = _moment(message, lambda: gather()(), planning)
+                # A displayed plan's start state says what is held.
+                is_blind = moment.plan is not None and not (knows_hand or moment.plan.start)
+                yield Moment(moment.plan, None, planning, _NO_SCENE) if is_blind else moment
             else:
                 streams.add(role, message, now)
                 if not plans and role in ("color", "depth"):

@@ -71,10 +71,10 @@ def read_capture(folder: str | Path, with_depth: bool = True) -> tuple[Robot, Ob
     return robot, Observation(color, depth, camera, base_T_optical, joints, stamp, frame, mount)
 
 
-def read_planning_scene(folder: Path) -> PlanningScene:
+def read_planning_scene(folder: str | Path) -> PlanningScene:
     """The capture's `planning_scene.yaml`: a PlanningScene, any diffs after it, or the service's reply."""
     scene = PlanningScene()
-    if path := find_file([folder, folder.resolve().parent], "planning_scene.yaml"):
+    if path := find_file([Path(folder), Path(folder).resolve().parent], "planning_scene.yaml"):
         with blaming(path):
             for document in read_documents(path):
                 if not {"scene", "robot_state", "world", "allowed_collision_matrix"} & set(document):

@@ -77,6 +77,8 @@ def _listen(node: Node, reading: Reading, seconds: float, given: Robot | None) -
         )
         is_stale = role != "camera_info" and abs(age) > reading.max_input_age
         heard.lines.append(Line("FAIL" if is_stale else "ok", role, text))
+    rate = f"{inputs.counts['tf'] / seconds:.1f} Hz, {_quality(node, '/tf')}"
+    heard.lines.append(Line("note", "tf", f"/tf: {rate}. /tf_static: {_quality(node, '/tf_static')}."))
     name, robot = node.resolve_topic_name(DESCRIPTION.name), given or source.robot
     if robot is None:
         heard.lines.append(Line("FAIL", "description", source.error or explain_silence(node, DESCRIPTION)))

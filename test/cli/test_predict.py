@@ -151,3 +151,25 @@ def test_without_depth_there_is_a_prediction_but_no_safe(predict, tmp_path, tiny
     status, said = predict(NUDGE, "--model", tiny / "b", "--steps", "1", "--guidance", "1", "--no-depth")
     assert (status, "neither depth nor the robot" in said) == (3, True)
     assert (tmp_path / "out/prediction.npz").exists()
+
+
+def test_a_tool_path_and_the_flags_and_the_scene_that_allow_its_contact(tmp_path, command):
+    import yaml
+    from cells import FLAT
+    from moveit_parts import box, scene_fields
+
+    capture = write_capture(tmp_path / "flat", observe(FLAT))
+    poses = [{"pose": {"position": {"x": x, "y": 0, "z": 0.012}}} for x in (-0.15, -0.04)]
+    (capture / "plan.yaml").write_text(yaml.safe_dump({"header": {"frame_id": "base"}, "poses": poses}))
+
+    def status(*flags):
+        return command("predict", capture, "--out", tmp_path / "out", *flags)[0]
+
+    assert (status(), status("--contact-link", "z"), status("--contact-region", "-1,-1,0,1,1,1")) == (1, 0, 0)
+    checked = yaml.safe_load((tmp_path / "out/checked_plan.yaml").read_text())["trajectory"][0][
+        "joint_trajectory"
+    ]
+    assert np.allclose(checked["points"][-1]["positions"], (-0.04, 0, 0.012), atol=3e-4)
+    scene = scene_fields([box("flat", "base", (0.08, 0.08, 0.04), (0, 0, 0.02))], allowed=[("z", "flat")])
+    (capture / "planning_scene.yaml").write_text(yaml.safe_dump(scene))
+    assert status() == 0

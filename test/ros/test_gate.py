@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from cells import TALL, observe, path
-from moveit_parts import GateUser, SceneMonitor, Server, box
+from moveit_parts import GateUser, SceneMonitor, Server, box, scene_fields, scene_message
 from ros_cell import DEFAULTS, running_cell, stop_cleanly, values
 
 STRIKE, CLEAR = path((0.08, 0, 0.12)), path((-0.15, -0.2, 0.12))
@@ -264,13 +264,15 @@ def test_goals_go_before_previews_the_newest_preview_wins_and_a_deadline_answers
 def test_a_tool_path_becomes_joint_motion_and_an_unreachable_pose_is_named(cell):
     from geometry_msgs.msg import PoseStamped
     from nav_msgs.msg import Path as PathMessage
+    from sensor_msgs.msg import JointState
     from trajectory_msgs.msg import JointTrajectory
 
     from kinema4d_ros.ros.messages import LATCHED
 
     paths = cell.node.create_publisher(PathMessage, "kinema4d/tool_path", 1)
     solved = cell.listen(JointTrajectory, "kinema4d/tool_trajectory", LATCHED)
-    cell.wait(paths.get_subscription_count)
+    openings = cell.node.create_publisher(JointState, "kinema4d/tool_openings", 1)
+    cell.wait(lambda: paths.get_subscription_count() and openings.get_subscription_count())
     cell.pause(0.3)
 
     def verdict(*places):
@@ -288,6 +290,9 @@ def test_a_tool_path_becomes_joint_motion_and_an_unreachable_pose_is_named(cell)
     assert np.allclose(solved[0].points[-1].positions, (0.08, 0, 0.12), atol=1e-3)
     status, text = verdict((-0.15, -0.1, 0.12), (-1.5, -0.1, 0.12))
     assert (status, "cannot reach pose 1" in text) == ("unknown", True)
+    openings.publish(JointState(position=[1.0]))
+    assert "gives openings, but no limited finger joint" in verdict((-0.15, -0.1, 0.12))[1]
+    assert verdict((-0.15, -0.1, 0.12))[0] == "safe"
 
 
 def in_thread(cell, work):
@@ -386,6 +391,7 @@ def test_without_moveits_scene_nothing_passes_and_the_log_replays_to_the_same_ve
     refused(cell, CLEAR, "get_planning_scene does not answer")
 
     monitor, log = SceneMonitor(cell.node), tmp_path / "log"
+    cell.monitor = monitor
     monitor.set(held=[box("rod", "z", (0.26, 0.02, 0.02), (0.13, 0, 0.3))])
     cell.await_health("ready")
     assert cell.set("log_dir", str(log)).successful and cell.set("seed", 7).successful
@@ -413,6 +419,19 @@ def test_without_moveits_scene_nothing_passes_and_the_log_replays_to_the_same_ve
     cell.wait(lambda: len(list(log.iterdir())) == 2, 30)
     assert (log / "notes.txt").exists()
     assert cell.set("log_dir", "").successful
+
+
+def test_a_diff_alone_attaches_an_object(cell):
+    monitor = getattr(cell, "monitor", None) or SceneMonitor(cell.node)
+    sideways = path((-0.1, 0, 0.12))
+    assert cell.check(sideways)["status"] == "safe"
+    diff = scene_message(scene_fields(held=[box("rod", "z", (0.09, 0.004, 0.004), (0.05, 0, 0.01))]))
+    diff.is_diff = diff.robot_state.is_diff = True
+    monitor.diffs.publish(diff)
+    cell.seen = observe(TALL, ((-0.145, -0.002, 0.128), (-0.055, 0.002, 0.132)))
+    cell.pause(0.6)
+    assert "held rod touches" in cell.check(sideways)["summary"]
+    monitor.set()
 
 
 def test_nothing_passes_while_the_predictor_is_frozen_killed_or_starting(cell):

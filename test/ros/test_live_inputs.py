@@ -1,5 +1,6 @@
 """`kinema4d doctor` and the predictor, against a cell that is set up in other ways."""
 
+import re
 import subprocess
 import sys
 import time
@@ -89,6 +90,31 @@ def test_an_x_forward_frame_is_named_and_can_be_declared(cell):
     assert cell.set("camera_axes", "x_forward").successful
     assert cell.check(CLEAR)["status"] == "safe"
     assert cell.set("camera_axes", "optical").successful
+
+
+def test_a_camera_on_the_wrist_is_said_to_be_and_is_refined_on_its_own_mount(cell, tmp_path):
+    from tf2_msgs.msg import TFMessage
+
+    from kinema4d_ros.ros.messages import LATCHED
+    from kinema4d_ros.ros.transforms import transform_message
+
+    inside = transform(translation=(0, 0.015, 0))
+    mount = transform(translation=np.negative(cell.at)) @ POSE @ np.linalg.inv(inside)
+    edges = [
+        transform_message(0, "z", "wrist_camera", mount),
+        transform_message(0, "wrist_camera", "wrist_eye", inside),
+    ]
+    cell.node.create_publisher(TFMessage, "/tf_static", LATCHED).publish(TFMessage(transforms=edges))
+    cell.frame = "wrist_eye"
+    cell.pause(0.7)
+    verdict = cell.check(CLEAR)
+    assert (verdict["status"], "moving_camera" in {one["kind"] for one in verdict["findings"]}) == (
+        "safe",
+        True,
+    )
+    line = dict(re.findall(r"--(\S+) (\S+)", doctor(cell, tmp_path, "--refine")[1].split("For ROS:")[1]))
+    assert (line["frame-id"], line["child-frame-id"]) == ("z", "wrist_camera")
+    assert np.allclose([float(line[axis]) for axis in "xyz"], mount[:3, 3], atol=0.007)
 
 
 def test_simulated_time_is_named_then_followed_through_a_jump_back(cell):

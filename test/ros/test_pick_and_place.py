@@ -96,7 +96,8 @@ def test_a_pick_and_place_passes_the_gate_and_swinging_the_box_into_the_bottle_d
             namespace = [word.replace("/cell", "/picking") for word in DEFAULTS[:2]]
             return stack.enter_context(node_process(name, [*namespace, *arguments], tmp_path / name))
 
-        start("sim", "-p", "camera_rate:=4.0"), start("gate", "-p", "check_timeout:=20.0")
+        sim = start("sim", "-p", "camera_rate:=4.0")
+        start("gate", "-p", "check_timeout:=20.0")
         rclpy.init()
         stack.callback(rclpy.shutdown)
         node = rclpy.create_node("moveit", namespace="/picking")
@@ -135,4 +136,11 @@ def test_a_pick_and_place_passes_the_gate_and_swinging_the_box_into_the_bottle_d
         on_table(PLACE)
         move(PLACE + UP * 1.5)
         assert np.abs(seen_box() - (*PLACE[:2], 0.05)).max() < 0.012
+
+        gate.feedback.clear()
+        goal = gate.send(stroke(PLACE + UP * 3))
+        wait(lambda: gate.feedback)
+        sim.kill()
+        status, reason = gate.end(goal)
+        assert (status, "The controller /picking/arm_controller" in reason) == ("aborted", True), reason
         stop_cleanly(predictor, tmp_path / "predictor")
