@@ -13,7 +13,13 @@ from kinema4d_ros.errors import InputError
 from kinema4d_ros.files.atomic import atomic_path
 from kinema4d_ros.geometry import inverse
 from kinema4d_ros.robot.model import Robot
-from kinema4d_ros.scene.calibration import agreement, calibration_fault, draw_robot, fit_correction
+from kinema4d_ros.scene.calibration import (
+    SMALLEST_AREA,
+    agreement,
+    calibration_fault,
+    draw_robot,
+    fit_correction,
+)
 from kinema4d_ros.scene.observation import Mount, Observation
 from kinema4d_ros.scene.perception import perceive
 
@@ -90,9 +96,11 @@ def refine(robot: Robot, observations: Sequence[Observation]) -> tuple[list[Obse
         [found.residual * 1000 for one in views if (found := agreement(robot, one))]
         for views in (placed, fitted)
     )
-    if not before or len(after) < len(fitted):
+    area = sum(found.area for one in fitted if (found := agreement(robot, one)))
+    if not before or len(after) < len(fitted) or area < SMALLEST_AREA:
         raise InputError(
-            "Too little of the robot is in view to fit the camera's pose: start within about 10 cm."
+            "Too little of the robot is in view to fit the camera's pose: show more of it, and "
+            "start within about 10 cm."
         )
     turn = np.degrees(Rotation.from_matrix(correction[:3, :3]).magnitude())
     moved = f"{np.linalg.norm(correction[:3, 3]) * 1000:.0f} mm and {turn:.1f} degrees"

@@ -17,7 +17,7 @@ _MOST_SEEN_THROUGH = 0.25
 _LARGEST_SHIFT, _LARGEST_TURN = 0.03, np.radians(1.5)
 _PLAINLY_RIGHT = 0.006  # m of residual
 _THROUGH, _HIDDEN = 0.04, 0.1  # m behind the modelled robot, and in front of it
-_SMALLEST_AREA = 0.005  # m^2 of the robot that must be seen
+SMALLEST_AREA = 0.005  # m^2 of the robot that must be seen
 _SAMPLES = 700
 _GATES = (0.1, 0.07, 0.05, 0.035, 0.025, 0.02, 0.015, 0.015, 0.015, 0.015)  # m, round by round
 
@@ -62,7 +62,7 @@ def calibration_fault(robot: Robot, observation: Observation, drawn: Pointmap | 
     if symptom or not found:
         turned = replace(observation, base_T_optical=observation.base_T_optical @ X_FORWARD_T_OPTICAL)
         other = agreement(robot, turned)
-        if other and other.residual < (LARGEST_RESIDUAL if other.area > _SMALLEST_AREA else _PLAINLY_RIGHT):
+        if other and other.residual < (LARGEST_RESIDUAL if other.area > SMALLEST_AREA else _PLAINLY_RIGHT):
             return (
                 "The camera's frame has x forward, not z: set camera_axes to x_forward, or name its "
                 "optical frame."
@@ -76,9 +76,9 @@ def calibration_fault(robot: Robot, observation: Observation, drawn: Pointmap | 
 
 
 def _symptom(robot: Robot, observation: Observation, found: Agreement) -> str:
-    if found.residual > (LARGEST_RESIDUAL if found.area > _SMALLEST_AREA else 2 * LARGEST_RESIDUAL):
+    if found.residual > (LARGEST_RESIDUAL if found.area > SMALLEST_AREA else 2 * LARGEST_RESIDUAL):
         return f"depth lies {found.residual * 1000:.0f} mm from the robot"
-    if found.area < _SMALLEST_AREA:
+    if found.area < SMALLEST_AREA:
         return ""
     if found.seen_through > _MOST_SEEN_THROUGH:
         return f"it sees past {found.seen_through:.0%} of the robot"

@@ -20,6 +20,7 @@ from kinema4d_ros.wire.transforms import NumpyTransforms, Transforms
 ROLES = ("joints", "color", "depth", "camera_info")
 OWN_OPTICAL = "_kinema4d_optical"
 """Ends the name of the optical frame that is made for an x-forward camera."""
+_POSTDATED = 5 * 10**9  # ns
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,9 @@ class Streams:
             self._recent[role].append(message)
         else:
             for edge in message.transforms:
+                # One that was on its way as the clock jumped back would make every later one look too old.
+                if role == "tf" and stamp_of(edge) > now + _POSTDATED:
+                    continue
                 self._tree.add(edge, role == "tf_static")
                 self._parents[edge.child_frame_id.lstrip("/")] = edge.header.frame_id.lstrip("/")
                 if role == "tf_static":

@@ -12,6 +12,7 @@ from kinema4d_ros import check_plan, read_capture
 from kinema4d_ros.geometry import transform
 from kinema4d_ros.robot.trajectory import Plan, Trajectory, Waypoint
 from kinema4d_ros.scene.calibration import agreement, calibration_fault
+from kinema4d_ros.scene.observation import X_FORWARD_T_OPTICAL
 
 WAYS = np.vstack([np.eye(3), -np.eye(3)])
 KNOCKS = [transform(translation=0.05 * way) for way in WAYS]
@@ -44,6 +45,12 @@ def test_refine_prints_a_pose_that_brings_the_residual_back(data, kuka, command,
 
     fields = yaml.safe_load((cell / "extrinsics.yaml").read_text())
     fields["base_T_optical"] = (np.reshape(fields["base_T_optical"], (4, 4)) @ KNOCKS[1] @ KNOCKS[7]).tolist()
+    inside = X_FORWARD_T_OPTICAL @ transform(translation=(0.06, 0, 0))
+    fields["mount"] = {
+        "link": fields["base_frame"],
+        "child": "camera_link",
+        "child_T_optical": inside.tolist(),
+    }
     (cell / "extrinsics.yaml").write_text(yaml.safe_dump(fields))
     assert command("doctor", cell / "00", *overlay)[0] == 1
     status, text = command("doctor", *(cell / f"0{pose}" for pose in range(5)), "--refine", *overlay)
@@ -52,7 +59,8 @@ def test_refine_prints_a_pose_that_brings_the_residual_back(data, kuka, command,
     turn = Rotation.from_quat([float(line[f"q{axis}"]) for axis in "xyzw"]).as_matrix()
     robot, observations = kuka
     link = robot.link_poses(np.zeros(7))[robot.link_names.index(line["frame-id"])]
-    pose = link @ transform(turn, [float(line[axis]) for axis in "xyz"])
+    pose = link @ transform(turn, [float(line[axis]) for axis in "xyz"]) @ inside
+    assert line["child-frame-id"] == "camera_link"
     assert max(agreement(robot, replace(seen, base_T_optical=pose)).residual for seen in observations) < 0.013
     assert np.linalg.norm((pose - observations[0].base_T_optical)[:3, 3]) < 0.03
 

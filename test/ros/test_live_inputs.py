@@ -1,6 +1,5 @@
 """`kinema4d doctor` and the predictor, against a cell that is set up in other ways."""
 
-import re
 import subprocess
 import sys
 import time
@@ -92,7 +91,7 @@ def test_an_x_forward_frame_is_named_and_can_be_declared(cell):
     assert cell.set("camera_axes", "optical").successful
 
 
-def test_a_camera_on_the_wrist_is_said_to_be_and_is_refined_on_its_own_mount(cell, tmp_path):
+def test_a_camera_on_the_wrist_is_said_to_be_and_its_mount_is_saved(cell, tmp_path):
     from tf2_msgs.msg import TFMessage
 
     from kinema4d_ros.ros.messages import LATCHED
@@ -112,9 +111,13 @@ def test_a_camera_on_the_wrist_is_said_to_be_and_is_refined_on_its_own_mount(cel
         "safe",
         True,
     )
-    line = dict(re.findall(r"--(\S+) (\S+)", doctor(cell, tmp_path, "--refine")[1].split("For ROS:")[1]))
-    assert (line["frame-id"], line["child-frame-id"]) == ("z", "wrist_camera")
-    assert np.allclose([float(line[axis]) for axis in "xyz"], mount[:3, 3], atol=0.007)
+    assert doctor(cell, tmp_path, "--save", "saved", "--refine")[0] == 2  # the probe is too small to fit to
+    saved = read_capture(tmp_path / "saved")[1].mount
+    assert (saved.link, saved.child, np.allclose(saved.child_T_optical, inside)) == (
+        "z",
+        "wrist_camera",
+        True,
+    )
 
 
 def test_simulated_time_is_named_then_followed_through_a_jump_back(cell):
@@ -131,6 +134,7 @@ def test_simulated_time_is_named_then_followed_through_a_jump_back(cell):
     for jump in (0, 400, 3):
         began += jump * SECOND
         cell.pause(0.8)
+        cell.await_health("ready")
         verdict = cell.check(CLEAR)
         assert (verdict["status"], verdict["observation_stamp"]) == (
             "safe",
