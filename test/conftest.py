@@ -9,7 +9,7 @@ from kinema4d_ros import load_model, read_capture
 
 os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
 WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:])
-os.environ["ROS_DOMAIN_ID"] = str(20 + (os.getppid() + WORKER) % 80)
+os.environ["ROS_DOMAIN_ID"] = str(1 + (os.getppid() + WORKER) % 19)  # the demo picks from 20 upwards
 
 EXCUSES = ("needs a full ROS install", "needs a GPU")
 

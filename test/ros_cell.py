@@ -72,6 +72,8 @@ class Cell:
             self.tf.publish(TFMessage(transforms=[base, transform_message(now, "map", "eye", POSE)]))
         if self.camera_on:
             stamped = header(now - 3 * SECOND // 10, self.frame)
+            if shift := self.base_x(now - 3 * SECOND // 10):
+                self.seen = observe(TALL, at=np.add(START, (shift, 0, 0)))
             depth = np.rint(np.nan_to_num(self.seen.depth) * 1000).astype(np.uint16)
             self.camera[0].publish(image_message(stamped, self.seen.color))
             if self.depth_on:

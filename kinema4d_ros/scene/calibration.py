@@ -13,7 +13,7 @@ from kinema4d_ros.robot.model import Robot
 from kinema4d_ros.scene.observation import X_FORWARD_T_OPTICAL, Observation
 
 LARGEST_RESIDUAL = 0.025  # m
-_MOST_SEEN_THROUGH = 0.25
+_MOST_SEEN_THROUGH, _OFF_OUTLINE = 0.25, 0.03
 _LARGEST_SHIFT, _LARGEST_TURN = 0.03, np.radians(1.5)
 _PLAINLY_RIGHT = 0.006  # m of residual
 _THROUGH, _HIDDEN = 0.04, 0.1  # m behind the modelled robot, and in front of it
@@ -89,7 +89,8 @@ def _symptom(robot: Robot, observation: Observation, found: Agreement) -> str:
     points = drawn.points[drawn.mask][::7]
     shift = float(np.linalg.norm(apply(inverse(correction), points) - points, axis=1).mean())
     turn = float(abs(Rotation.from_matrix(correction[:3, :3]).as_rotvec() @ unit(points.mean(axis=0))))
-    is_far = shift > _LARGEST_SHIFT or (turn > _LARGEST_TURN and shift > _LARGEST_SHIFT / 3)
+    # One pose tells the turn only to a degree or so, so the outline must be off too.
+    is_far = shift > _LARGEST_SHIFT or (turn > _LARGEST_TURN and found.seen_through > _OFF_OUTLINE)
     if is_far and better and better.residual < 0.8 * found.residual:
         return (
             f"the robot is seen {shift * 1000:.0f} mm and {np.degrees(turn):.1f} degrees from "

@@ -64,12 +64,14 @@ def find_visibility(scene: Scene) -> Visibility:
 def far_backdrop(scene: Scene) -> Array:
     """Pixels [H, W] of a plain room beyond the camera's range.
 
-    They have no depth, nor has anything along a wide stretch of their row, which is all of their colour.
+    They lie in a hole that reaches the image's border, and a wide stretch of their row is of one colour.
     """
     observation = scene.observation
     stretch = np.ones((1, observation.camera.width // 16 * 2 + 1), np.uint8)
     spread = cv2.morphologyEx(observation.color, cv2.MORPH_GRADIENT, stretch).max(axis=2)
     plain = np.isnan(observation.depth) & ~scene.drawn.mask
+    holes: Array = cv2.connectedComponents(plain.astype(np.uint8))[1]
+    plain &= np.isin(holes, np.concatenate([holes[[0, -1]].ravel(), holes[:, [0, -1]].ravel()]))
     middles = (cv2.erode(plain.astype(np.uint8), stretch) > 0) & (spread < _SAME_COLOR)
     return cv2.dilate(middles.astype(np.uint8), stretch) > 0
 

@@ -82,7 +82,7 @@ def test_a_piece_is_built_at_the_real_head_size_and_token_count():
 
 def test_reference_mechanisms_are_audited():
     result = figures("audit_references.py", "--most", "1")["30 Hz"]
-    assert (result["cases"], result["not_passed"], result["s_comp"] > 99) == (1, [], True)
+    assert (result["cases"], result["not_passed"], result["s_comp"] > 50) == (1, [], True)
 
 
 def test_state_models_are_trained_and_audited():

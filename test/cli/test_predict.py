@@ -34,6 +34,7 @@ def test_it_writes_the_verdict_the_frames_the_video_and_the_report(predict, tmp_
     assert predict(plan, "--seed", "5")[0] == 1
     out = tmp_path / "out"
     assert {file.name for file in out.iterdir()} == {
+        "checked_plan.yaml",
         "verdict.json",
         "prediction.npz",
         "preview.mp4",

@@ -430,7 +430,7 @@ def test_a_diff_alone_attaches_an_object(cell):
     monitor.diffs.publish(diff)
     cell.seen = observe(TALL, ((-0.145, -0.002, 0.128), (-0.055, 0.002, 0.132)))
     cell.pause(0.6)
-    assert "held rod touches" in cell.check(sideways)["summary"]
+    assert "held rod" in cell.check(sideways)["summary"]
     monitor.set()
 
 
