@@ -14,11 +14,10 @@ from kinema4d_ros.robot.planning_scene import PlanningScene
 from kinema4d_ros.ros.inputs import Inputs
 from kinema4d_ros.ros.planning_scenes import PlanningScenes
 from kinema4d_ros.ros.robot_source import RobotSource
-from kinema4d_ros.ros.topics import CAMERA_INFO, COLOR, DEPTH, DESCRIPTION, JOINTS, explain_silence
+from kinema4d_ros.ros.topics import BY_ROLE, DESCRIPTION, explain_silence
 from kinema4d_ros.scene.observation import Observation
 from kinema4d_ros.wire.streams import Reading
 
-_ROLES = {"joints": JOINTS, "color": COLOR, "depth": DEPTH, "camera_info": CAMERA_INFO}
 _DISCOVERY = 3.0  # s that the topics get to turn up before their rates are measured
 
 
@@ -36,7 +35,7 @@ def listen(
     """`topics` replaces the names of some roles, and `robot` the description on its topic."""
     remaps = [
         word
-        for role, topic in _ROLES.items()
+        for role, topic in BY_ROLE.items()
         if role in topics
         for word in ("-r", f"{topic.name}:={topics[role]}")
     ]

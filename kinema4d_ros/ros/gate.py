@@ -24,7 +24,7 @@ from kinema4d_ros.ros.relay import SERVING, Relay, Reply, Waits
 from kinema4d_ros.ros.topics import CHECK_ACTION, CONTROLLER_ACTION, GATE_ACTION, JOINTS, Listener
 from kinema4d_ros.ros.verdicts import status_message, verdict_of
 from kinema4d_ros.safety import admission
-from kinema4d_ros.wire.fields import nanoseconds
+from kinema4d_ros.wire.fields import stamp_of
 from kinema4d_ros.wire.joint_history import JointHistory
 
 Result: TypeAlias = FollowJointTrajectory.Result
@@ -123,15 +123,14 @@ class GateNode(Node):
                     request, lambda: self._stopped(goal) or time.monotonic() > deadline
                 )
                 if reply.problem:
-                    late = f"No verdict within {values.check_timeout:g} s ({stage})." * (
-                        time.monotonic() > deadline
-                    )
-                    raise InputError(late or f"No verdict: {reply.problem}.")
+                    if time.monotonic() > deadline:
+                        raise InputError(f"No verdict within {values.check_timeout:g} s ({stage}).")
+                    raise InputError(f"No verdict: {reply.problem}.")
                 verdict = verdict_of(reply.result.error_code)
                 admission.require_pass(verdict, digest, values.allow_unobserved)
                 admission.require_fresh(verdict, self._now() / 1e9, values.max_input_age)
                 before, checking = dict(verdict.joints) or before, verdict.timings.get("in_predictor", 0.0)
-            stamp = nanoseconds(request.trajectory.header.stamp)
+            stamp = stamp_of(request.trajectory)
             late_by = (self._now() - stamp) / 1e9 if stamp else 0.0
             admission.require_at_start(plan.trajectories[0], before, self._positions(values), late_by)
         except InputError as error:
@@ -215,7 +214,7 @@ class GateNode(Node):
         return response
 
     def _on_joints(self, message: JointState) -> None:
-        self._joints.add(nanoseconds(message.header.stamp), message.name, message.position)
+        self._joints.add(stamp_of(message), message.name, message.position)
 
     def _positions(self, values: _Values) -> dict[str, float]:
         """Of the joints whose state is fresh."""

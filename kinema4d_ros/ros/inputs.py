@@ -14,7 +14,13 @@ from kinema4d_ros.errors import InputError
 from kinema4d_ros.geometry import Array
 from kinema4d_ros.robot.model import Robot
 from kinema4d_ros.ros.messages import LATCHED
-from kinema4d_ros.ros.topics import CAMERA_INFO, COLOR, DEPTH, DESCRIPTION, JOINTS, Listener, explain_silence
+from kinema4d_ros.ros.topics import (
+    BY_ROLE,
+    DESCRIPTION,
+    JOINTS,
+    Listener,
+    explain_silence,
+)
 from kinema4d_ros.ros.transforms import new_transforms
 from kinema4d_ros.wire.streams import Reading, Snapshot, Streams
 
@@ -24,7 +30,7 @@ class Inputs:
 
     def __init__(self, node: Node, description: str, use_depth: bool = True) -> None:
         self.description, self.counts = description, Counter[str]()
-        self.topics = {"joints": JOINTS, "color": COLOR, "depth": DEPTH, "camera_info": CAMERA_INFO}
+        self.topics = dict(BY_ROLE)
         if not use_depth:
             del self.topics["depth"]
         names = {role: node.resolve_topic_name(topic.name) for role, topic in self.topics.items()}

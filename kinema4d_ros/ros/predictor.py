@@ -98,12 +98,12 @@ class PredictorNode(Node):
         try:
             robot, snapshot = self._checker.snapshot()
             self._publish_optical_frame(snapshot)
-            if found := agreement(robot, snapshot.observation):
+            found = agreement(robot, snapshot.observation)
+            if found and found.residual > LARGEST_RESIDUAL:
                 problem = (
                     f"The camera is out of calibration: depth lies {found.residual * 1000:.0f} mm "
                     "from the robot."
                 )
-                problem *= found.residual > LARGEST_RESIDUAL
         except InputError as error:
             problem = str(error)
         if problem and time.monotonic() - self._complained >= _COMPLAIN_EVERY - 0.5:

@@ -99,10 +99,8 @@ class Relay:
         try:
             sent = self._client.send_goal_async(goal, self._on_feedback, UUID(uuid=list(key)))
             sent.add_done_callback(self._waits.wake)
-            if (
-                not await self._waits.until(lambda: sent.done() or (not linger and stop()), self._patience())
-                or not sent.done()
-            ):
+            await self._waits.until(lambda: sent.done() or (not linger and stop()), self._patience())
+            if not sent.done():
                 # A frozen server may yet wake up and take it.
                 sent.add_done_callback(
                     lambda late: late.result().accepted and late.result().cancel_goal_async()

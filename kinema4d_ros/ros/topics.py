@@ -36,6 +36,7 @@ CAMERA_INFO = Topic("camera/color/camera_info", CameraInfo, ("",), _CAMERA)
 DEPTH = Topic(
     "camera/aligned_depth_to_color/image_raw", Image, ("depth",), "RealSense needs align_depth.enable:=true"
 )
+BY_ROLE = {"joints": JOINTS, "color": COLOR, "depth": DEPTH, "camera_info": CAMERA_INFO}
 
 
 def explain_silence(node: Node, topic: Topic) -> str:
