@@ -31,7 +31,7 @@ setup: .venv/installed
 .venv/installed: setup.py requirements/portable.txt
 	$(PYTHON) -m venv .venv
 	TORCH_INDEX="$(TORCH_INDEX)" sh requirements/install_torch.sh $(BIN)/python
-	$(BIN)/python -m pip install --constraint requirements/portable.txt --editable ".[demo,tensorrt,dev]"
+	$(BIN)/python -m pip install --constraint requirements/portable.txt --editable ".[demo,tensorrt,train,dev]"
 	touch $@
 
 clean:

@@ -28,6 +28,7 @@ PORTABLE_ROS = [
 ]
 SIMULATOR = ["mujoco>=3.3,<4", "example-robot-data>=6", "matplotlib>=3.6"]
 WAN = ["accelerate>=1.5", "diffusers>=0.43", "transformers>=5.27", "huggingface_hub", "psutil"]
+TRAINING = [*WAN, "peft>=0.15", "tensorboard>=2.16", "torchmetrics>=1.6", "torch>=2.6"]
 TENSORRT = [
     "onnx>=1.19",
     "onnxscript>=0.5",
@@ -44,6 +45,7 @@ DEVELOPMENT = [
     "pytest",
     "pytest-xdist",
     "ruff",
+    "scikit-image",
     "types-PyYAML",
 ]
 
@@ -92,6 +94,7 @@ setup(
         "sim": SIMULATOR,
         "demo": [*SIMULATOR, *PORTABLE_ROS, "torch==2.13.0"],
         "wan": WAN,
+        "train": TRAINING,
         "tensorrt": [*WAN, *TENSORRT],
         "dev": DEVELOPMENT,
     },

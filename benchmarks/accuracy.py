@@ -7,9 +7,10 @@ from pathlib import Path
 
 import torch
 
-from kinema4d_ros.learning.evaluation import evaluate
+from kinema4d_ros.learning.evaluation import Evaluation, evaluate
 from kinema4d_ros.models.compact.network import StepNetwork, save_network
 from kinema4d_ros.sim.dataset import simulate_dataset
+from kinema4d_ros.sim.episodes import Recipe
 
 
 def save_idle_network(folder: Path) -> None:
@@ -30,11 +31,13 @@ def main() -> None:
     parser.add_argument("--hint-only", action="store_true", help="the rigid-body step without the network")
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        simulate_dataset(Path(folder), given.episodes, given.split, 0, given.arms.split(","), width=640)
+        simulate_dataset(
+            Path(folder), given.episodes, Recipe(given.split, 0, tuple(given.arms.split(",")), 640)
+        )
         if given.hint_only:
             save_idle_network(Path(folder))
             given.model = folder
-        print(json.dumps(evaluate(Path(folder), given.model, seed=0), indent=2))
+        print(json.dumps(evaluate(Path(folder), Evaluation(given.model)), indent=2))
 
 
 if __name__ == "__main__":

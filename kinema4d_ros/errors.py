@@ -1,5 +1,7 @@
 """The errors that reach users. Each message names the cause and the fix."""
 
+import importlib.util
+
 
 class Kinema4DError(Exception):
     """Root of every error that this package raises on purpose."""
@@ -19,3 +21,9 @@ class CancelledError(Kinema4DError):
 
 class ExecutionError(Kinema4DError):
     """A safe plan was handed on, and did not run to its end."""
+
+
+def require_extra(extra: str, *modules: str) -> None:
+    """Stop with the way to install one of this package's extras, if its modules are missing."""
+    if missing := [module for module in modules if importlib.util.find_spec(module) is None]:
+        raise SetupError(f"{missing[0]} is not installed: install this package with its [{extra}] extra.")

@@ -9,7 +9,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from kinema4d_ros.audit.objects import measure_objects
+from kinema4d_ros.audit.review import Review
 from kinema4d_ros.errors import CancelledError
+from kinema4d_ros.files.audit_limits import limits_for
 from kinema4d_ros.models.protocol import Prediction, Report, WorldModel
 from kinema4d_ros.robot.bodies import holding
 from kinema4d_ros.robot.model import Robot
@@ -108,20 +111,25 @@ def measure(
 
 
 def foresee(measured: Result, model: WorldModel, on_stage: Report) -> Result:
-    """The second half: how `model` expects the scene to respond, and what follows from that."""
+    """The second half: how `model` expects the scene to respond, whether to believe it, and what follows."""
     sweep, prediction = measured.sweep, None
     findings, timings = list(measured.verdict.findings), dict(measured.verdict.timings)
     contacts = [finding for finding in findings if finding.kind == "contact"]
+    limits = limits_for(model.name, sweep.settings.audit_limits) if sweep else {}
     try:
         if sweep is not None:
             with _stage("model", on_stage, timings):
                 prediction = model.predict(sweep.scene, sweep.motion, sweep.settings, on_stage)
                 if not np.isfinite(prediction.outcome.motions).all():
                     raise FloatingPointError("its outcome holds NaN")
+            with _stage("audit", on_stage, timings):
+                outcome = prediction.outcome
+                found = measure_objects(sweep.scene, sweep.motion, outcome.times, outcome.motions)
+                review = Review(found, prediction.readings, limits, prediction.findings)
+                prediction, findings = replace(prediction, audit=review), findings + review.findings
             with _stage("consequences", on_stage, timings):
-                findings += prediction.findings
-                findings += check_consequences(sweep, prediction.outcome, contacts)
-                findings += check_pushed_objects(sweep, prediction.outcome, contacts)
+                findings += check_consequences(sweep, outcome, contacts)
+                findings += check_pushed_objects(sweep, outcome, contacts)
     except CancelledError:
         raise
     except Exception as error:  # whatever the model does, the measured findings stand
@@ -129,7 +137,10 @@ def foresee(measured: Result, model: WorldModel, on_stage: Report) -> Result:
         prediction = None
         findings.append(Finding("untrusted_prediction", False, f"The model failed: {error!r}."))
     timings["total"] = sum(timings.values())
-    verdict = replace(measured.verdict, findings=tuple(findings), model=model.name, timings=timings)
+    audit = prediction.audit.to_dict() if prediction and prediction.audit else None
+    verdict = replace(
+        measured.verdict, findings=tuple(findings), model=model.name, timings=timings, audit=audit
+    )
     return Result(verdict, prediction, sweep)
 
 

@@ -18,6 +18,7 @@ class Settings:
     up: the direction against gravity; by default it is estimated from those surfaces.
     contact_links: links that may touch and push loose objects.
     contact_regions: boxes, six numbers each like `workspace`, in which anything may be touched.
+    audit_limits: the file that `kinema4d calibrate-audit` wrote; without it, only gross faults fail.
     """
 
     allow_contact: bool = False
@@ -28,6 +29,7 @@ class Settings:
     up: tuple[float, ...] | None = None
     contact_links: tuple[str, ...] = ()
     contact_regions: tuple[float, ...] = ()
+    audit_limits: str = ""
 
     def __post_init__(self) -> None:
         box, up = self.workspace, self.up

@@ -9,7 +9,7 @@ from scipy.interpolate import CubicSpline
 from kinema4d_ros.audit import scores
 from kinema4d_ros.audit.derivatives import smooth_curve
 from kinema4d_ros.audit.mechanism import Mechanism
-from kinema4d_ros.audit.projection import project, shown_joints
+from kinema4d_ros.audit.projection import project, project_near, shown_joints
 from kinema4d_ros.audit.scores import SHARED_TARGETS, Criterion
 from kinema4d_ros.audit.tracks import Tracks
 from kinema4d_ros.geometry import Array
@@ -20,7 +20,7 @@ _ENDS = 2  # samples at each end, where derivatives are poorly known
 
 @dataclass(frozen=True, eq=False)
 class Audit:
-    """Criteria by letter. `correction` (m) is the RMS distance by which projection moved the points.
+    """Criteria by letter. `correction` (m) is the RMS distance from the points to the `projected` ones.
 
     `replay` is the reference, measured in the same way: the floor of the measurement.
     """
@@ -29,6 +29,7 @@ class Audit:
     native: dict[str, Criterion]
     reconstructed: dict[str, Criterion]
     correction: float
+    projected: Array
     replay: dict[str, Criterion] | None = None
 
     def to_dict(self) -> dict[str, Any]:
@@ -41,10 +42,19 @@ class Audit:
         }
 
 
-def audit(mechanism: Mechanism, tracks: Tracks, with_replay: bool = True) -> Audit:
-    """Raises InputError if the tracks name a link or a joint that the mechanism lacks."""
+def audit(
+    mechanism: Mechanism, tracks: Tracks, with_replay: bool = True, planned: Array | None = None
+) -> Audit:
+    """Raises InputError if the tracks name a link or a joint that the mechanism lacks.
+
+    Joints that the points leave open stay at the `planned` positions [T, J], if there are any.
+    """
     markers = mechanism.markers(tracks.links, tracks.local_points)
-    path = project(mechanism, markers, tracks.points)
+    path = (
+        project(mechanism, markers, tracks.points)
+        if planned is None
+        else project_near(mechanism, markers, tracks.points, planned)
+    )
     projected = mechanism.place(path, markers)
     dynamics = _dynamics(mechanism, tracks, path, shown_joints(mechanism, markers, path[len(path) // 2]))
     # A point's distance from the mechanism holds every constraint: rigid links, joints and loops.
@@ -60,7 +70,7 @@ def audit(mechanism: Mechanism, tracks: Tracks, with_replay: bool = True) -> Aud
     if with_replay and tracks.reference is not None:
         replay = audit(mechanism, tracks.of_reference(), with_replay=False).reconstructed
     correction = float(np.sqrt(((tracks.points - projected) ** 2).sum(axis=2).mean()))
-    return Audit(tracks.times, measured(tracks.points), measured(projected), correction, replay)
+    return Audit(tracks.times, measured(tracks.points), measured(projected), correction, projected, replay)
 
 
 def _geometry(times: Array, violations: Array) -> dict[str, Criterion]:

@@ -8,6 +8,7 @@ from kinema4d_ros.geometry import Array
 _CLOSED = 300.0  # how much more a loop's gap counts than a point's
 _GOOD_START = 0.003  # m
 _STARTS = 24
+_TO_PLAN = 0.02  # m of a point that count as much as a radian from the plan
 
 
 def project(mechanism: Mechanism, markers: Markers, points: Array) -> Array:
@@ -25,6 +26,18 @@ def project(mechanism: Mechanism, markers: Markers, points: Array) -> Array:
     for frame in points[1:]:
         path.append(_fit(mechanism, markers, frame, path[-1])[0])
     return np.array(path)
+
+
+def project_near(mechanism: Mechanism, markers: Markers, points: Array, planned: Array) -> Array:
+    """The same for a tree whose points are noisy and close to the `planned` positions [T, J]."""
+    path = planned.copy()
+    for positions, plan, frame in zip(path, planned, points, strict=True):
+        slope = mechanism.place_with_jacobian(plan, markers)[1]
+        solve = np.linalg.inv(slope.T @ slope + _TO_PLAN**2 * np.eye(len(plan)))
+        for _ in range(3):
+            misses = (frame - mechanism.place(positions, markers)).ravel()
+            positions += solve @ (slope.T @ misses + _TO_PLAN**2 * (plan - positions))
+    return path
 
 
 def shown_joints(mechanism: Mechanism, markers: Markers, positions: Array) -> Array:

@@ -1,4 +1,4 @@
-"""`kinema4d audit` and `kinema4d mechanism`."""
+"""`kinema4d audit`, `calibrate-audit` and `mechanism`."""
 
 import json
 from pathlib import Path
@@ -6,11 +6,13 @@ from typing import Annotated, Any
 
 import typer
 
-from kinema4d_ros.cli.common import Seed, require_simulator
+from kinema4d_ros.cli.common import Model, Seed, require_simulator
+from kinema4d_ros.cli.video import with_video_options
+from kinema4d_ros.models.options import VideoOptions
 
 
 def audit(
-    tracks: Annotated[Path, typer.Argument(help="An .npz of times, points, links and local_points.")],
+    tracks: Annotated[Path, typer.Argument(help="An .npz of tracks, or a saved prediction or its folder.")],
     urdf: Annotated[Path, typer.Option(help="The mechanism. Its loops are in NAME.loops.yaml beside it.")],
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of the table.")] = False,
     plot: Annotated[Path | None, typer.Option(help="Write the residuals over time into this PNG.")] = None,
@@ -21,14 +23,24 @@ def audit(
     """Test predicted motion against a mechanism's geometry and dynamics."""
     from kinema4d_ros.audit import criteria
     from kinema4d_ros.audit.scores import CRITERIA
+    from kinema4d_ros.errors import require_extra
     from kinema4d_ros.files.audits import plot_residuals, read_mechanism, read_tracks
-    from kinema4d_ros.models.loading import require_extra
+    from kinema4d_ros.files.predictions import audit_prediction, is_prediction
 
     require_extra("sim", *["matplotlib"] * bool(plot))
-    result = criteria.audit(read_mechanism(urdf, targets), read_tracks(tracks))
+    model, path = read_mechanism(urdf, targets), tracks / "prediction.npz" if tracks.is_dir() else tracks
+    further: dict[str, Any] = {}
+    if is_prediction(path):
+        readings, result, stored = audit_prediction(path, model)
+        further = {
+            "robot": {name: one.value for name, one in readings.measures.items()},
+            "when_predicted": stored,
+        }
+    else:
+        result = criteria.audit(model, read_tracks(path))
     if plot:
         plot_residuals(plot, result)
-    fields = result.to_dict()
+    fields = result.to_dict() | further
     if as_json:
         print(json.dumps(fields, indent=2))
         return
@@ -40,6 +52,14 @@ def audit(
         print(f"  {'':15}{'residual':>10}{'target':>10}{'score':>8}")
         for name, meaning in CRITERIA.items():
             print(f"  {name} {meaning:13}{_row(found['criteria'][name])}")
+    for name, value in fields.get("robot", {}).items():
+        print(f"{name:17}{value:10.3f}")
+    if stored := fields.get("when_predicted"):
+        note = f"; its robot is {stored['robot']}" if isinstance(stored["robot"], str) else ""
+        print(f"when it was predicted, it {'passed' if stored['passed'] else 'failed'}{note}")
+        for name, one in stored["measures"].items():
+            verdict = "  fails" * (one["value"] > one["limit"])
+            print(f"  {name:15}{one['value']:10.3f}{one['limit']:10.3f}{verdict}")
 
 
 def _row(criterion: dict[str, Any]) -> str:
@@ -47,6 +67,23 @@ def _row(criterion: dict[str, Any]) -> str:
         return f"{'N/A':>10}  {criterion['why_not']}"
     verdict = "" if criterion["residual"] <= criterion["target"] else "  fails"
     return f"{criterion['residual']:10.3g}{criterion['target']:10.3g}{criterion['score']:8.2f}{verdict}"
+
+
+@with_video_options()
+def calibrate_audit(
+    episodes: Annotated[Path, typer.Argument(help="Folder of episodes from your own cell.")],
+    out: Annotated[Path, typer.Option(help="The YAML file of limits; other models' entries are kept.")],
+    options: VideoOptions,
+    model: Model = "compact",
+) -> None:
+    """Set the audit's limits for one model, by how its predictions of your episodes score."""
+    from kinema4d_ros.files.episodes import episode_paths
+    from kinema4d_ros.learning.audit_calibration import calibrate
+    from kinema4d_ros.models.loading import load_model
+
+    episode_paths(episodes)
+    calibrate(episodes, load_model(model, options=options), out, print)
+    print(f"Use it with --audit-limits {out}, or the predictor's parameter audit_limits.")
 
 
 def mechanism(

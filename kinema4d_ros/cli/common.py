@@ -1,18 +1,18 @@
 """What several commands share."""
 
-import importlib.util
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from kinema4d_ros.errors import InputError, SetupError
+from kinema4d_ros.errors import InputError, require_extra
 
 if TYPE_CHECKING:
     from kinema4d_ros.files.cases import BagOptions
 
 Model = Annotated[str, typer.Option(help="`compact`, `kinema4d`, or either model's folder or hub name.")]
 Seed = Annotated[int, typer.Option(min=0, help="The same seed gives the same result.")]
+AuditLimits = Annotated[str, typer.Option(help="The file from `kinema4d calibrate-audit`.")]
 Workers = Annotated[int, typer.Option(min=0, help="Processes to use; 0 is one per core.")]
 Urdf = Annotated[Path | None, typer.Option(help="For a bag: the URDF or xacro file, if it was not recorded.")]
 Topics = Annotated[
@@ -39,7 +39,19 @@ def bag_options(
     return BagOptions(urdf, named, Reading(optical_frame=optical_frame, camera_axes=camera_axes))
 
 
+def numbers(text: str, option: str) -> tuple[float, ...] | None:
+    """An option's list; None if it is empty."""
+    try:
+        return tuple(float(word) for word in text.replace(",", " ").split()) or None
+    except ValueError as error:
+        raise InputError(f"{option} takes numbers parted by commas, not '{text}'.") from error
+
+
+def warn(line: str) -> None:
+    """On standard error, so that JSON stays whole."""
+    typer.echo(line, err=True)
+
+
 def require_simulator() -> None:
     """Stop with the way to install MuJoCo, if it is missing."""
-    if importlib.util.find_spec("mujoco") is None:
-        raise SetupError("The simulator is not installed: install this package with its [sim] extra.")
+    require_extra("sim", "mujoco")

@@ -22,7 +22,8 @@ def build(
     target: Annotated[str, typer.Option(help="Such as sm89; by default this machine's GPU.")] = "",
 ) -> None:
     """Export the denoiser to ONNX and build its engines. Whole ones are kept, so a stopped build resumes."""
-    from kinema4d_ros.models.loading import checkpoint_of, require_extra
+    from kinema4d_ros.errors import require_extra
+    from kinema4d_ros.models.loading import checkpoint_of
 
     checkpoint = checkpoint_of(model)
     require_extra("tensorrt", "onnx", "onnxscript")

@@ -1,15 +1,22 @@
-"""`kinema4d evaluate`."""
+"""`kinema4d evaluate` and `evaluate-policy`."""
 
 import json
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from kinema4d_ros.cli.common import Model, Seed, Workers, require_simulator
+from kinema4d_ros.cli.common import AuditLimits, Model, Seed, Workers, numbers, require_simulator, warn
+from kinema4d_ros.cli.video import with_video_options
+from kinema4d_ros.errors import InputError
+from kinema4d_ros.models.options import VideoOptions
+from kinema4d_ros.settings import Settings
 
 
+@with_video_options()
 def evaluate(
+    options: VideoOptions,
     folder: Annotated[
         Path | None, typer.Argument(help="Episodes to measure the model on, in place of the benchmark.")
     ] = None,
@@ -19,6 +26,11 @@ def evaluate(
     episodes: Annotated[int, typer.Option(min=1, help="How many trials the benchmark simulates.")] = 1056,
     split: Annotated[str, typer.Option(help="test, or validation for tuning.")] = "test",
     model: Model = "compact",
+    frames: Annotated[
+        int, typer.Option(min=1, help="Frames compared of each episode; 1 compares none.")
+    ] = 49,
+    i3d: Annotated[Path | None, typer.Option("--i3d", help="FVD's network, as an ONNX file.")] = None,
+    audit_limits: AuditLimits = "",
     seed: Seed = 0,
     workers: Workers = 0,
 ) -> None:
@@ -26,10 +38,45 @@ def evaluate(
     if folder is not None:
         from kinema4d_ros.learning import evaluation
 
-        print(json.dumps(evaluation.evaluate(folder, model, seed, workers), indent=2))
+        settings = Settings(allow_contact=True, seed=seed, audit_limits=audit_limits)
+        how = evaluation.Evaluation(model, options, settings, frames, i3d)
+        print(json.dumps(evaluation.evaluate(folder, how, workers, warn), indent=2))
         return
+    if options != VideoOptions() or audit_limits or i3d:
+        raise InputError(
+            "The benchmark takes no --i3d, --audit-limits or Kinema4D options: give a folder of episodes."
+        )
     require_simulator()
     from kinema4d_ros.learning.benchmark.run import run_benchmark
 
     print(run_benchmark(out, episodes, split, seed, model, workers))
     print(f"Figures and pictures: {out}")
+
+
+@with_video_options()
+def evaluate_policy(
+    rollouts: Annotated[list[Path], typer.Argument(help="For each policy, a folder of its episodes.")],
+    options: VideoOptions,
+    goal: Annotated[
+        str,
+        typer.Option(help="Success is an object moved into this box, x,y,z low, x,y,z high, and none upset."),
+    ] = "",
+    success: Annotated[str, typer.Option(help="FILE.py:NAME, your own test of how the objects end.")] = "",
+    model: Model = "compact",
+    audit_limits: AuditLimits = "",
+    seed: Seed = 0,
+    workers: Workers = 0,
+) -> None:
+    """Predict how often each policy succeeds, beside how often it did."""
+    from kinema4d_ros.learning import policies
+    from kinema4d_ros.learning.evaluation import Evaluation
+
+    box = numbers(goal, "--goal") or ()
+    if bool(box) == bool(success):
+        raise InputError("Say what success is, with either --goal or --success.")
+    if box and not (len(box) == 6 and all(box[at] < box[at + 3] for at in range(3))):
+        raise InputError("--goal takes six numbers: the low corner, then the high one.")
+    test = partial(policies.into_box, box) if box else policies.users_test(success)
+    how = Evaluation(model, options, Settings(allow_contact=True, seed=seed, audit_limits=audit_limits))
+    found = {str(folder): policies.evaluate_policy(folder, test, how, workers, warn) for folder in rollouts}
+    print(json.dumps({"format": policies.FORMAT, "model": model, "policies": found}, indent=2))

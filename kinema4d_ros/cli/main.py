@@ -34,10 +34,12 @@ app.command()(generate.generate)
 app.add_typer(engine.app, name="engine")
 app.command()(compare.compare)
 app.command()(audit.audit)
+app.command()(audit.calibrate_audit)
 app.command()(audit.mechanism)
 app.add_typer(dataset.app, name="dataset")
 app.command()(train.train)
 app.command()(evaluate.evaluate)
+app.command()(evaluate.evaluate_policy)
 
 
 def _print_version(wanted: bool) -> None:

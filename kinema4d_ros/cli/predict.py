@@ -9,9 +9,18 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from kinema4d_ros.cli.common import CameraAxes, Model, OpticalFrame, Seed, Topics, Urdf, bag_options
+from kinema4d_ros.cli.common import (
+    AuditLimits,
+    CameraAxes,
+    Model,
+    OpticalFrame,
+    Seed,
+    Topics,
+    Urdf,
+    bag_options,
+    numbers,
+)
 from kinema4d_ros.cli.video import showing_stages, with_video_options
-from kinema4d_ros.errors import InputError
 from kinema4d_ros.models.options import VideoOptions
 from kinema4d_ros.settings import Settings
 
@@ -29,13 +38,6 @@ def _forget_verdict(out: Path) -> Path:
         for old in (out / "verdict.json", *out.glob("plan_[0-9]*/verdict.json")):
             old.unlink(missing_ok=True)
     return out
-
-
-def _numbers(text: str, option: str) -> tuple[float, ...] | None:
-    try:
-        return tuple(float(word) for word in text.replace(",", " ").split()) or None
-    except ValueError as error:
-        raise InputError(f"{option} takes numbers parted by commas, not '{text}'.") from error
 
 
 @with_video_options()
@@ -68,6 +70,7 @@ def predict(
         str, typer.Option(help="Where unseen space matters: x,y,z low, x,y,z high (m).")
     ] = "",
     up: Annotated[str, typer.Option(help="x,y,z against gravity, in the base frame.")] = "",
+    audit_limits: AuditLimits = "",
     refine: Annotated[
         bool,
         typer.Option("--refine", help="Ask the compact model first, and --model only about allowed contact."),
@@ -92,13 +95,14 @@ def predict(
     chosen: dict[str, tuple[str, Any]] = {
         "allow_contact": ("allow_contact", allow_contact),
         "seed": ("seed", seed),
+        "audit_limits": ("audit_limits", audit_limits),
         "contact_margin": ("contact_margin", contact_margin),
-        "workspace": ("workspace", _numbers(workspace, "--workspace")),
-        "up": ("up", _numbers(up, "--up")),
+        "workspace": ("workspace", numbers(workspace, "--workspace")),
+        "up": ("up", numbers(up, "--up")),
         "contact_link": ("contact_links", tuple(contact_link or ())),
         "contact_region": (
             "contact_regions",
-            _numbers(",".join(contact_region or ()), "--contact-region") or (),
+            numbers(",".join(contact_region or ()), "--contact-region") or (),
         ),
     }
     given = {

@@ -1,24 +1,75 @@
 """`kinema4d train`."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from kinema4d_ros.cli.common import Seed, Workers
+from kinema4d_ros.cli.video import with_video_options
+from kinema4d_ros.errors import InputError, require_extra
+from kinema4d_ros.models.options import VideoOptions
+
+if TYPE_CHECKING:
+    from kinema4d_ros.learning.loop import Schedule
 
 
+@with_video_options("base", "dtype", "tiling")
 def train(
-    episodes: Annotated[Path, typer.Argument(help="Folder of episodes.")],
+    data: Annotated[Path, typer.Argument(help="Folder of episodes; for Kinema4D, a Robo4D folder too.")],
     out: Annotated[Path, typer.Option(help="Gets the weights; the same command resumes from it.")],
-    steps: Annotated[int, typer.Option(min=1, help="Optimiser steps.")] = 24000,
+    options: VideoOptions,
+    model: Annotated[
+        str,
+        typer.Option(help="What to fine-tune: `compact`, `kinema4d`, or either model's folder or hub name."),
+    ] = "",
+    steps: Annotated[int, typer.Option(min=0, help="Optimiser steps; 0 takes the model's usual.")] = 0,
+    batch: Annotated[int, typer.Option(min=0, help="Over all processes; 0 takes the usual.")] = 0,
+    learning_rate: Annotated[float, typer.Option(min=0, max=1, help="0 takes the usual.")] = 0.0,
+    save_every: Annotated[int, typer.Option(min=0, help="Steps between checkpoints; 0 takes the usual.")] = 0,
     seed: Seed = 0,
-    copies: Annotated[int, typer.Option(min=1, help="Noisy copies made of each episode.")] = 3,
+    copies: Annotated[int, typer.Option(min=1, help="Compact: noisy copies made of each episode.")] = 3,
+    size: Annotated[str, typer.Option(help="Kinema4D from --base: FRAMESxROWSxCOLUMNS of a clip.")] = "",
+    sees_rgb: Annotated[
+        bool, typer.Option("--sees-rgb", help="Kinema4D from --base: also show it the robot's colours.")
+    ] = False,
     workers: Workers = 0,
 ) -> None:
-    """Train the compact model from nothing."""
-    from kinema4d_ros.learning import training
+    """Fine-tune --model. Without it, train Kinema4D from --base, or else the compact model from nothing."""
+    require_extra("train", "accelerate", "tensorboard")
+    from kinema4d_ros.models.loading import checkpoint_of, is_compact
 
-    training.train(episodes, out, steps, seed, copies, workers, partial(print, flush=True))
-    print(f"Use it with --model {out}")
+    given: dict[str, Any] = {
+        "steps": steps,
+        "batch": batch,
+        "learning_rate": learning_rate,
+        "save_every": save_every,
+    }
+    report = partial(print, flush=True)
+
+    def chosen(usual: "Schedule") -> "Schedule":
+        return replace(usual, seed=seed, **{name: value for name, value in given.items() if value})
+
+    if (size or sees_rgb) and (model or not options.base):
+        raise InputError("--size and --sees-rgb shape a new Kinema4D model: give --base, and no --model.")
+    if not model and not options.base:
+        from kinema4d_ros.learning.compact import training
+
+        training.train(data, out, chosen(training.FROM_NOTHING), copies, workers, report)
+    elif model and is_compact(model):
+        from kinema4d_ros.learning.compact.fine_tuning import FINE_TUNING, fine_tune
+        from kinema4d_ros.models.compact.model import folder_of
+
+        fine_tune(folder_of(model), data, out, chosen(FINE_TUNING), copies, workers, report)
+    else:
+        require_extra("train", "diffusers", "transformers", "peft")
+        from kinema4d_ros.learning.wan import training as wan
+        from kinema4d_ros.learning.wan.export import parse_shape
+
+        start = wan.Start(
+            Path(checkpoint_of(model)) if model else None, parse_shape(size) if size else None, sees_rgb
+        )
+        wan.train(data, out, start, options, chosen(wan.AUTHORS), workers, report)
+    print(f"Use it with --model {out}{f' --base {options.base}' * bool(options.base)}")

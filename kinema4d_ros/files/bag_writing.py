@@ -1,4 +1,5 @@
-"""A prediction as an MCAP bag, under the predictor's own topics, for RViz or Foxglove."""
+"""Writes MCAP bags: a prediction under the predictor's own topics, or an episode as a cell would
+record it."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -7,11 +8,13 @@ from typing import Any
 
 import numpy as np
 from rosbags.interfaces import Qos, QosDurability, QosHistory, QosLiveliness, QosReliability, QosTime
-from rosbags.rosbag2 import StoragePlugin, Writer
+from rosbags.rosbag2 import CompressionFormat, CompressionMode, StoragePlugin, Writer
 from scipy.spatial.transform import Rotation
 
 from kinema4d_ros.files.atomic import atomic_folder
 from kinema4d_ros.files.bags import message_types
+from kinema4d_ros.files.episodes import Episode
+from kinema4d_ros.geometry import Array
 from kinema4d_ros.models.protocol import Frame
 from kinema4d_ros.scene.camera import Camera
 from kinema4d_ros.scene.observation import Observation
@@ -31,6 +34,9 @@ _LATCHED = Qos(
     False,
 )
 
+Write = Callable[[str, int, Any], None]
+"""Takes a topic, a stamp (ns) and a message."""
+
 
 def new(kind: str, *fields: Any) -> Any:
     """A message of a type such as `std_msgs/Header`, from its fields in order."""
@@ -38,49 +44,111 @@ def new(kind: str, *fields: Any) -> Any:
 
 
 @contextmanager
-def bag_writer(
-    out: Path, observation: Observation, base_frame: str, camera: Camera
-) -> Iterator[Callable[[Frame], None]]:
-    """Yield a function that appends a frame to the bag in `out`. Clouds keep every other row and column."""
-    start, connections = round((observation.stamp or 1.0) * 1e9), dict[str, Any]()
-
-    def header(stamp: int, frame: str) -> Any:
-        return new("std_msgs/Header", new("builtin_interfaces/Time", *divmod(stamp, 10**9)), frame)
+def new_bag(path: Path) -> Iterator[Write]:
+    """The bag appears at `path` once the block has succeeded."""
+    connections: dict[str, Any] = {}
 
     def write(topic: str, stamp: int, message: Any) -> None:
-        kind, quality = message.__msgtype__, [_LATCHED] * (topic == "/tf_static")
+        kind, quality = message.__msgtype__, [_LATCHED] * (topic in ("/tf_static", "/robot_description"))
         if topic not in connections:
             connections[topic] = writer.add_connection(
                 topic, kind, typestore=message_types(), offered_qos_profiles=quality
             )
         writer.write(connections[topic], stamp, message_types().serialize_cdr(message, kind))
 
+    with atomic_folder(path) as scratch:
+        writer = Writer(scratch / path.name, version=9, storage_plugin=StoragePlugin.MCAP)
+        writer.set_compression(CompressionMode.STORAGE, CompressionFormat.ZSTD)
+        with writer:
+            yield write
+        for file in (scratch / path.name).iterdir():
+            file.rename(scratch / file.name)
+        (scratch / path.name).rmdir()
+
+
+@contextmanager
+def bag_writer(
+    out: Path, observation: Observation, base_frame: str, camera: Camera
+) -> Iterator[Callable[[Frame], None]]:
+    """Yield a function that appends a frame to the bag in `out`. Clouds keep every other row and column."""
+    start = round((observation.stamp or 1.0) * 1e9)
+
     def append(frame: Frame) -> None:
         stamp = start + round(frame.time * 1e9)
-        stamped, size = header(stamp, observation.optical_frame), camera.shape
-        lens = np.zeros(5), camera.matrix.ravel(), np.eye(3).ravel(), (camera.matrix @ np.eye(3, 4)).ravel()
-        whole = new("sensor_msgs/RegionOfInterest", 0, 0, 0, 0, False)
+        stamped = _header(stamp, observation.optical_frame)
         for name, message in (
-            ("camera_info", new("sensor_msgs/CameraInfo", stamped, *size, "plumb_bob", *lens, 0, 0, whole)),
-            ("image", new("sensor_msgs/Image", stamped, *size, "rgb8", 0, 3 * size[1], frame.rgb.ravel())),
+            ("camera_info", _camera_info(stamped, camera)),
+            ("image", _image(stamped, frame.rgb, "rgb8")),
             ("points", _cloud(stamped, frame.points[::2, ::2], frame.rgb[::2, ::2])),
             ("robot_points", _cloud(stamped, frame.robot_points[::2, ::2], frame.rgb[::2, ::2])),
         ):
             write(f"/kinema4d/prediction/{name}", stamp, message)
 
-    with atomic_folder(out / BAG_NAME) as scratch:
-        with Writer(scratch / BAG_NAME, version=9, storage_plugin=StoragePlugin.MCAP) as writer:
-            pose = observation.base_T_optical
-            turn = new("geometry_msgs/Quaternion", *Rotation.from_matrix(pose[:3, :3]).as_quat())
-            placed = new("geometry_msgs/Transform", new("geometry_msgs/Vector3", *pose[:3, 3]), turn)
-            edge = new(
-                "geometry_msgs/TransformStamped", header(start, base_frame), observation.optical_frame, placed
-            )
-            write("/tf_static", start, new("tf2_msgs/TFMessage", [edge]))
-            yield append
-        for file in (scratch / BAG_NAME).iterdir():
-            file.rename(scratch / file.name)
-        (scratch / BAG_NAME).rmdir()
+    with new_bag(out / BAG_NAME) as write:
+        write("/tf_static", start, _camera_pose(_header(start, base_frame), observation))
+        yield append
+
+
+def write_episode_bag(path: Path, episode: Episode, base_frame: str) -> None:
+    """The description, the plan, the joints and the camera, and nothing that a real cell does not know."""
+    seen, start, none = episode.observation(), 1000 * 10**9, np.zeros(0)
+    (trajectory,) = episode.plan.trajectories
+    points = [
+        new(
+            "trajectory_msgs/JointTrajectoryPoint",
+            *map(np.array, (point.positions, point.velocities, point.accelerations, ())),
+            new("builtin_interfaces/Duration", *divmod(round(point.time * 1e9), 10**9)),
+        )
+        for point in trajectory.points
+    ]
+    plan = new("trajectory_msgs/JointTrajectory", _header(0, ""), list(trajectory.joint_names), points)
+    messages = [
+        ("/robot_description", start - 10**9, new("std_msgs/String", episode.urdf)),
+        ("/tf_static", start - 10**9, _camera_pose(_header(start - 10**9, base_frame), seen)),
+        ("/arm_controller/joint_trajectory", start - 2 * 10**8, plan),
+    ]
+    for time in np.arange(-0.5, episode.frame_times[-1] + 0.05, 0.025):
+        stamp = start + round(time * 1e9)
+        positions = np.array([np.interp(time, episode.times, joint) for joint in episode.joint_positions.T])
+        state = new(
+            "sensor_msgs/JointState", _header(stamp, ""), list(episode.joint_names), positions, none, none
+        )
+        messages.append(("/joint_states", stamp, state))
+    for time, color, depth in zip(episode.frame_times, episode.color, episode.depth, strict=True):
+        stamped = _header(stamp := start + round(time * 1e9), seen.optical_frame)
+        messages += [
+            ("/camera/color/camera_info", stamp, _camera_info(stamped, seen.camera)),
+            ("/camera/color/image_raw", stamp, _image(stamped, color, "rgb8")),
+            ("/camera/aligned_depth_to_color/image_raw", stamp, _image(stamped, depth, "16UC1")),
+        ]
+    with new_bag(path) as write:
+        for message in sorted(messages, key=lambda message: message[1]):
+            write(*message)
+
+
+def _header(stamp: int, frame: str) -> Any:
+    return new("std_msgs/Header", new("builtin_interfaces/Time", *divmod(stamp, 10**9)), frame)
+
+
+def _camera_pose(stamped: Any, observation: Observation) -> Any:
+    pose = observation.base_T_optical
+    turn = new("geometry_msgs/Quaternion", *Rotation.from_matrix(pose[:3, :3]).as_quat())
+    placed = new("geometry_msgs/Transform", new("geometry_msgs/Vector3", *pose[:3, 3]), turn)
+    return new(
+        "tf2_msgs/TFMessage",
+        [new("geometry_msgs/TransformStamped", stamped, observation.optical_frame, placed)],
+    )
+
+
+def _camera_info(stamped: Any, camera: Camera) -> Any:
+    lens = np.zeros(5), camera.matrix.ravel(), np.eye(3).ravel(), (camera.matrix @ np.eye(3, 4)).ravel()
+    whole = new("sensor_msgs/RegionOfInterest", 0, 0, 0, 0, False)
+    return new("sensor_msgs/CameraInfo", stamped, *camera.shape, "plumb_bob", *lens, 0, 0, whole)
+
+
+def _image(stamped: Any, pixels: Array, encoding: str) -> Any:
+    data = pixels.ravel().view(np.uint8)
+    return new("sensor_msgs/Image", stamped, *pixels.shape[:2], encoding, 0, pixels[0].nbytes, data)
 
 
 def _cloud(stamped: Any, points: Any, rgb: Any) -> Any:

@@ -46,7 +46,7 @@ def is_bag(path: Path) -> bool:
 
 def bag_plans(path: Path) -> list[Plan]:
     """Every plan in the bag, in order."""
-    with _opened(path) as reader:
+    with opened(path) as reader:
         topic = _plan_topic(reader, {})
         if topic is None:
             raise InputError(f"It holds no {' or '.join(_PLANS)}: record /display_planned_path.")
@@ -57,7 +57,7 @@ def bag_robot(path: Path, urdf: Path | None) -> Robot:
     """From `urdf` if given; else from the recorded description; else from a file in or beside the bag."""
     folders = [path.resolve(), path.resolve().parent]
     if urdf is None:
-        with _opened(path) as reader:
+        with opened(path) as reader:
             texts = [
                 name for name in _of_kind(reader, "String") if name.endswith(("_description", "_semantic"))
             ]
@@ -83,20 +83,9 @@ def bag_moments(
 
     `topics` names any of the ROLES, or `plan`, for which the bag has several candidates.
     """
-    with _opened(path) as reader:
-        chosen = {role: _input_topic(reader, role, topics) for role in ROLES if with_depth or role != "depth"}
-        roles = {name: role for role, name in chosen.items()}
-        roles |= {
-            name: "tf_static" if name.endswith("static") else "tf"
-            for name in _of_kind(reader, "TFMessage", "tfMessage")
-        }
-        roles |= dict.fromkeys(_of_kind(reader, "Clock"), "clock")
-        roles |= {name: "scene" for name in _of_kind(reader, "PlanningScene") if "monitored" in name}
-        if plans:
-            if (topic := _plan_topic(reader, topics)) is None:
-                raise InputError("It holds no plan: record /display_planned_path, or give --trajectory.")
-            roles[topic] = "plan"
-        streams, planning, clock = Streams(chosen), PlanningScene(), None
+    with opened(path) as reader:
+        chosen, roles = input_roles(reader, topics, with_depth, plans)
+        streams, planning, now = Streams(chosen), PlanningScene(), 0
 
         def gather() -> Callable[[], Snapshot]:
             missing = "Nothing had been recorded on {} yet.".format
@@ -106,11 +95,8 @@ def bag_moments(
 
         knows_hand = "scene" not in roles.values()
         last: Callable[[], Snapshot] | None = None
-        for name, recorded, message in _messages(reader, list(roles)):
-            role, now = roles[name], recorded if clock is None else clock
-            if role == "clock":
-                clock = nanoseconds(message.clock)
-            elif role == "scene":
+        for role, now, message in timed_messages(reader, roles):
+            if role == "scene":
                 planning, knows_hand = planning.updated(fields_of(message)), knows_hand or not message.is_diff
             elif role == "plan":
                 moment = _moment(message, lambda: gather()(), planning)
@@ -124,6 +110,35 @@ def bag_moments(
                         last = gather()
         if not plans:
             yield _moment(None, last or (lambda: gather()()), planning)
+
+
+def input_roles(
+    reader: Any, topics: Mapping[str, str], with_depth: bool, plans: bool
+) -> tuple[dict[str, str], dict[str, str]]:
+    """The topic for each of the ROLES; and the role of every topic that matters, TF and the plan included."""
+    chosen = {role: _input_topic(reader, role, topics) for role in ROLES if with_depth or role != "depth"}
+    roles = {name: role for role, name in chosen.items()}
+    roles |= {
+        name: "tf_static" if name.endswith("static") else "tf"
+        for name in _of_kind(reader, "TFMessage", "tfMessage")
+    }
+    roles |= dict.fromkeys(_of_kind(reader, "Clock"), "clock")
+    roles |= {name: "scene" for name in _of_kind(reader, "PlanningScene") if "monitored" in name}
+    if plans:
+        if (topic := _plan_topic(reader, topics)) is None:
+            raise InputError("It holds no plan: record /display_planned_path, or give predict --trajectory.")
+        roles[topic] = "plan"
+    return chosen, roles
+
+
+def timed_messages(reader: Any, roles: Mapping[str, str]) -> Iterator[tuple[str, int, Any]]:
+    """Each message with its role and its time (ns): the simulator's, if there is a clock."""
+    clock = None
+    for name, recorded, message in _messages(reader, list(roles)):
+        if roles[name] == "clock":
+            clock = nanoseconds(message.clock)
+        else:
+            yield roles[name], recorded if clock is None else clock, message
 
 
 def _moment(message: Any, snapshot: Callable[[], Snapshot], planning: PlanningScene) -> Moment:
@@ -148,7 +163,8 @@ def message_types() -> Any:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Any]:
+def opened(path: Path) -> Iterator[Any]:
+    """A reader. What goes wrong with it becomes one error that names the bag."""
     from rosbags.highlevel import AnyReader
 
     with blaming(path):

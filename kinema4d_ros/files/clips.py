@@ -54,16 +54,18 @@ def read_clip(path: Path) -> ClipInputs:
 
 def fitted(inputs: ClipInputs, shape: tuple[int, ...]) -> ClipInputs:
     """As the authors bring a sample to a clip's shape: scaled to cover it, centred, and mirrored in time."""
+    rgb = None if inputs.robot_rgb is None else fitted_video(inputs.robot_rgb, shape, True)
+    first = covering(inputs.first_frame, shape[1], shape[2], True)
+    return ClipInputs(first, fitted_video(inputs.robot_xyz, shape, False), rgb)
+
+
+def fitted_video(video: Array, shape: tuple[int, ...], smooth: bool) -> Array:
+    """One of its videos. A long one keeps its middle."""
     frames, rows, columns = shape
-
-    def video(given: Array, smooth: bool) -> Array:
-        while len(given) < frames:
-            given = np.concatenate([given, given[::-1]])[:frames]
-        first = (len(given) - frames) // 2
-        return np.stack([covering(frame, rows, columns, smooth) for frame in given[first : first + frames]])
-
-    rgb = None if inputs.robot_rgb is None else video(inputs.robot_rgb, True)
-    return ClipInputs(covering(inputs.first_frame, rows, columns, True), video(inputs.robot_xyz, False), rgb)
+    while len(video) < frames:
+        video = np.concatenate([video, video[::-1]])[:frames]
+    first = (len(video) - frames) // 2
+    return np.stack([covering(frame, rows, columns, smooth) for frame in video[first : first + frames]])
 
 
 def centre_crop(shape: tuple[int, ...], rows: int, columns: int) -> tuple[slice, slice]:
@@ -90,13 +92,19 @@ def _read_sample(path: Path) -> ClipInputs:
             )
         path = found[0]
     root, name = path.absolute().parent.parent, path.stem
-    first = read_image(root / "first_frames" / f"{name}.png", cv2.IMREAD_COLOR)[..., ::-1].copy()
+    first = read_first_frame(root, name)
     rgb = root / "mask_videos" / f"{name}.mp4"
-    xyz = _read_video(root / "mask_pointmap" / f"{name}.mp4")
-    return ClipInputs(first, xyz, _read_video(rgb) if rgb.exists() else None)
+    xyz = read_video(root / "mask_pointmap" / f"{name}.mp4")
+    return ClipInputs(first, xyz, read_video(rgb) if rgb.exists() else None)
 
 
-def _read_video(path: Path) -> Array:
+def read_first_frame(root: Path, name: str) -> Array:
+    """A sample's, as RGB."""
+    return read_image(root / "first_frames" / f"{name}.png", cv2.IMREAD_COLOR)[..., ::-1].copy()
+
+
+def read_video(path: Path) -> Array:
+    """8-bit [T, H, W, 3]."""
     try:
         with av.open(str(path)) as container:
             return np.stack([frame.to_ndarray(format="rgb24") for frame in container.decode(video=0)])

@@ -4,8 +4,10 @@ Simulated and recorded cells share the format; docs/formats.md lists its arrays.
 """
 
 import json
+import os
 import zipfile
 import zlib
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
@@ -23,6 +25,7 @@ from kinema4d_ros.scene.camera import Camera
 from kinema4d_ros.scene.observation import Observation, depth_in_metres
 
 FORMAT = "kinema4d.episode/1"
+SPLITS = ("train", "validation", "test")
 _ARRAYS = (
     *("frame_times", "color", "depth", "camera_matrix", "base_T_optical"),
     *("times", "joint_positions", "object_mask", "object_motion"),
@@ -52,6 +55,29 @@ class Episode:
     object_mask: Array
     object_motion: Array
     source: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        frames, samples, grid = len(self.frame_times), len(self.times), self.depth.shape[1:]
+        for name, shape in (
+            ("color", (frames, *grid, 3)),
+            ("depth", (frames, *grid)),
+            ("object_mask", grid),
+            ("joint_positions", (samples, len(self.joint_names))),
+            ("object_motion", (samples, *self.object_motion.shape[1:2], 4, 4)),
+        ):
+            if (array := getattr(self, name)).shape != shape or not (frames and samples):
+                raise ValueError(f"{name} has the shape {array.shape}, not {shape}")
+            if array.dtype.kind == "f" and not np.isfinite(array).all():
+                raise ValueError(f"{name} holds NaN or infinity")
+
+    def positions(self, robot: Robot, times: Array) -> Array:
+        """The recorded positions [T, J] of the robot's joints at any times."""
+        columns = [self.joint_positions[:, self.joint_names.index(name)] for name in robot.joint_names]
+        return np.column_stack([np.interp(times, self.times, column) for column in columns])
+
+    def frames_near(self, times: Array) -> Array:
+        """The index of the nearest frame to each time."""
+        return np.asarray(np.abs(self.frame_times - times[:, None]).argmin(axis=1))
 
     def observation(self) -> Observation:
         """The first frame, as the predictor would have got it."""
@@ -99,15 +125,38 @@ def read_episode(path: Path) -> Episode:
                 source=header["source"],
                 **{name: archive[name] for name in _ARRAYS},
             )
-    except (OSError, EOFError, ValueError, KeyError, zipfile.BadZipFile, zlib.error) as error:
+    except (OSError, EOFError, ValueError, KeyError, TypeError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(f"{path} is not a readable episode ({error}): make it again.") from error
+
+
+def readable_episodes(paths: Iterable[Path], report: Callable[[str], None]) -> Iterator[tuple[Path, Episode]]:
+    """One at a time. A damaged one is named to `report`, and skipped."""
+    for path in paths:
+        try:
+            yield path, read_episode(path)
+        except InputError as error:
+            report(f"Skipped: {error}")
+
+
+def require_split(split: str) -> None:
+    """Refuse a name that is none of SPLITS."""
+    if split not in SPLITS:
+        raise InputError(f"The split '{split}' is not one of: {', '.join(SPLITS)}.")
+
+
+def fingerprint(path: Path) -> str:
+    """Tells a file from one that replaced it. Its end is enough: a zip keeps its checksums there."""
+    with path.open("rb") as file:
+        size = file.seek(0, os.SEEK_END)
+        file.seek(max(size - 4096, 0))
+        return f"{path.name} {size} {zlib.crc32(file.read())}"
 
 
 def episode_paths(folder: Path) -> list[Path]:
     """The episodes in a folder, by name: at least one."""
     paths = sorted(folder.glob("*.npz"))
     if not paths:
-        raise InputError(f"There are no episodes in {folder}: run `kinema4d dataset simulate`.")
+        raise InputError(f"There are no episodes in {folder}: run `kinema4d dataset simulate` or `import`.")
     return paths
 
 

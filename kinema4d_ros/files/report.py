@@ -60,10 +60,28 @@ def render_report(verdict: Verdict, figures: str) -> str:
 <h1 class="{verdict.status}">{verdict.status.upper()}</h1>
 <p>{escape(verdict.summary)}</p>
 <table><tr>{heads}</tr>{"".join(map(_row, verdict.findings))}</table>
-{figures}
+{figures}{_audit(verdict)}
 <footer>Model {escape(verdict.model)}, seed {verdict.seed}, trajectory {verdict.trajectory_hash}.
 This verdict is advice, not a rated safety function.</footer></html>
 """
+
+
+def _audit(verdict: Verdict) -> str:
+    if not (audit := verdict.audit):
+        return ""
+    rows = "".join(
+        f"<tr><td>{escape(name)}</td><td>{one['value']:.3f}</td><td>{one['limit']:.3f}</td></tr>"
+        for name, one in audit["measures"].items()
+    )
+    limits = (
+        "calibrated for this model" if audit["calibrated"] else "the defaults, which catch only gross faults"
+    )
+    robot = f" The robot is {escape(audit['robot'])}." if isinstance(audit["robot"], str) else ""
+    return (
+        f"<details><summary>The prediction {'passes' if audit['passed'] else 'fails'} its audit</summary>"
+        f"<p>The limits are {limits}.{robot}</p>"
+        f"<table><tr><th>Measure</th><th>Value</th><th>Limit</th></tr>{rows}</table></details>"
+    )
 
 
 def _row(finding: Finding) -> str:

@@ -1,85 +1,146 @@
-"""How far predicted objects end from where they really did, beside the static baseline."""
+"""Measures either model on any folder of episodes, beside the baselines."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from kinema4d_ros.errors import InputError, require_extra
+from kinema4d_ros.files.clips import covering
 from kinema4d_ros.files.episodes import Episode, episode_paths, episode_robot, read_episode
-from kinema4d_ros.geometry import Array, apply
-from kinema4d_ros.models.loading import load_model
+from kinema4d_ros.learning.metrics.clips import Clip, FrameScores, summarise_frames
+from kinema4d_ros.learning.object_errors import ObjectErrors, object_errors, summarise_objects
+from kinema4d_ros.lookahead import Result, check_plan
+from kinema4d_ros.models.compact.frames import drawn_prediction
+from kinema4d_ros.models.loading import is_compact, load_model
+from kinema4d_ros.models.options import VideoOptions
+from kinema4d_ros.models.protocol import Outcome, Prediction
 from kinema4d_ros.parallel import process_map
-from kinema4d_ros.robot.motion import Motion
-from kinema4d_ros.scene.perception import Scene, perceive
+from kinema4d_ros.scene.observation import depth_in_metres
 from kinema4d_ros.settings import Settings
 
-MOVED = 0.02  # m, averaged over an object's points
-UNTOUCHED = 0.001  # m
-
+FORMAT = "kinema4d.evaluation/1"
 cached_model = cache(load_model)
 
 
-def object_ends(episode: Episode, scene: Scene, finals: Array) -> Iterator[tuple[int, Array, Array, Array]]:
-    """Per true object: its number, and its measured points at the start, at the true end, and as each of
-    the motions `finals` [S, K, 4, 4] of the found objects leaves them. Points that the segmentation
-    missed stay where they are.
-    """
-    # The extra last entry is the one that the owner -1 picks.
-    finals = np.insert(finals, len(scene.objects), np.eye(4), axis=1)
-    for index, true_motion in enumerate(episode.object_motion[-1]):
-        pixels = np.flatnonzero((episode.object_mask == index) & np.isfinite(scene.points[..., 0]))
-        if len(pixels):
-            pixels = pixels[:: len(pixels) // 300 + 1]
-            points, owners = scene.points.reshape(-1, 3)[pixels], scene.owner.ravel()[pixels]
-            predicted = apply(finals[:, owners], points[:, None])[:, :, 0]
-            yield index, points, apply(true_motion, points), predicted
+@dataclass(frozen=True)
+class Evaluation:
+    """What to measure. `frames` is how many of each episode's are compared, and `i3d` is FVD's network."""
+
+    model: str = "compact"
+    options: VideoOptions = VideoOptions()  # noqa: RUF009
+    settings: Settings = Settings(allow_contact=True)  # noqa: RUF009
+    frames: int = 49
+    i3d: Path | None = None
+
+    def predict(self, episode: Episode, folder: Path) -> Result:
+        """Through the product's own road. Raises InputError if that ends without a prediction."""
+        model, robot = cached_model(self.model, options=self.options), episode_robot(episode.urdf, folder)
+        result = check_plan(robot, episode.observation(), episode.plan, model, self.settings)
+        if result.prediction is None:
+            raise InputError(result.verdict.summary)
+        return result
+
+    def over(
+        self, work: Callable[[Path], Any], folder: Path, workers: int, skip: Callable[[str], None]
+    ) -> list[Any]:
+        """`work` on each episode. One for which it raises InputError is named to `skip`."""
+        paths = episode_paths(folder)
+        cached_model(self.model, options=self.options)
+        results: list[Any] = []
+        workers = workers if is_compact(self.model) else 1  # one GPU holds one model
+        for result in process_map(partial(_attempt, work), paths, "Evaluating", workers):
+            (skip if isinstance(result, str) else results.append)(result)
+        if not results:
+            raise InputError(f"No episode of {folder} could be used: see the reasons above.")
+        return results
 
 
-def mean_distance(one: Array, other: Array) -> float:
-    """Between two sets of points [..., 3], in metres."""
-    return float(np.linalg.norm(one - other, axis=-1).mean())
+@dataclass(frozen=True)
+class _Scores:
+    objects: ObjectErrors
+    audit: dict[str, Any]
+    frames: FrameScores | None
 
 
-def ratio_with_interval(top: Array, bottom: Array) -> dict[str, Any]:
-    """The ratio of two sums over episodes, with a 95% bootstrap interval; None where it has no value."""
-    if not bottom.sum():
-        return {"value": None, "interval": None}
-    draws = np.random.default_rng(0).integers(len(top), size=(1000, len(top)))
-    draws = draws[bottom[draws].sum(axis=1) > 0]
-    interval = np.percentile(top[draws].sum(axis=1) / bottom[draws].sum(axis=1), [2.5, 97.5])
-    return {"value": float(top.sum() / bottom.sum()), "interval": interval.tolist()}
-
-
-def _score(model: str, seed: int, path: Path) -> Array:
-    """Moved objects, their static error and the model's; untouched objects, and those predicted to move."""
-    episode = read_episode(path)
-    robot, observation = episode_robot(episode.urdf, path.parent), episode.observation()
-    scene = perceive(robot, observation)
-    motion = Motion(robot, episode.plan, robot.positions(observation.joints))
-    outcome = cached_model(model).predict(scene, motion, Settings(seed=seed), lambda stage: None).outcome
-    sums = np.zeros(5)
-    for _, start, true, (predicted,) in object_ends(episode, scene, outcome.motions[[outcome.typical], -1]):
-        if (moved := mean_distance(true, start)) > MOVED:
-            sums[:3] += 1, moved, mean_distance(predicted, true)
-        elif moved < UNTOUCHED:
-            sums[3:] += 1, mean_distance(predicted, start) > MOVED
-    return sums
-
-
-def evaluate(folder: Path, model: str, seed: int, workers: int = 0) -> dict[str, Any]:
-    """The figures over a folder of episodes."""
-    paths = episode_paths(folder)
-    cached_model(model)
-    scores = np.array(list(process_map(partial(_score, model, seed), paths, "Evaluating", workers)))
-    moved, static, error, untouched, stirred = scores.T
+def evaluate(
+    folder: Path, how: Evaluation, workers: int = 0, report: Callable[[str], None] = print
+) -> dict[str, Any]:
+    """The figures over a folder of episodes. Those of frames need episodes that have more than one."""
+    scores: list[_Scores] = how.over(partial(_score, how), folder, workers, report)
+    audits, frames = [one.audit for one in scores], [one.frames for one in scores if one.frames]
+    names = dict.fromkeys(name for audit in audits for name in audit["measures"])
     return {
-        "episodes": len(paths),
-        "moved_objects": int(moved.sum()),
-        "static_error_m": ratio_with_interval(static, moved),
-        "model_error_m": ratio_with_interval(error, moved),
-        "error_over_static": ratio_with_interval(error, static),
-        "untouched_objects": int(untouched.sum()),
-        "untouched_predicted_to_move": int(stirred.sum()),
+        "format": FORMAT,
+        "model": how.model,
+        "episodes": len(scores),
+        "skipped": len(episode_paths(folder)) - len(scores),
+        **summarise_objects([one.objects for one in scores]),
+        "audit": {
+            "passed": float(np.mean([audit["passed"] for audit in audits])),
+            "median": {
+                name: float(
+                    np.median([a["measures"][name]["value"] for a in audits if name in a["measures"]])
+                )
+                for name in names
+            },
+        },
+        "frames": summarise_frames(frames) if frames else None,
     }
+
+
+def _attempt(work: Callable[[Path], Any], path: Path) -> Any:
+    try:
+        return work(path)
+    except InputError as error:
+        return f"Skipped: {error}" if str(path) in str(error) else f"Skipped {path}: {error}"
+
+
+def _score(how: Evaluation, path: Path) -> _Scores:
+    episode = read_episode(path)
+    result = how.predict(episode, path.parent)
+    prediction, sweep, frames = result.prediction, result.sweep, None
+    assert prediction and sweep and result.verdict.audit
+    if min(len(episode.frame_times), how.frames) > 1:
+        require_extra("train", "torchmetrics")
+        from kinema4d_ros.learning.metrics.scoring import frame_scorer  # torchmetrics is slow to load
+
+        outcome = prediction.outcome
+        unmoved = Outcome(
+            outcome.objects, outcome.times, np.tile(np.eye(4), (1, *outcome.motions.shape[1:3], 1, 1))
+        )
+        robot_only = drawn_prediction(sweep.scene, sweep.motion, unmoved)
+        recorded, *clips = _clips(episode, how.frames, prediction, robot_only)
+        held = replace(
+            recorded,
+            rgb=recorded.rgb[[0] * len(recorded.rgb)],
+            points=recorded.points[[0] * len(recorded.rgb)],
+        )
+        scorer = frame_scorer(how.model, how.options, how.i3d)
+        frames = scorer(recorded, {"model": clips[0], "static": held, "robot_only": clips[1]})
+    return _Scores(
+        object_errors(episode, sweep.scene, prediction.outcome), dict(result.verdict.audit), frames
+    )
+
+
+def _clips(episode: Episode, count: int, *predictions: Prediction) -> Iterator[Clip]:
+    """The recording, then each prediction, on the first one's grid and at the same moments."""
+    camera, times = predictions[0].camera, predictions[0].times
+    wanted = np.linspace(0, max(episode.frame_times[-1], 0), min(count, len(episode.frame_times)))
+    if len(times) < len(wanted):
+        wanted = times
+    recorded = episode.frames_near(wanted)
+    depth = np.array([covering(depth_in_metres(episode.depth[at]), *camera.shape, False) for at in recorded])
+    color = np.array([covering(episode.color[at], *camera.shape, True) for at in recorded])
+    yield Clip(color, camera.rays * np.where(depth > 0, depth, np.nan)[..., None])
+    for prediction in predictions:
+        nearest = np.abs(prediction.times - episode.frame_times[recorded, None]).argmin(axis=1)
+        kept = {
+            at: (covering(frame.rgb, *camera.shape, True), covering(frame.points, *camera.shape, False))
+            for at, frame in enumerate(prediction.frames())
+            if at in nearest
+        }
+        yield Clip(*(np.array([kept[at][part] for at in nearest]) for part in (0, 1)))

@@ -1,10 +1,9 @@
 """Chooses a world model by name or folder."""
 
-import importlib.util
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from kinema4d_ros.errors import InputError, SetupError
+from kinema4d_ros.errors import InputError, require_extra
 from kinema4d_ros.models.options import VideoOptions
 from kinema4d_ros.models.protocol import WorldModel
 
@@ -31,9 +30,9 @@ def load_model(name: str = "compact", samples: int = 8, options: VideoOptions | 
     if samples < 1:
         raise InputError(f"The model needs at least one sample, not {samples}.")
     if is_compact(name):
-        from kinema4d_ros.models.compact.model import SHIPPED, CompactModel  # torch is slow to load
+        from kinema4d_ros.models.compact.model import CompactModel, folder_of  # torch is slow to load
 
-        return CompactModel(SHIPPED if name == "compact" else Path(name).expanduser(), samples)
+        return CompactModel(folder_of(name), samples)
     options = options or VideoOptions()
     generator = load_generator(name, options)
     from kinema4d_ros.models.wan.model import VideoModel
@@ -60,9 +59,3 @@ def checkpoint_of(name: str) -> str:
     from kinema4d_ros.models.wan.sources import find_checkpoint
 
     return str(find_checkpoint(_RELEASED.get(name, name)))
-
-
-def require_extra(extra: str, *modules: str) -> None:
-    """Stop with the way to install one of this package's extras, if its modules are missing."""
-    if missing := [module for module in modules if importlib.util.find_spec(module) is None]:
-        raise SetupError(f"{missing[0]} is not installed: install this package with its [{extra}] extra.")

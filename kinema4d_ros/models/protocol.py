@@ -7,6 +7,8 @@ from typing import Protocol
 
 import numpy as np
 
+from kinema4d_ros.audit.measures import Readings
+from kinema4d_ros.audit.review import Review
 from kinema4d_ros.geometry import Array, apply
 from kinema4d_ros.robot.motion import Motion
 from kinema4d_ros.safety.findings import Finding
@@ -45,21 +47,28 @@ class Frame:
     """The predicted view at `time` (s from the plan's start).
 
     `rgb` is [H, W, 3] uint8. `points` and `robot_points` are [H, W, 3] float32 metres in the optical
-    frame, NaN where empty. The robot's points and mask ignore the scene.
+    frame, NaN where empty. The robot's points ignore the scene, as do its `robot_parts` [H, W], which
+    index its links and are -1 elsewhere.
     """
 
     time: float
     rgb: Array
     points: Array
     robot_points: Array
-    robot_mask: Array
+    robot_parts: Array
+
+    @property
+    def robot_mask(self) -> Array:
+        """Where the rendered robot is, [H, W]."""
+        return self.robot_parts >= 0
 
 
 @dataclass(frozen=True, eq=False)
 class Prediction:
     """The outcome, and frames at `times` on the grid of `camera`, drawn as `frames()` is iterated.
 
-    `findings` are what the model has to say about its own prediction.
+    `findings` are what the model has to say about its own prediction. A model that generates its frames
+    also gives its `readings` of them. The road adds the `audit`.
     """
 
     outcome: Outcome
@@ -67,6 +76,8 @@ class Prediction:
     camera: Camera
     frames: Callable[[], Iterator[Frame]]
     findings: tuple[Finding, ...] = ()
+    readings: Readings | None = None
+    audit: Review | None = None
 
 
 class WorldModel(Protocol):

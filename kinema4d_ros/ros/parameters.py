@@ -5,6 +5,7 @@ from typing import Any
 
 from rclpy.node import Node
 
+from kinema4d_ros.files.audit_limits import limits_for
 from kinema4d_ros.models.loading import is_compact
 from kinema4d_ros.models.options import VIDEO_HELP, VideoOptions
 from kinema4d_ros.ros.declared import Declared, require_one_of, require_positive
@@ -31,6 +32,10 @@ _DECLARED: dict[str, tuple[Any, str]] = {
     "up": (float, "x, y, z against gravity, in the base frame; estimated if not set."),
     "contact_links": (str, "Links that may touch and push loose objects."),
     "contact_regions": (float, "Boxes in which anything may be touched, six numbers each as for workspace."),
+    "audit_limits": (
+        "",
+        "The file from `kinema4d calibrate-audit`; if empty, only gross faults fail the audit.",
+    ),
     "planning_scene": ("auto", "auto uses MoveIt's scene if MoveIt runs; required waits for it; or ignore."),
     "tool_link": ("", "The link that kinema4d/tool_path poses; if empty, the end of the arm."),
     "deadline": (0.0, "A plan with no verdict by then (s) is unknown. 0: 120 s, or an hour for Kinema4D."),
@@ -86,6 +91,7 @@ def _values(fields: dict[str, Any]) -> Values:
     require_one_of(fields, "camera_axes", *CAMERA_AXES)
     fields |= {name: fields[name] or None for name in ("workspace", "up")}
     settings = Settings(**{name: fields.pop(name) for name in Settings.__annotations__})
+    limits_for(fields["model"], settings.audit_limits)  # a bad file is refused now, and not with each plan
     reading = Reading(**{name: fields.pop(name) for name in Reading.__annotations__})
     return Values(
         settings, VideoOptions(**{name: fields.pop(name) for name in VIDEO_HELP}), reading, **fields

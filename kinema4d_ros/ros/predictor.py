@@ -25,7 +25,7 @@ from kinema4d_ros.ros.messages import LATCHED, header
 from kinema4d_ros.ros.parameters import declare_parameters
 from kinema4d_ros.ros.transforms import transform_message
 from kinema4d_ros.safety.verdict import Verdict
-from kinema4d_ros.scene.calibration import LARGEST_RESIDUAL, agreement
+from kinema4d_ros.scene.calibration import agreement, calibration_fault, draw_robot
 from kinema4d_ros.scene.observation import X_FORWARD_T_OPTICAL
 from kinema4d_ros.wire.streams import OWN_OPTICAL, Snapshot
 
@@ -98,12 +98,9 @@ class PredictorNode(Node):
         try:
             robot, snapshot = self._checker.snapshot()
             self._publish_optical_frame(snapshot)
-            found = agreement(robot, snapshot.observation)
-            if found and found.residual > LARGEST_RESIDUAL:
-                problem = (
-                    f"The camera is out of calibration: depth lies {found.residual * 1000:.0f} mm "
-                    "from the robot."
-                )
+            drawn = draw_robot(robot, snapshot.observation)
+            found = agreement(robot, snapshot.observation, drawn)
+            problem = calibration_fault(robot, snapshot.observation, drawn)
         except InputError as error:
             problem = str(error)
         if problem and time.monotonic() - self._complained >= _COMPLAIN_EVERY - 0.5:

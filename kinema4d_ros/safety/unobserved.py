@@ -9,7 +9,9 @@ from kinema4d_ros.robot.model import distance_to
 from kinema4d_ros.safety.findings import Finding, place
 from kinema4d_ros.safety.intent import handled_objects
 from kinema4d_ros.safety.sweep import Sweep
+from kinema4d_ros.scene.calibration import LARGEST_RESIDUAL, SMALLEST_AREA, agreement
 from kinema4d_ros.scene.objects import LooseObject
+from kinema4d_ros.scene.perception import Scene
 from kinema4d_ros.scene.sight import Look, Sight
 
 _WELL_OUT = 0.15  # m outside the view, and from where the robot stood
@@ -59,7 +61,7 @@ def check_unobserved(sweep: Sweep, contacts: Sequence[Finding]) -> list[Finding]
                 probability=1.0,
             )
         )
-    elif total and not visible:
+    elif total and not visible and not _sees_robot(scene):
         message = (
             "None of the motion is in the camera's view: check the camera's pose, and that its frame "
             "is an optical one (z forward), or set camera_axes."
@@ -69,6 +71,12 @@ def check_unobserved(sweep: Sweep, contacts: Sequence[Finding]) -> list[Finding]
         message = f"The camera saw {np.floor(share * 100):.0f}% of the space that the robot sweeps."
         findings.append(Finding("not_checked", False, message, value=share))
     return findings
+
+
+def _sees_robot(scene: Scene) -> bool:
+    """Whether depth shows enough of the robot, where it should be, to prove the camera's pose."""
+    found = agreement(scene.robot, scene.observation, scene.drawn)
+    return found is not None and found.area > SMALLEST_AREA and found.residual < LARGEST_RESIDUAL
 
 
 def _doubts(sweep: Sweep, sight: Sight, points: Array, look: Look, touched: Sequence[LooseObject]) -> Array:

@@ -8,7 +8,16 @@ from typing import Any
 from kinema4d_ros.safety.findings import Finding
 
 FORMAT = "kinema4d.verdict/1"
-_PLAIN = ("model", "seed", "trajectory_hash", "observation_stamp", "timings", "confirmed_stamp", "joints")
+_PLAIN = (
+    "model",
+    "seed",
+    "trajectory_hash",
+    "observation_stamp",
+    "timings",
+    "confirmed_stamp",
+    "joints",
+    "audit",
+)
 _WORST_FIRST = ("unsafe", "unknown", "safe")
 
 
@@ -17,7 +26,7 @@ class Verdict:
     """The findings, worst first, and what they are about. `timings` holds seconds per stage.
 
     A verdict that was compared with later depth has that image's `confirmed_stamp`, and the `joints` for
-    which it holds.
+    which it holds. One that rests on a prediction has that prediction's `audit`.
     """
 
     findings: tuple[Finding, ...]
@@ -28,6 +37,7 @@ class Verdict:
     timings: Mapping[str, float] = field(default_factory=dict)
     confirmed_stamp: float | None = None
     joints: Mapping[str, float] = field(default_factory=dict)
+    audit: Mapping[str, Any] | None = None
 
     def __post_init__(self) -> None:
         def rank(finding: Finding) -> tuple[int, bool, float]:
@@ -86,6 +96,7 @@ class Verdict:
             "trajectory_hash": self.trajectory_hash,
             "observation_stamp": self.observation_stamp,
             "timings": {stage: round(seconds, 4) for stage, seconds in self.timings.items()},
+            **({"audit": self.audit} if self.audit else {}),
             **(confirmed if self.confirmed_stamp is not None else {}),
         }
 

@@ -69,6 +69,10 @@ class Camera:
         cx, cy = (self.cx + 0.5) * across - 0.5, (self.cy + 0.5) * down - 0.5
         return Camera(width, height, self.fx * across, self.fy * down, cx, cy)
 
+    def every(self, step: int) -> "Camera":
+        """The grid of `image[::step, ::step]`."""
+        return Camera(-(-self.width // step), -(-self.height // step), *(self.lens / step).tolist())
+
     def pixels(self, points: Array) -> tuple[Array, Array, Array]:
         """Nearest row, column and whether it is in view, for optical-frame points [..., 3]."""
         z = np.maximum(points[..., 2], 1e-6)

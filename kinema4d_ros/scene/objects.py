@@ -1,13 +1,14 @@
 """Loose objects: small things that stand on a supporting surface."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import cv2
 import numpy as np
 from scipy.spatial import KDTree
 
 from kinema4d_ros.geometry import Array, apply, inverse
-from kinema4d_ros.scene.forms import Form
+from kinema4d_ros.scene.forms import HALF_X, NECK, ROUND, TOP, Form
 from kinema4d_ros.scene.observation import Observation
 from kinema4d_ros.scene.regrouping import regroup
 from kinema4d_ros.scene.supports import Support
@@ -39,6 +40,15 @@ class LooseObject:
     def outline(self) -> Array:
         """Points [P, 3] all round its form, in the base frame."""
         return apply(self.support.base_T_support @ self.form.pose, self.form.points)
+
+    @cached_property
+    def is_hollow(self) -> bool:
+        """Whether it is round, upright and open at the top, as a mug or a bowl is."""
+        sizes, local = self.form.sizes, apply(inverse(self.form.pose), self.seen)
+        lid = (local[:, 2] > sizes[TOP] - 0.006) & (
+            np.linalg.norm(local[:, :2], axis=1) < 0.6 * sizes[HALF_X]
+        )
+        return bool(sizes[ROUND] and not sizes[NECK] and self.form.pose[2, 2] > 0.5 and lid.sum() < 5)
 
     def distance(self, points: Array) -> Array:
         """Signed distance (m) of base-frame points [N, 3] from its form."""

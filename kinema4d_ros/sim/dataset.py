@@ -1,32 +1,29 @@
 """Writes a folder of simulated episodes."""
 
-from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from kinema4d_ros.errors import InputError
-from kinema4d_ros.files.episodes import write_episode
+from kinema4d_ros.files.bag_writing import write_episode_bag
+from kinema4d_ros.files.episodes import episode_robot, write_episode
 from kinema4d_ros.parallel import process_map
-from kinema4d_ros.sim.arms import NAMES
-from kinema4d_ros.sim.episodes import SPLITS, simulate_episode
+from kinema4d_ros.sim.episodes import Recipe, simulate_episode
 
 
 def simulate_dataset(
-    folder: Path, count: int, split: str, seed: int, arms: Sequence[str], width: int, workers: int = 0
+    folder: Path, count: int, recipe: Recipe, workers: int = 0, as_bags: bool = False
 ) -> None:
     """Write episodes 0 to `count` - 1. Those already there are kept, so a stopped run resumes."""
-    for given, choices in ((split, SPLITS), *((arm, NAMES) for arm in arms)):
-        if given not in choices:
-            raise InputError(f"'{given}' is not one of: {', '.join(choices)}.")
     folder.mkdir(parents=True, exist_ok=True)
-    missing = [number for number in range(count) if not _path(folder, split, seed, number).exists()]
-    work = partial(_write, folder, split, seed, tuple(arms), width)
-    list(process_map(work, missing, "Simulating", workers))
+    names = (
+        f"{recipe.split}-{recipe.seed}-{number:06d}{'' if as_bags else '.npz'}" for number in range(count)
+    )
+    missing = [(number, folder / name) for number, name in enumerate(names) if not (folder / name).exists()]
+    list(process_map(partial(_write, recipe), missing, "Simulating", workers))
 
 
-def _path(folder: Path, split: str, seed: int, number: int) -> Path:
-    return folder / f"{split}-{seed}-{number:06d}.npz"
-
-
-def _write(folder: Path, split: str, seed: int, arms: Sequence[str], width: int, number: int) -> None:
-    write_episode(_path(folder, split, seed, number), simulate_episode(split, seed, number, arms, width))
+def _write(recipe: Recipe, job: tuple[int, Path]) -> None:
+    episode, path = simulate_episode(recipe, job[0]), job[1]
+    if path.suffix:
+        write_episode(path, episode)
+    else:
+        write_episode_bag(path, episode, episode_robot(episode.urdf, path.parent).base_frame)

@@ -1,24 +1,25 @@
 """Simulated episodes. Each follows from its split, seed and number alone."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 from numpy.random import Generator
 
-from kinema4d_ros.files.episodes import Episode
-from kinema4d_ros.geometry import Array, inverse
+from kinema4d_ros.errors import InputError
+from kinema4d_ros.files.episodes import SPLITS, Episode, require_split
+from kinema4d_ros.geometry import Array, interpolate_poses, inverse
 from kinema4d_ros.robot.motion import Motion
 from kinema4d_ros.robot.trajectory import Plan
 from kinema4d_ros.scene.camera import Camera
 from kinema4d_ros.sim import sensor
-from kinema4d_ros.sim.arms import PROBES, Arm, load_arm
+from kinema4d_ros.sim.arms import NAMES, PROBES, Arm, load_arm
 from kinema4d_ros.sim.layouts import Layout, random_layout
-from kinema4d_ros.sim.props import Prop
+from kinema4d_ros.sim.props import SLIPPERIEST, Prop
 from kinema4d_ros.sim.strokes import random_push
 from kinema4d_ros.sim.world import TICK, World
 
-SPLITS = ("train", "validation", "test")
 _LONGEST_PLAN = 7.0  # s
 _SETTLING = 2.0  # s that props get to come to rest after the plan
 _CRUSHED = 0.006  # m
@@ -28,17 +29,59 @@ Viewpoint = Callable[[], tuple[Camera, Array]]
 """Draws a camera and its `base_T_optical`."""
 
 
-def simulate_episode(split: str, seed: int, number: int, arms: Sequence[str], width: int) -> Episode:
-    """One episode with one of `arms`, seen by a camera `width` pixels wide."""
-    rng = np.random.default_rng([SPLITS.index(split), seed, number])
-    name = arms[number % len(arms)]
+@dataclass(frozen=True)
+class Recipe:
+    """The `arms` take turns, seen in `frames` images `width` pixels wide. `friction` is a range."""
+
+    split: str = "train"
+    seed: int = 0
+    arms: tuple[str, ...] = ("panda",)
+    width: int = 400
+    frames: int = 1
+    friction: tuple[float, ...] | None = None
+
+    def __post_init__(self) -> None:
+        require_split(self.split)
+        if unknown := [arm for arm in self.arms if arm not in NAMES]:
+            raise InputError(f"The arm '{unknown[0]}' is not one of: {', '.join(NAMES)}.")
+        if (ends := self.friction) and not (len(ends) == 2 and SLIPPERIEST <= ends[0] <= ends[1] <= 2):
+            raise InputError(f"The friction must be a low and a high value, from {SLIPPERIEST} to 2.")
+
+
+def simulate_episode(recipe: Recipe, number: int) -> Episode:
+    """A stroke at one of the objects on a table, with whatever comes of it."""
+    rng = np.random.default_rng([SPLITS.index(recipe.split), recipe.seed, number])
+    name = recipe.arms[number % len(recipe.arms)]
     arm = load_arm(PROBES[rng.integers(len(PROBES))] if name == "probe" else name)
     while True:
         layout = random_layout(rng)
+        if ends := recipe.friction:
+            layout = replace(
+                layout, loose=tuple(replace(p, friction=rng.uniform(ends[0], ends[1])) for p in layout.loose)
+            )
         plan = random_push(arm, layout, rng) if layout.loose else None
-        if plan and (episode := record(arm, layout, plan, partial(side_view, layout, width, rng), rng)):
-            episode.source.update(kind="simulated", split=split, seed=seed, number=number, arm=name)
-            return episode
+        if plan and (
+            episode := record(arm, layout, plan, partial(side_view, layout, recipe.width, rng), rng)
+        ):
+            episode.source.update(
+                kind="simulated", split=recipe.split, seed=recipe.seed, number=number, arm=name
+            )
+            return _filmed(arm, layout, episode, recipe.frames, rng)
+
+
+def _filmed(arm: Arm, layout: Layout, episode: Episode, frames: int, rng: Generator) -> Episode:
+    """With that many frames, evenly until a second after the plan."""
+    seen, stage = episode.observation(), sensor.Stage(arm.robot, layout.props)
+    motion = Motion(arm.robot, episode.plan, episode.joint_positions[0])
+    times, eye = np.linspace(0, motion.duration + 1, frames), np.array(episode.source["true_base_T_optical"])
+    color, depth = [episode.color[0]], [episode.depth[0]]
+    for positions, poses in zip(
+        motion.positions(times)[1:], prop_poses(layout, episode, times)[1:], strict=True
+    ):
+        view = stage.draw(positions, poses, seen.camera, eye)
+        color.append(view.color)
+        depth.append(sensor.measure(view.depth, seen.camera, rng, *episode.source["depth_faults"]))
+    return replace(episode, frame_times=times, color=np.array(color), depth=np.array(depth))
 
 
 def record(arm: Arm, layout: Layout, plan: Plan, viewpoint: Viewpoint, rng: Generator) -> Episode | None:
@@ -68,14 +111,26 @@ def record(arm: Arm, layout: Layout, plan: Plan, viewpoint: Viewpoint, rng: Gene
             break
     else:
         return None
-    depth = sensor.measure(view.depth, camera, rng, rng.uniform(0.0005, 0.003), rng.uniform(0, 0.3) ** 2)
+    faults = [rng.uniform(0.0005, 0.003), rng.uniform(0, 0.3) ** 2]
+    depth = sensor.measure(view.depth, camera, rng, *faults)
     return Episode(
         *(arm.robot.urdf, arm.robot.joint_names, plan, np.zeros(1), view.color[None], depth[None]),
         *(camera.matrix, sensor.miscalibrated(pose, rng.uniform(0, 0.005), rng)),
         *(times, motion.positions(times), mask),
         (poses @ inverse(poses[0]))[:, :loose].astype(np.float32),
-        {"true_base_T_optical": pose.tolist()},
+        {"true_base_T_optical": pose.tolist(), "depth_faults": faults},
     )
+
+
+def prop_poses(layout: Layout, episode: Episode, times: Array) -> Array:
+    """`base_T_prop` [T, K, 4, 4] of all the props, at any times."""
+    poses = np.tile([prop.base_T_prop for prop in layout.props], (len(times), 1, 1, 1))
+    for k, prop in enumerate(layout.loose):
+        moved = interpolate_poses(
+            episode.times, episode.object_motion[:, k], times, prop.vertices.mean(axis=0)
+        )
+        poses[:, k] = moved @ prop.base_T_prop
+    return poses
 
 
 def settled_world(arm: Arm, props: Sequence[Prop], start: Array) -> World:

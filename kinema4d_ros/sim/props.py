@@ -10,6 +10,9 @@ from kinema4d_ros.geometry import Array, apply, transform
 from kinema4d_ros.pointmap.mesh import Mesh
 from kinema4d_ros.robot.meshes import primitive
 
+SLIPPERIEST = 0.05
+"""The friction of fixed things. A contact has the larger of its two bodies'."""
+
 
 @dataclass(frozen=True, eq=False)
 class Part:
@@ -97,4 +100,4 @@ def slab(low: tuple[float, ...], high: tuple[float, ...], color: tuple[int, ...]
     """A fixed box between two corners of the base frame: a table, a wall or the floor."""
     x, y, z = np.subtract(high, low)
     pose = transform(translation=np.add(low, high) / 2)
-    return Prop((Part("box", (x, y, z), transform()),), pose, color, friction=0.05, fixed=True)
+    return Prop((Part("box", (x, y, z), transform()),), pose, color, friction=SLIPPERIEST, fixed=True)

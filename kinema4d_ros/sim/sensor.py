@@ -30,8 +30,11 @@ class Stage:
 
     def draw(self, positions: Array, base_T_prop: Array, camera: Camera, pose: Array) -> Pointmap:
         """The exact view of a camera at `pose` (base_T_optical)."""
-        base_T_part = np.concatenate([self.robot.link_poses(positions), base_T_prop])
-        return render(self._mesh, inverse(pose) @ base_T_part, camera)
+        return self.draw_posed(self.robot.link_poses(positions), base_T_prop, camera, pose)
+
+    def draw_posed(self, base_T_link: Array, base_T_prop: Array, camera: Camera, pose: Array) -> Pointmap:
+        """The same, for links that are posed already."""
+        return render(self._mesh, inverse(pose) @ np.concatenate([base_T_link, base_T_prop]), camera)
 
 
 def pinhole(width: int, field_of_view: float) -> Camera:

@@ -2,18 +2,19 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import count, islice
 
 import numpy as np
 from numpy.random import Generator
 
-from kinema4d_ros.files.episodes import Episode
+from kinema4d_ros.files.episodes import SPLITS, Episode
 from kinema4d_ros.geometry import Array, transform
 from kinema4d_ros.robot.motion import Motion
 from kinema4d_ros.robot.trajectory import Plan
 from kinema4d_ros.scene.camera import Camera
 from kinema4d_ros.sim import sensor, trial_plans, truth
 from kinema4d_ros.sim.arms import Arm, load_arm
-from kinema4d_ros.sim.episodes import SPLITS, record, side_view
+from kinema4d_ros.sim.episodes import record, side_view
 from kinema4d_ros.sim.layouts import Layout, random_layout
 from kinema4d_ros.sim.props import slab
 from kinema4d_ros.sim.strokes import random_push
@@ -61,6 +62,11 @@ def simulate_trial(split: str, seed: int, number: int) -> Trial:
         if episode := record(arm, layout, plan, viewpoint, rng):
             in_view = truth.stays_in_view(arm, layout, motion, episode)
             return Trial(kind, arm.name, layout, episode, gaps, in_view, *truth.harm(layout, episode))
+
+
+def push_numbers(wanted: int) -> list[int]:
+    """The numbers of the first trials whose plan is a push."""
+    return list(islice((n for n in count() if KINDS[n // len(ARMS) % len(KINDS)] == "push"), wanted))
 
 
 def _plan(kind: str, arm: Arm, layout: Layout, rng: Generator) -> Plan | None:

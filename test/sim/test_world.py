@@ -3,7 +3,7 @@ import pytest
 from cells import probe
 
 from kinema4d_ros.sim.arms import load_arm
-from kinema4d_ros.sim.episodes import simulate_episode
+from kinema4d_ros.sim.episodes import Recipe, simulate_episode
 from kinema4d_ros.sim.props import Prop, block, slab
 from kinema4d_ros.sim.world import World
 
@@ -30,7 +30,7 @@ def test_a_slow_push_slides_or_topples_as_statics_says(height, topples):
 
 def test_an_episode_follows_from_its_number_and_splits_differ():
     one, again, other = (
-        simulate_episode(split, 0, 4, ["probe"], 160) for split in ("train", "train", "test")
+        simulate_episode(Recipe(split, 0, ("probe",), 160), 4) for split in ("train", "train", "test")
     )
     np.testing.assert_array_equal(one.depth, again.depth)
     np.testing.assert_array_equal(one.object_motion, again.object_motion)

@@ -8,7 +8,7 @@ import numpy as np
 from kinema4d_ros.geometry import apply
 from kinema4d_ros.learning.benchmark.baselines import pushed, resimulated
 from kinema4d_ros.learning.benchmark.octree_check import octree_collides
-from kinema4d_ros.learning.evaluation import MOVED, UNTOUCHED, mean_distance, object_ends
+from kinema4d_ros.learning.object_errors import MOVED, UNTOUCHED, mean_distance, object_ends
 from kinema4d_ros.lookahead import Result, check_plan
 from kinema4d_ros.models.protocol import WorldModel
 from kinema4d_ros.robot.motion import Motion

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.stats import binomtest
 
 from kinema4d_ros.learning.benchmark.scoring import PREDICTORS, Score
-from kinema4d_ros.learning.evaluation import ratio_with_interval
+from kinema4d_ros.learning.object_errors import ratio_with_interval
 from kinema4d_ros.sim.trials import ARMS
 
 Measure = dict[str, Any]

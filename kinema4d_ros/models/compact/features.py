@@ -11,6 +11,7 @@ import numpy as np
 
 from kinema4d_ros.compiled import kernel
 from kinema4d_ros.geometry import Array
+from kinema4d_ros.models.compact.mechanics import FRICTIONS
 from kinema4d_ros.models.compact.nearby import COLUMNS, EXTRA, LATER, near_others, near_skin
 from kinema4d_ros.models.compact.setting import Setting, edge_distance, edge_slope
 from kinema4d_ros.models.compact.state import HINT, LAST, MOTIONS, State
@@ -179,7 +180,7 @@ def _describe_all(
             _put_near(out.neighbours[used], axes, sizes, pose, beside, False)
             _put_own(out.own[used], axes, setting, k, pose, hinted[k])
             _put_state(out.state[used], axes, setting, k, pose, motions)
-            out.state[used, -1] = 5 * (state.friction[batch, k] - 0.5)
+            out.state[used, -1] = 5 * (min(max(state.friction[batch, k], FRICTIONS[0]), FRICTIONS[-1]) - 0.5)
             which[used, 0], which[used, 1] = batch, k
             used += 1
     return used

@@ -76,7 +76,7 @@ def _frames(scene: Scene, motion: Motion, outcome: Outcome, times: Array, camera
             _overlay(rgb, xyz, moved.color, moved.points)
         robot = render(scene.robot.mesh, optical_T_base @ base_T_link[index], camera)
         _overlay(rgb, xyz, robot.color, robot.points)
-        return Frame(float(times[index]), rgb, xyz, robot.points, robot.mask)
+        return Frame(float(times[index]), rgb, xyz, robot.points, robot.part)
 
     yield from stream(draw, range(len(times)))
 

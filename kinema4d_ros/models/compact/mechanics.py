@@ -28,8 +28,9 @@ from kinema4d_ros.vectors import (
 
 GRAVITY = 9.81  # m/s^2
 FRICTIONS = (0.32, 0.5, 0.7)
-"""The coefficients that an object's hint may assume."""
+"""The coefficients that an object's hint assumes, unless the model is fine-tuned to others."""
 
+_ROBOT_FRICTION = 0.3  # a slippery table does not make the gripper slippery
 _SUBSTEPS = 16
 _SPAN = STEP / _SUBSTEPS
 _ROLLING, _TWISTING = 0.0004, 0.001  # m of lever that resists a roll, and a spin on the spot
@@ -65,7 +66,8 @@ def coast(setting: Setting, poses: Array, velocities: Array, friction: Array, st
                 _set_mobility(setting, k, pose[k], mobility)
             for at in range(used):
                 one, other = int(contacts[at, impulses.FIRST]), int(contacts[at, impulses.SECOND])
-                theirs = friction[batch, other] if other < count else 0.0
+                driven = gap(part(contacts, at, impulses.DRIVEN), _NONE) > 0
+                theirs = friction[batch, other] if other < count else _ROBOT_FRICTION * driven
                 contacts[at, impulses.FRICTION] = max(friction[batch, one], theirs)
             impulses.prepare(contacts[:used], speeds, mobility, _SPAN)
             for k in moving:

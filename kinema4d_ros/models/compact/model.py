@@ -17,13 +17,19 @@ from kinema4d_ros.settings import Settings
 SHIPPED = Path(__file__).with_name("weights")
 
 
+def folder_of(name: str) -> Path:
+    """Where the weights of `compact`, or of a folder's model, are."""
+    return SHIPPED if name == "compact" else Path(name).expanduser()
+
+
 class CompactModel:
     """Samples each loose object's motion, and draws the observed scene with those objects moved."""
 
-    def __init__(self, folder: Path = SHIPPED, samples: int = 8) -> None:
+    def __init__(self, folder: Path = SHIPPED, samples: int = 8, frictions: tuple[float, ...] = ()) -> None:
         self.name = "compact" if folder == SHIPPED else str(folder)
         self.samples = samples
         self._network = load_network(folder)
+        self._network.frictions = frictions or self._network.frictions
 
     def predict(self, scene: Scene, motion: Motion, settings: Settings, report: Report) -> Prediction:
         """The outcome now; the frames when they are asked for."""

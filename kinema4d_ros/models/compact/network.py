@@ -11,6 +11,7 @@ from torch.nn import functional
 from kinema4d_ros.errors import InputError
 from kinema4d_ros.files.atomic import atomic_path
 from kinema4d_ros.models.compact.features import NEIGHBOUR_SHAPE, OBJECT_SHAPE, ROBOT_SHAPE, STATE_SIZE
+from kinema4d_ros.models.compact.mechanics import FRICTIONS
 
 FORMAT = "kinema4d.compact/2"
 WEIGHTS_NAME = "compact.safetensors"
@@ -40,10 +41,14 @@ class _Block(nn.Module):
 
 
 class StepNetwork(nn.Module):
-    """Takes the four tensors of `Features`; twists are in the units of `features.encode`."""
+    """Takes the four tensors of `Features`; twists are in the units of `features.encode`.
+
+    `frictions` are the coefficients that its hints assume.
+    """
 
     def __init__(self) -> None:
         super().__init__()
+        self.frictions: tuple[float, ...] = FRICTIONS
         self.robot = _PointNet(ROBOT_SHAPE[1], 64, 96)
         self.own = _PointNet(OBJECT_SHAPE[1], 48, 64)
         self.neighbours = _PointNet(NEIGHBOUR_SHAPE[1], 32, 48)
@@ -71,20 +76,25 @@ class StepNetwork(nn.Module):
         velocity: Tensor = self.flow(self.flow_input(inputs) + condition)
         return velocity
 
-    def losses(self, features: list[Tensor], twist: Tensor, moves: Tensor) -> dict[str, Tensor]:
-        """The training terms. Only objects that move teach the twist."""
-        gate, mean, spread, condition = self(*features)
-        mean, spread, condition, twist = mean[moves], spread[moves], condition[moves], twist[moves]
+    def losses(
+        self, features: list[Tensor], twist: Tensor, moves: Tensor, noise: Tensor, time: Tensor
+    ) -> dict[str, Tensor]:
+        """The training terms, summed over the rows. Only objects that move teach the twist.
+
+        `moves` [N] is 0 or 1, `noise` [N, 6] is Gaussian, and `time` [N, 1] is uniform from 0 to 1.
+        """
+        gate, *heads = self(*features)
+        mean, spread, condition, twist, noise, time = (
+            part[moves > 0] for part in (*heads, twist, noise, time)
+        )
         error = twist - mean
         residual = (error / spread).detach().clamp(-8, 8)
-        noise, time = torch.randn_like(residual), torch.rand(len(residual), 1)
         velocity = self.velocity(torch.lerp(noise, residual, time), time, condition)
-        count = 6 * max(len(residual), 1)
         return {
-            "gate": functional.binary_cross_entropy_with_logits(gate, moves.float()),
-            "mean": 3 * functional.smooth_l1_loss(mean, twist, beta=0.05, reduction="sum") / count,
-            "spread": 0.2 * (error.detach().abs() / spread + spread.log()).sum() / count,
-            "flow": 0.3 * (velocity - (residual - noise)).square().sum() / count,
+            "gate": functional.binary_cross_entropy_with_logits(gate, moves, reduction="sum"),
+            "mean": 3 * functional.smooth_l1_loss(mean, twist, beta=0.05, reduction="sum") / 6,
+            "spread": 0.2 * (error.detach().abs() / spread + spread.log()).sum() / 6,
+            "flow": 0.3 * (velocity - (residual - noise)).square().sum() / 6,
         }
 
     @torch.inference_mode()
@@ -101,7 +111,8 @@ class StepNetwork(nn.Module):
 def save_network(network: StepNetwork, folder: Path, notes: dict[str, str]) -> None:
     """Write the weights into `folder`, with `notes` as metadata."""
     with atomic_path(folder / WEIGHTS_NAME) as scratch:
-        scratch.write_bytes(save(network.state_dict(), {**notes, "format": FORMAT}))
+        own = {"format": FORMAT, "frictions": " ".join(map(str, network.frictions))}
+        scratch.write_bytes(save(network.state_dict(), notes | own))
 
 
 def load_network(folder: Path) -> StepNetwork:
@@ -112,8 +123,11 @@ def load_network(folder: Path) -> StepNetwork:
             if (found := (file.metadata() or {}).get("format")) != FORMAT:
                 raise InputError(f"{path} has the format {found}, not {FORMAT}: upgrade, or retrain.")
             network.load_state_dict({name: file.get_tensor(name) for name in file.keys()})  # noqa: SIM118
-    except (OSError, SafetensorError, RuntimeError) as error:
+            network.frictions = tuple(map(float, file.metadata().get("frictions", "").split())) or FRICTIONS
+    except (OSError, SafetensorError, RuntimeError, ValueError) as error:
         raise InputError(f"Cannot load the weights {path} ({error}): train or copy them again.") from error
     if not all(weights.isfinite().all() for weights in network.parameters()):
         raise InputError(f"The weights {path} hold NaN or infinity: train or copy them again.")
+    if not all(0 < friction < 10 for friction in network.frictions):
+        raise InputError(f"The weights {path} give a friction that is not from 0 to 10: train them again.")
     return network.eval()

@@ -8,7 +8,6 @@ import torch
 
 from kinema4d_ros.geometry import Array
 from kinema4d_ros.models.compact.features import decode, describe, robot_gap
-from kinema4d_ros.models.compact.mechanics import FRICTIONS
 from kinema4d_ros.models.compact.network import StepNetwork
 from kinema4d_ros.models.compact.setting import FALLING_BELOW, Setting
 from kinema4d_ros.models.compact.state import HINT, after, at_rest
@@ -45,7 +44,7 @@ def roll_out(network: StepNetwork, setting: Setting, samples: int, rng: np.rando
 
     # A draw per step would move every near miss.
     reluctance = 0.2 + 0.6 * evenly()
-    friction = np.array(FRICTIONS)[(evenly() * len(FRICTIONS)).astype(int)]
+    friction = np.array(network.frictions)[(evenly() * len(network.frictions)).astype(int)]
     state = at_rest(setting, friction, rng.normal(0, _MISPLACED, (samples, 1, 2)))
     history = [state.poses]
     for step in range(plan_steps + SETTLING_STEPS):

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from kinema4d_ros.compiled import kernel
-from kinema4d_ros.geometry import Array, apply, inverse, thin, unit
+from kinema4d_ros.geometry import Array, apply, thin, unit
 from kinema4d_ros.scene.edges import straightened_edge
-from kinema4d_ros.scene.forms import HALF_X, HALF_Y, NECK, ROUND, TOP
+from kinema4d_ros.scene.forms import HALF_X, HALF_Y, TOP
 from kinema4d_ros.scene.objects import LooseObject
 from kinema4d_ros.scene.perception import FIXED, Scene
 from kinema4d_ros.scene.supports import Support
@@ -91,13 +91,10 @@ def _drop(scene: Scene, support: Support) -> float:
 def _traits(item: LooseObject, eye: Array) -> Array:
     """Hollow; misfit; roundness; how much of it was seen; how far it sticks out; the way to the camera."""
     form, sizes = item.form, item.form.sizes
-    local = apply(inverse(form.pose), item.seen)
-    lid = (local[:, 2] > sizes[TOP] - 0.006) & (np.linalg.norm(local[:, :2], axis=1) < 0.6 * sizes[HALF_X])
-    hollow = sizes[ROUND] and not sizes[NECK] and form.pose[2, 2] > 0.5 and lid.sum() < 5
     half_area = 4 * sizes[HALF_X] * sizes[HALF_Y] + 8 * sizes[TOP] * (sizes[HALF_X] + sizes[HALF_Y])
     return np.array(
         [
-            *(hollow, np.log(form.misfit / 0.001), np.tanh(form.roundness)),
+            *(item.is_hollow, np.log(form.misfit / 0.001), np.tanh(form.roundness)),
             np.log(len(item.seen) * 0.004**2 / half_area),
             np.percentile(form.distance(item.seen), 99) / 0.02,
             *unit(eye - form.pose[:3, 3]) @ form.pose[:3, :3],

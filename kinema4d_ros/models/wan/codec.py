@@ -32,8 +32,8 @@ class Codec:
         self, base: Path, dtype: torch.dtype, device: torch.device, offload: bool, tiling: bool
     ) -> None:
         self._dtype, self._device, self._rest = dtype, device, torch.device("cpu") if offload else device
-        self._vae = _load(AutoencoderKLWan, base / "vae", torch_dtype=dtype).to(self._rest)
-        self._clip = _load(
+        self._vae = load_pretrained(AutoencoderKLWan, base / "vae", torch_dtype=dtype).to(self._rest)
+        self._clip = load_pretrained(
             _clip_class(base / "image_encoder"), base / "image_encoder", dtype=torch.float32
         ).to(self._rest)
         # Torchvision's resize differs from the Pillow one that the model was trained with.
@@ -62,7 +62,7 @@ class Codec:
     def encode(self, video: Array, is_xyz: bool, tick: Tick) -> Tensor:
         """One half's latent, from 8-bit colours or points."""
         latent = self._encode(torch.from_numpy(video).float().div_(127.5).sub_(1), tick)
-        return (latent - _XYZ_MEAN) / _XYZ_DEVIATION if is_xyz else latent
+        return as_xyz(latent) if is_xyz else latent
 
     def decode(self, canvas: Tensor, tick: Tick) -> tuple[Array, Array]:
         """The colours and the points, as floats from 0 to 1."""
@@ -91,6 +91,11 @@ class Codec:
             nn.Module.to(model, self._rest)
 
 
+def as_xyz(latent: Tensor) -> Tensor:
+    """The further normalisation that a pointmap video's latent gets."""
+    return (latent - _XYZ_MEAN) / _XYZ_DEVIATION
+
+
 def _clip_class(folder: Path) -> Any:
     return (
         CLIPVisionModelWithProjection
@@ -99,7 +104,8 @@ def _clip_class(folder: Path) -> Any:
     )
 
 
-def _load(kind: Any, folder: Path, **precision: torch.dtype) -> Any:
+def load_pretrained(kind: Any, folder: Path, **precision: torch.dtype) -> Any:
+    """One of the base model's networks, frozen, from safetensors."""
     try:
         model, report = kind.from_pretrained(
             folder, use_safetensors=True, output_loading_info=True, **precision

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from kinema4d_ros.models.wan.adapter import CHANNELS, MASK_CHANNELS
 from kinema4d_ros.models.wan.attention import CLIP_TOKENS
-from kinema4d_ros.models.wan.pieces import BLOCKS_PER_PIECE, cut, rotation
+from kinema4d_ros.models.wan.pieces import BLOCKS_PER_PIECE, cut, from_patches, rotation
 from kinema4d_ros.models.wan.weights import Weights, skeleton
 
 Runner = Callable[..., Any]
@@ -35,9 +35,7 @@ class Denoiser:
         for run, own_context in zip(middle, context.split(BLOCKS_PER_PIECE), strict=True):
             tick()
             tokens = run(tokens, modulation, self.rotation, own_context)
-        batch, _, frames, rows, columns = channels.shape
-        patches: Tensor = head(tokens, time).reshape(batch, frames, rows // 2, columns // 2, 2, 2, -1)
-        return patches.permute(0, 6, 1, 2, 4, 3, 5).reshape(batch, -1, frames, rows, columns).float()
+        return from_patches(head(tokens, time), channels.shape)
 
 
 class Network:

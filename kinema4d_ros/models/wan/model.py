@@ -2,19 +2,22 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Protocol
 
 import numpy as np
 
+from kinema4d_ros.audit.links import LinkReader, PlannedRobot
+from kinema4d_ros.audit.mechanism import Mechanism
 from kinema4d_ros.files.clips import ClipInputs
 from kinema4d_ros.geometry import Array, apply, inverse
 from kinema4d_ros.models.protocol import Frame, Outcome, Prediction, Report
+from kinema4d_ros.models.wan.conditions import SAMPLED, DrawnRobot
 from kinema4d_ros.models.wan.metres import LARGEST_RESIDUAL, Fit, Scaling, encoding_for, fit_metres
 from kinema4d_ros.models.wan.tracking import TRACKED, Tracker
 from kinema4d_ros.models.wan.view import View, first_touch, robot_mesh
-from kinema4d_ros.pointmap.render import Pointmap, render_sequence
+from kinema4d_ros.pointmap.render import render_sequence
 from kinema4d_ros.robot.motion import Motion
 from kinema4d_ros.safety.findings import Finding, place
 from kinema4d_ros.scene.perception import FIXED, Scene
@@ -25,7 +28,6 @@ _MOST_WINDOWS = 5
 _SETTLING = 1.0  # s after the plan
 _NEAR = 0.04  # m, the widest contact margin
 _FINE = 65535
-_SAMPLED = np.s_[2::5, 2::5]  # the pixels that a fit uses
 
 
 class ClipSource(Protocol):
@@ -73,27 +75,30 @@ class VideoModel:
         draw = partial(render_sequence, robot_mesh(scene), camera=view.camera)
         touched_at = np.array([first_touch(scene, item, base_T_link) for item in scene.objects], dtype=int)
 
+        reader = LinkReader(
+            Mechanism(scene.robot.urdf), PlannedRobot.of(scene, motion, times), view.camera.every(2)
+        )
         windows, start = [], view
         for number in range(len(times) // (length - 1)):
             report("drawing the robot")
             span = np.arange(length) + number * (length - 1)
-            robots = list(draw(optical_T_link[span]))
-            shown = [
-                start.unhidden(r, np.flatnonzero(touched_at <= i).tolist())
-                for r, i in zip(robots, span, strict=True)
-            ]
-            windows.append(window := self._window(scene, start, robots, shown, settings, number, report))
+            drawn = DrawnRobot.before(start, list(draw(optical_T_link[span])), touched_at - span[0])
+            windows.append(window := self._window(scene, start, drawn, settings, number, report))
+            report("auditing the robot")
+            for at, robot in list(enumerate(drawn.frames))[bool(number) :]:
+                reader.add(window.metres(at, TRACKED), robot.points[TRACKED], robot.part[TRACKED])
             depth = window.metres(-1)[..., 2]
-            depth[shown[-1] | (not window.fit.is_good)] = np.nan
+            depth[drawn.shown[-1] | (not window.fit.is_good)] = np.nan
             start = View(view.camera, window.rgb[-1], depth, np.full_like(view.owner, FIXED))
 
         order = [(windows[0], 0)] + [(window, at) for window in windows for at in range(1, length)]
 
         def frames() -> Iterator[Frame]:
             for time, (window, at), robot in zip(times, order, draw(optical_T_link), strict=True):
-                yield Frame(float(time), window.rgb[at], window.metres(at), robot.points, robot.mask)
+                yield Frame(float(time), window.rgb[at], window.metres(at), robot.points, robot.part)
 
         findings = _fit_findings([window.fit for window in windows])
+        readings = reader.result()[0]
         motions = np.tile(np.eye(4), (len(times), len(scene.objects), 1, 1))
         if scene.objects and all(window.fit.is_good for window in windows):
             tracker = Tracker(scene, view, max(max(w.scaling.level / 2, w.fit.robot or 0) for w in windows))
@@ -102,44 +107,34 @@ class VideoModel:
                 tracker.add(time, window.rgb[at][TRACKED], window.metres(at, TRACKED), window.robot_depth[at])
             motions = tracker.motions
             findings += _lost(scene, motion, motions[-1], tracker.lost)
-        return Prediction(
-            Outcome(scene.objects, times, motions[None]), times, view.camera, frames, tuple(findings)
-        )
+            readings = replace(readings, measures={**readings.measures, **tracker.measures(times)})
+        outcome = Outcome(scene.objects, times, motions[None])
+        return Prediction(outcome, times, view.camera, frames, tuple(findings), readings)
 
     def _window(
         self,
         scene: Scene,
         start: View,
-        robots: list[Pointmap],
-        shown: list[Array],
+        drawn: DrawnRobot,
         settings: Settings,
         number: int,
         report: Report,
     ) -> _Window:
-        known = np.isfinite(start.depth[_SAMPLED])
+        known = np.isfinite(start.depth[SAMPLED])
         if self._clamp:
-            sampled = apply(scene.observation.base_T_optical, start.points[_SAMPLED][known])
+            sampled = apply(scene.observation.base_T_optical, start.points[SAMPLED][known])
             inside = scene.in_workspace(sampled, settings.workspace, below=0.02)
             known[known] = inside & scene.in_reach(sampled)
-        scene_points = start.points[_SAMPLED][known]
-        robot_points = np.concatenate(
-            [r.points[_SAMPLED][mask[_SAMPLED]] for r, mask in zip(robots, shown, strict=True)]
-        )
+        scene_points, robot_points = start.points[SAMPLED][known], drawn.points
         encoding = encoding_for(scene_points, robot_points)
-        xyz, rgb = np.zeros((2, len(robots), *start.color.shape), np.uint8)
-        for index, (robot, mask) in enumerate(zip(robots, shown, strict=True)):
-            xyz[index][mask] = encoding.levels(robot.points[mask])
-            rgb[index][mask] = np.maximum(robot.color[mask], 1)  # black means no robot
-
-        colors, values = self.source(ClipInputs(start.color, xyz, rgb), settings.seed + number, report)
-        robot_values = np.concatenate(
-            [v[_SAMPLED][mask[_SAMPLED]] for v, mask in zip(values, shown, strict=True)]
+        colors, values = self.source(drawn.inputs(start.color, encoding), settings.seed + number, report)
+        fit = fit_metres(
+            (scene_points, values[0][SAMPLED][known]), (robot_points, drawn.sampled(values)), encoding
         )
-        fit = fit_metres((scene_points, values[0][_SAMPLED][known]), (robot_points, robot_values), encoding)
         return _Window(
             np.stack([(frame * 255 + 0.5).astype(np.uint8) for frame in colors]),
             np.stack([(frame * _FINE + 0.5).astype(np.uint16) for frame in values]),
-            np.stack([robot.depth[TRACKED] for robot in robots]),
+            np.stack([robot.depth[TRACKED] for robot in drawn.frames]),
             *(fit, fit.scaling if fit.is_good else encoding),
         )
 

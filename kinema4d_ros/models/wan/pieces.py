@@ -1,5 +1,6 @@
 """The transformer cut into pieces that take and return plain tensors, so that any runtime can run one."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -86,6 +87,13 @@ class Head(nn.Module):
         shift, scale = (self.scale_shift_table + time[:, None]).chunk(2, dim=1)
         patches: Tensor = self.proj_out((self.norm(tokens.float()) * (1 + scale) + shift).type_as(tokens))
         return patches
+
+
+def from_patches(patches: Tensor, canvas_shape: Sequence[int]) -> Tensor:
+    """The head's output as an fp32 canvas [B, 16, time, row, column]."""
+    batch, _, frames, rows, columns = canvas_shape
+    cells = patches.reshape(batch, frames, rows // 2, columns // 2, 2, 2, -1)
+    return cells.permute(0, 6, 1, 2, 4, 3, 5).reshape(batch, -1, frames, rows, columns).float()
 
 
 def cut(transformer: Any, domains: Tensor) -> dict[str, nn.Module]:

@@ -33,10 +33,10 @@ def find_checkpoint(model: str) -> Path:
     return found[0]
 
 
-def find_base(name: str, checkpoint: Path, weights: bool = True) -> Path:
+def find_base(name: str, checkpoint: Path | None, weights: bool = True) -> Path:
     """The base model's folder. Its text encoder is never fetched, nor any `weights` unless asked for."""
-    beside = checkpoint.resolve().parent / "base"
-    name = name or (str(beside) if (beside / "transformer").is_dir() else BASE)
+    beside = checkpoint and checkpoint.resolve().parent / "base"
+    name = name or (str(beside) if beside and (beside / "transformer").is_dir() else BASE)
     endings = ("json", "safetensors") if weights else ("json",)
     folder = _local(name, "base model", tuple(f"{part}/*.{end}" for part in _BASE_PARTS for end in endings))
     if missing := [part for part in _BASE_PARTS if not (folder / part).is_dir()]:

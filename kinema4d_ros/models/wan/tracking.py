@@ -6,6 +6,8 @@ import cv2
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from kinema4d_ros.audit.measures import Measure, worst
+from kinema4d_ros.audit.objects import object_names
 from kinema4d_ros.geometry import Array, apply, inverse, unit
 from kinema4d_ros.models.wan.registration import register
 from kinema4d_ros.models.wan.view import View
@@ -29,7 +31,8 @@ _BINS = 20
 class _Track:
     """`pixels` are its own in the last frame in which it moved, with their `depth`, `color` and `middle`.
 
-    `ring` is the pixels around them, of other colours.
+    `ring` is the pixels around them, of other colours, and `misfit` (m) how far they lay from its form.
+    `doubts` holds that misfit frame by frame, with how long (s) its place has been seen to be empty.
     """
 
     item: LooseObject
@@ -44,7 +47,9 @@ class _Track:
     ring: Array = field(default_factory=lambda: np.zeros(0, int))
     lost_for: float = 0.0
     fallen: bool = False
+    misfit: float = 0.0
     motions: list[Array] = field(default_factory=list)
+    doubts: list[tuple[float, float]] = field(default_factory=list)
 
 
 class Tracker:
@@ -53,6 +58,7 @@ class Tracker:
     def __init__(self, scene: Scene, view: View, noise: float) -> None:
         self._scene, self._noise, self._time = scene, max(0.65 * noise, 0.003), 0.0
         self._owner = view.owner[TRACKED].ravel()
+        self._seen = view.depth[TRACKED].ravel(), view.color[TRACKED].reshape(-1, 3)
         self._rays = view.camera.rays[TRACKED].copy()
         self._first: tuple[Array, Array] | None = None
         self._tracks: list[_Track] = []
@@ -76,6 +82,32 @@ class Tracker:
             support = track.item.support
             moved = support.base_T_support @ track.pose @ inverse(support.base_T_support @ track.start)
             track.motions.append(np.eye(4) if track.pose is track.start else moved)
+            is_empty = not track.fallen and track.lost_for and self._seen_through(track, depth)
+            track.doubts.append((track.misfit, track.lost_for if is_empty else 0.0))
+
+    def measures(self, times: Array) -> dict[str, Measure]:
+        """For the audit: how unlike the camera's the objects start, and whether they deform or vanish."""
+        names = object_names(len(self._tracks))
+        misfit, empty = np.array([track.doubts for track in self._tracks]).T
+        unlike = np.array([[[self._unlike_camera(index) for index in range(len(names))]]])
+        return {
+            "misplaced": worst(unlike, times, names),
+            "deformed": worst((misfit - misfit[0])[None], times, names),
+            "vanished": worst(empty[None], times, names),
+        }
+
+    def _unlike_camera(self, index: int) -> float:
+        assert self._first is not None
+        inner = cv2.erode(self._mask(np.flatnonzero(self._owner == index)), np.ones((3, 3), np.uint8))
+        pixels = np.flatnonzero(inner)
+        depth, color = (
+            np.abs(now[pixels] - seen[pixels]) for now, seen in zip(self._first, self._seen, strict=True)
+        )
+        unlike = (depth > 0.01 + 2 * self._noise) | (color.max(axis=1, initial=0) > _OTHER_COLOR)
+        return float(unlike.sum() / max(len(pixels), 4 * _FEWEST))
+
+    def _seen_through(self, track: _Track, depth: Array) -> bool:
+        return bool((depth[track.pixels] > track.depth + 2 * self._noise).mean() > 0.5)
 
     @property
     def motions(self) -> Array:
@@ -107,6 +139,7 @@ class Tracker:
             points.sum(axis=0) / max(len(points), 1),
             start,
             start,
+            misfit=_misfit(item, start, points),
         )
 
     def _points(self, item: LooseObject, pixels: Array, depth: Array) -> Array:
@@ -189,6 +222,7 @@ class Tracker:
             turned = Rotation.from_matrix(pose[:3, :3] @ track.pose[:3, :3].T).magnitude()
             fits.append((cost + 0.08 * turned + 20 * max(sunk - 2 * self._noise, 0), pose))
         pose = min(fits, key=lambda fit: fit[0])[1]
+        track.misfit = _misfit(item, pose, points)
         track.velocity = (pose[:3, 3] - track.pose[:3, 3]) / (span + track.lost_for)
         track.pose, track.middle, track.lost_for = pose, points.mean(axis=0), 0.0
         track.pixels, track.depth, track.color = pixels, depth[pixels], color[pixels]
@@ -199,6 +233,12 @@ class Tracker:
     def _drop(self, track: _Track) -> None:
         track.pose, track.fallen = track.pose.copy(), True
         track.pose[2, 3] = min(track.pose[2, 3], _FALLEN)
+
+
+def _misfit(item: LooseObject, pose: Array, points: Array) -> float:
+    """How far (m) the worst quarter of the points lie from its form, at that pose."""
+    gaps = item.form.distance(apply(item.form.pose @ inverse(pose), points))
+    return float(np.percentile(np.abs(gaps), 75)) if len(gaps) else 0.0
 
 
 def _guesses(track: _Track, points: Array, span: float) -> list[Array]:

@@ -31,13 +31,9 @@ class View:
     def of(cls, scene: Scene, rows: int, columns: int) -> "View":
         """The middle of the observation, cropped to those proportions and scaled."""
         seen = scene.observation
-        down, across = centre_crop(seen.camera.shape, rows, columns)
-        x, y = columns / (across.stop - across.start), rows / (down.stop - down.start)
-        fx, fy, cx, cy = seen.camera.lens.tolist()
-        centre = (cx - across.start + 0.5) * x - 0.5, (cy - down.start + 0.5) * y - 0.5
         depth = np.where(scene.is_scene, seen.depth, np.nan)
         return cls(
-            Camera(columns, rows, fx * x, fy * y, *centre),
+            cropped_camera(seen.camera, rows, columns),
             covering(seen.color, rows, columns, True),
             *(covering(image, rows, columns, False) for image in (depth, scene.owner)),
         )
@@ -51,6 +47,15 @@ class View:
         """The robot's pixels with nothing in front. The objects that have `moved` hide nothing."""
         hidden = self.depth < robot.depth - _IN_FRONT
         return np.asarray(robot.mask & ~(hidden & ((self.owner == FIXED) | ~np.isin(self.owner, moved))))
+
+
+def cropped_camera(camera: Camera, rows: int, columns: int) -> Camera:
+    """The grid of the images that `covering` makes."""
+    down, across = centre_crop(camera.shape, rows, columns)
+    x, y = columns / (across.stop - across.start), rows / (down.stop - down.start)
+    fx, fy, cx, cy = camera.lens.tolist()
+    centre = (cx - across.start + 0.5) * x - 0.5, (cy - down.start + 0.5) * y - 0.5
+    return Camera(columns, rows, fx * x, fy * y, *centre)
 
 
 def robot_mesh(scene: Scene) -> Mesh:

@@ -21,6 +21,8 @@ from kinema4d_ros.models.wan.sources import ADDED, LORA, Sources
 from kinema4d_ros.models.wan.tensors import opened, read_shapes, read_tensors, require_shapes
 
 LORA_SCALE = 0.5  # alpha 32 over rank 64; the file does not say
+ADAPTED = ("to_q", "to_k", "to_v", "to_out.0")
+"""The layers of each attention that have a LoRA."""
 _UNUSED = ("text_embedder", "norm_added_q")
 _KEPT_IN_FP32 = ("time_embedder", "scale_shift_table", ".norm2.")
 _SAMPLES, _SAMPLE_BYTES = 512, 1 << 16
@@ -60,7 +62,7 @@ class Weights:
         self._products: dict[str, list[tuple[Tensor, Tensor]]] = defaultdict(list)
         self._offsets: dict[str, Tensor] = {}
         attentions = [f"blocks.{n}.attn{a}" for n in range(self.config["num_layers"]) for a in (1, 2)]
-        adapted = [f"{at}.{layer}" for at in attentions for layer in ("to_q", "to_k", "to_v", "to_out.0")]
+        adapted = [f"{at}.{layer}" for at in attentions for layer in ADAPTED]
         self._add_lora(
             sources.checkpoint / LORA, read_tensors(sources.checkpoint / LORA), LORA_SCALE, adapted
         )

@@ -1,48 +1,62 @@
 """Turns episodes into training steps, through the product's own segmentation."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from kinema4d_ros.errors import InputError
-from kinema4d_ros.files.episodes import Episode, episode_robot, read_episode
+from kinema4d_ros.files.episodes import Episode, episode_robot
 from kinema4d_ros.geometry import Array, interpolate_poses
-from kinema4d_ros.models.compact.features import Features, describe, encode
-from kinema4d_ros.models.compact.mechanics import FRICTIONS
+from kinema4d_ros.learning.object_errors import matching_objects
+from kinema4d_ros.models.compact.features import (
+    NEIGHBOUR_SHAPE,
+    OBJECT_SHAPE,
+    ROBOT_SHAPE,
+    STATE_SIZE,
+    Features,
+    describe,
+    encode,
+)
 from kinema4d_ros.models.compact.setting import FALLING_BELOW, STEP, Setting, build_setting, half_step_times
 from kinema4d_ros.models.compact.state import State, after, at_rest
 from kinema4d_ros.models.compact.twists import advanced, twists_between
-from kinema4d_ros.scene.perception import Scene, perceive
+from kinema4d_ros.scene.perception import perceive
 
-FIELDS = (*Features._fields, "twist", "moves")
+_SHAPES = (ROBOT_SHAPE, OBJECT_SHAPE, NEIGHBOUR_SHAPE, (STATE_SIZE,), (6,), ())
+ROW = np.dtype(
+    [(name, "<f2", shape) for name, shape in zip((*Features._fields, "twist", "moves"), _SHAPES, strict=True)]
+)
 _STILL = np.array([0.0003] * 3 + [0.004] * 3)  # m and rad per step
 _POSE_NOISE = np.array([0.002, 0.002, 0.001, 0.02, 0.02, 0.02])
 _NOISE_LEVELS = (0.0, 0.15, 0.4)
 _FRICTION_DOUBT = 0.5
 
 
-def training_examples(path: Path, copies: int) -> dict[str, Array]:
-    """Arrays named FIELDS, one row per object and step; empty if no object was found.
+def require_trainable(path: Path, episode: Episode) -> None:
+    """Refuse an episode that is held out."""
+    if episode.source.get("split", "train") != "train":
+        raise InputError(f"{path} is of the {episode.source['split']} split, which is never trained on.")
+
+
+def training_examples(path: Path, episode: Episode, copies: int, frictions: Sequence[float]) -> Array:
+    """A ROW per object and step; none if no object was found.
 
     Each of the `copies` has its own time offset, mirror and pose noise.
     """
-    episode = read_episode(path)
-    if episode.source.get("split", "train") != "train":
-        raise InputError(f"{path} is of the {episode.source['split']} split, which is never trained on.")
+    require_trainable(path, episode)
     robot = episode_robot(episode.urdf, path.parent)
     scene = perceive(robot, episode.observation())
-    matches = _matches(scene, episode)
+    matches = matching_objects(scene, episode)
     if not matches:
-        return {}
-    order = [episode.joint_names.index(name) for name in robot.joint_names]
+        return np.zeros(0, ROW)
     rng = np.random.default_rng(list(path.name.encode()))
     support = scene.objects[next(iter(matches))].support
     matches = {k: true for k, true in matches.items() if scene.objects[k].support is support}
     objects, batches, setting = [scene.objects[k] for k in matches], [], None
     for _ in range(copies):
         times = half_step_times(episode.times[-1] + 2 * STEP) - rng.uniform(0, STEP)
-        joints = [np.interp(times, episode.times, episode.joint_positions[:, j]) for j in order]
-        base_T_link = robot.link_poses(np.column_stack(joints))
+        base_T_link = robot.link_poses(episode.positions(robot, times))
         if setting is None:
             setting = build_setting(scene, objects, base_T_link)
         track = support.support_T_base @ base_T_link[:, [solid.link for solid in scene.moving_solids]]
@@ -53,28 +67,18 @@ def training_examples(path: Path, copies: int) -> dict[str, Array]:
             @ start
             for true, item, start in zip(matches.values(), objects, setting.start, strict=True)
         ]
-        batches.append(_steps(setting._replace(track=np.ascontiguousarray(track)), np.stack(poses, 1), rng))
-    return {
-        name: np.concatenate(parts).astype(np.float16)
-        for name, parts in zip(FIELDS, zip(*batches, strict=True), strict=True)
-    }
+        copy = setting._replace(track=np.ascontiguousarray(track))
+        batches.append(_steps(copy, np.stack(poses, 1), frictions, rng))
+    return np.rec.fromarrays([np.concatenate(parts) for parts in zip(*batches, strict=True)], dtype=ROW)
 
 
-def _matches(scene: Scene, episode: Episode) -> dict[int, int]:
-    """For each found object, the true one that most of its pixels show."""
-    matches = {}
-    for index, item in enumerate(scene.objects):
-        true = int(np.bincount(episode.object_mask.ravel()[item.pixels] + 1).argmax()) - 1
-        if true >= 0:
-            matches[index] = true
-    return matches
-
-
-def _steps(setting: Setting, true: Array, rng: np.random.Generator) -> tuple[Array, ...]:
+def _steps(
+    setting: Setting, true: Array, frictions: Sequence[float], rng: np.random.Generator
+) -> tuple[Array, ...]:
     """Teacher forcing on the poses [T, K, 4, 4], from noisy states whose targets steer back."""
     moves: Array = (np.abs(twists_between(true[:-1], true[1:])) / _STILL).max(axis=-1) > 1
     scale, noise = _POSE_NOISE * rng.choice(_NOISE_LEVELS), np.zeros((true.shape[1], 6))
-    states = [at_rest(setting, np.repeat(np.array(FRICTIONS)[:, None], true.shape[1], axis=1))]
+    states = [at_rest(setting, np.repeat(np.array(frictions)[:, None], true.shape[1], axis=1))]
     for step in range(len(moves) - 1):
         # Errors build up while an object moves, and then stay.
         noise = 0.7 * noise + 0.7 * scale * rng.standard_normal(noise.shape)

@@ -1,0 +1,75 @@
+"""What the audit measures on one of our own predictions, and how much of each it lets pass."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.ndimage import minimum_filter1d
+
+from kinema4d_ros.geometry import Array
+
+_LASTING = 3  # frames; one odd frame is a misreading
+_HEADROOM = 1.25
+
+
+class Kind(NamedTuple):
+    """`fault` takes the subject and the value. No limit is calibrated below `finest`, or above `gross`."""
+
+    fault: str
+    finest: float
+    gross: float
+
+
+KINDS = {
+    "robot_missing": Kind("{} is not where the plan puts it, in {:.0%} of its outline", 0.01, 0.5),
+    "robot_offset": Kind("{} is {:.3f} m from where the plan puts it", 0.008, 0.06),
+    "robot_closure": Kind("{} is {:.3f} m out of joint", 0.008, 0.05),
+    "misplaced": Kind("{} starts unlike the camera's image, in {:.0%} of its outline", 0.05, 0.8),
+    "deformed": Kind("{} changes its shape by {:.3f} m", 0.008, 0.04),
+    "vanished": Kind("{} vanishes for {:.1f} s", 0.5, 1.5),
+    "sunk": Kind("{} sinks {:.3f} m into its surface", 0.012, 0.06),
+    "floating": Kind("{} floats {:.3f} m above what could carry it", 0.012, 0.08),
+    "in_robot": Kind("{} lets the robot pass {:.3f} m into it", 0.02, 0.04),
+    "overlap": Kind("{} passes {:.3f} m into another", 0.02, 0.04),
+    "unprompted": Kind("{} moves {:.3f} m before anything touches it", 0.012, 0.08),
+    "energy": Kind("{} gains, untouched, the energy of a {:.3f} m lift", 0.02, 0.1),
+}
+
+
+@dataclass(frozen=True)
+class Measure:
+    """The worst `value` of one of KINDS, with what it concerns and its `time` (s from the plan's start)."""
+
+    value: float
+    subject: str = ""
+    time: float | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Readings:
+    """What a model that generates frames reads from them. `criteria` are the robot's six, as JSON."""
+
+    measures: Mapping[str, Measure]
+    criteria: Mapping[str, Any] | None = None
+
+
+def worst(curves: Array, times: Array, subjects: Sequence[str]) -> Measure:
+    """The largest lasting value of curves [S, T, N], for N subjects, in the median of the S samples."""
+    if not subjects:
+        return Measure(0.0)
+    lasting = minimum_filter1d(np.maximum(curves, 0), _LASTING, axis=1, mode="nearest")
+    sample = lasting[np.argsort(lasting.max(axis=(1, 2)))[len(lasting) // 2]]
+    when, which = np.unravel_index(sample.argmax(), sample.shape)
+    value = float(sample[when, which])
+    return Measure(value, subjects[which], float(times[when])) if value else Measure(0.0)
+
+
+def calibrated_limits(clips: Sequence[Mapping[str, float]]) -> dict[str, float]:
+    """Limits a little over what all but the worst hundredth of these clips show."""
+    limits = {}
+    for name, kind in KINDS.items():
+        if values := [clip[name] for clip in clips if name in clip]:
+            usual = np.percentile(values, 99, method="lower")
+            limits[name] = round(float(np.clip(_HEADROOM * usual, kind.finest, kind.gross)), 4)
+    return limits

@@ -1,0 +1,146 @@
+"""Do the predicted objects keep out of the table, the robot and each other, and move only when moved?"""
+
+import numpy as np
+
+from kinema4d_ros.audit.measures import Measure, worst
+from kinema4d_ros.compiled import kernel
+from kinema4d_ros.geometry import Array, apply
+from kinema4d_ros.robot.motion import Motion
+from kinema4d_ros.scene.forms import form_distance, form_normal, form_radius, sizes_of
+from kinema4d_ros.scene.objects import LooseObject
+from kinema4d_ros.scene.perception import Scene
+from kinema4d_ros.vectors import dot, gap, move, move_back, origin, row, turn
+
+_GRAVITY = 9.81
+_TOUCHING = 0.03  # m; an object's hidden side is only guessed
+_HOLDING = 0.012  # m
+_ON_SURFACE = 0.03  # m from its edge, within which a point may tip over it
+_FAR = 1.0
+# Columns of what is near an object: the robot's gap, and that gap less the robot's next step; 1 if the
+# robot grips or carries it; the same two gaps to other objects; and its height over one that could carry it.
+_ROBOT, _ROBOT_SOON, _HELD, _OTHER, _OTHER_SOON, _ABOVE_OTHER, _COLUMNS = range(7)
+
+
+def object_names(count: int) -> list[str]:
+    """As findings call them."""
+    return [f"loose object {index}" for index in range(count)]
+
+
+def measure_objects(scene: Scene, motion: Motion, times: Array, motions: Array) -> dict[str, Measure]:
+    """For an outcome's `motions` [S, T, K, 4, 4] at `times` [T]. Shapes are the objects' forms."""
+    curves = {name: np.zeros(motions.shape[:3]) for name in ("sunk", "floating", "unprompted", "energy")}
+    near = np.zeros((*motions.shape[:3], _COLUMNS))
+    if objects := scene.objects:
+        poses = motions @ np.array([item.support.base_T_support @ item.form.pose for item in objects])
+        near = _surroundings(scene, motion.link_poses(times), poses)
+    for k, item in enumerate(objects):
+        if (motions[:, :, k] != np.eye(4)).any():
+            for name, curve in _by_itself(item, times, poses[:, :, k], near[:, :, k]).items():
+                curves[name][:, :, k] = curve
+    solid = np.array([not item.is_hollow for item in objects])
+    for name, column in (("in_robot", _ROBOT), ("overlap", _OTHER)):
+        inside = np.maximum(-near[..., column], 0)
+        curves[name] = (inside - inside[:, :1]) * solid
+    return {name: worst(curve, times, object_names(len(objects))) for name, curve in curves.items()}
+
+
+def _by_itself(item: LooseObject, times: Array, base_T_form: Array, near: Array) -> dict[str, Array]:
+    """Curves [S, T]. Once it has left its surface, nothing is known of what it meets."""
+    support = item.support
+    poses = support.support_T_base @ base_T_form
+    points, centre = apply(poses, item.form.points), poses[..., :3, 3]
+    height, inland = points[..., 2], support.edge[support.cells(points)] > _ON_SURFACE
+    stays = ~np.maximum.accumulate(support.edge[support.cells(centre)] < 0, axis=1)
+    sunk = -np.where(inland, height, 0).min(axis=2)
+    floating = np.minimum(height.min(axis=2), near[..., _ABOVE_OTHER]).clip(0) * (1 - near[..., _HELD])
+    touched = np.minimum(near[..., _ROBOT_SOON], near[..., _OTHER_SOON]) < _TOUCHING
+    ever_touched = np.maximum.accumulate(touched, axis=1)
+    travel = np.linalg.norm(points - points[:, :1], axis=3).mean(axis=2)
+
+    # Energy per weight, over each step. It may only fall from one untouched step to the next.
+    speeds = (np.diff(points, axis=1) ** 2).sum(axis=3).mean(axis=2) / np.diff(times) ** 2
+    energy = (centre[:, 1:, 2] + centre[:, :-1, 2]) / 2 + speeds / (2 * _GRAVITY)
+    gain, least = np.zeros_like(travel), centre[:, 0, 2]
+    for step in range(1, len(times)):
+        pushed = touched[:, step - 1] | touched[:, max(step - 2, 0)]
+        least = np.where(pushed, energy[:, step - 1], np.minimum(least, energy[:, step - 1]))
+        gain[:, step] = energy[:, step - 1] - least
+    return {
+        "sunk": (sunk - sunk[:, :1]) * stays,
+        "floating": (floating - floating[:, :1]) * stays,
+        "unprompted": travel * ~ever_touched,
+        "energy": gain * stays,
+    }
+
+
+def _surroundings(scene: Scene, base_T_link: Array, poses: Array) -> Array:
+    """[S, T, K, _COLUMNS], for the forms at `poses` [S, T, K, 4, 4] in the base frame."""
+    solids, forms = scene.moving_solids, [item.form for item in scene.objects]
+    sizes, near = np.array([form.sizes for form in forms]), np.full((*poses.shape[:3], _COLUMNS), _FAR)
+    near[..., _HELD] = 0
+    if solids:
+        skin = np.concatenate([solid.points for solid in solids])
+        spans = np.cumsum([0] + [len(solid.points) for solid in solids])
+        track = np.ascontiguousarray(base_T_link[:, [solid.link for solid in solids]])
+        balls = np.array([solid.ball for solid in solids])
+        _near_robot(sizes, poses, skin, spans, balls, track, scene.up.astype(float), near)
+    solid = np.array([not item.is_hollow for item in scene.objects])
+    _near_others(sizes, np.array([form.points for form in forms]), solid, poses, scene.up.astype(float), near)
+    return near
+
+
+@kernel
+def _near_robot(
+    sizes: Array, poses: Array, skin: Array, spans: Array, balls: Array, track: Array, up: Array, near: Array
+) -> None:
+    pressed = np.empty((64, 3))
+    for time, k, sample in np.ndindex(poses.shape[1], poses.shape[2], poses.shape[0]):
+        pose, form, out = poses[sample, time, k], sizes_of(sizes, k), near[sample, time, k]
+        if sample and (pose == poses[sample - 1, time, k]).all():
+            out[:] = near[sample - 1, time, k]
+            continue
+        count, reach = 0, form_radius(form) + _TOUCHING
+        for solid in range(len(balls)):
+            now, soon = track[time, solid], track[min(time + 1, len(track) - 1), solid]
+            middle = move(now, row(balls, solid))
+            step = gap(middle, move(soon, row(balls, solid)))
+            if gap(middle, origin(pose)) > balls[solid, 3] + reach + 2 * step:
+                continue
+            for index in range(spans[solid], spans[solid + 1], 2):
+                place = move(now, row(skin, index))
+                local = move_back(pose, place)
+                distance = form_distance(form, local)
+                out[_ROBOT] = min(out[_ROBOT], distance)
+                out[_ROBOT_SOON] = min(out[_ROBOT_SOON], distance - gap(place, move(soon, row(skin, index))))
+                if abs(distance) < _HOLDING and not out[_HELD]:
+                    normal = turn(pose, form_normal(form, local, distance))
+                    held = dot(normal, (up[0], up[1], up[2])) < -0.5
+                    for other in range(min(count, len(pressed))):
+                        held = held or dot(normal, row(pressed, other)) < -0.7
+                    out[_HELD], pressed[count % len(pressed)], count = held, normal, count + 1
+
+
+@kernel
+def _near_others(sizes: Array, points: Array, solid: Array, poses: Array, up: Array, near: Array) -> None:
+    upward = (up[0], up[1], up[2])
+    for sample, time, k, other in np.ndindex(*poses.shape[:3], poses.shape[2]):
+        own, theirs, form = poses[sample, time, k], poses[sample, time, other], sizes_of(sizes, other)
+        step = gap(origin(theirs), origin(poses[sample, min(time + 1, poses.shape[1] - 1), other]))
+        reach = form_radius(form) + form_radius(sizes_of(sizes, k)) + _TOUCHING + 2 * step
+        if k == other or gap(origin(own), origin(theirs)) > reach:
+            continue
+        # Forms have few points, so each pair is measured both ways round.
+        for index in range(points.shape[1]):
+            local = move_back(theirs, move(own, row(points[k], index)))
+            distance = form_distance(form, local)
+            rise = dot(turn(theirs, form_normal(form, local, distance)), upward)
+            for one, by, way in ((k, other, rise), (other, k, -rise)):
+                out = near[sample, time, one]
+                if solid[by]:
+                    out[_OTHER] = min(out[_OTHER], distance)
+                if way > 0.5:
+                    out[_ABOVE_OTHER] = min(out[_ABOVE_OTHER], distance)
+                later = poses[sample, min(time + 1, poses.shape[1] - 1), by]
+                if not (later == poses[sample, 0, by]).all():
+                    swing = 2 * gap(origin(later), origin(poses[sample, time, by]))
+                    out[_OTHER_SOON] = min(out[_OTHER_SOON], distance - swing)

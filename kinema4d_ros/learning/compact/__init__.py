@@ -1,0 +1,1 @@
+"""Trains the compact model, from nothing or for one cell."""

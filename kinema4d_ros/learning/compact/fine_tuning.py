@@ -1,0 +1,116 @@
+"""Fits the compact model to one cell: first the friction that its hint assumes, then its network.
+
+Motion that was recovered from depth is noisy, and training on it can do harm. So some episodes are kept
+back, and the network's new weights are taken only if they predict those better.
+"""
+
+import json
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from kinema4d_ros.errors import InputError
+from kinema4d_ros.files.atomic import write_text
+from kinema4d_ros.files.episodes import episode_paths, fingerprint, readable_episodes
+from kinema4d_ros.geometry import Array
+from kinema4d_ros.learning import loop
+from kinema4d_ros.learning.compact.examples import require_trainable
+from kinema4d_ros.learning.compact.training import train_network
+from kinema4d_ros.learning.object_errors import episode_scene, object_errors
+from kinema4d_ros.models.compact.model import CompactModel
+from kinema4d_ros.models.compact.network import WEIGHTS_NAME, load_network, save_network
+from kinema4d_ros.parallel import process_map
+from kinema4d_ros.settings import Settings
+
+FINE_TUNING = loop.Schedule(600, 512, 2e-4, 50, 0.0, 200, betas=(0.9, 0.98), decays=True, averages=True)
+FEWEST_EPISODES = 5
+_TYPICAL_FRICTIONS = (0.04, 0.07, 0.12, 0.2, 0.32, 0.5, 0.8)
+_SPREAD = (0.7, 1.0, 1.4)
+_KEPT_BACK, _MOST_TRIED = 5, 100  # one in five; episodes on which a choice is made
+_FAR_OFF = 0.15  # m; one missed fall must not decide
+
+Candidate = tuple[Path, tuple[float, ...]]
+"""A model's folder, and the frictions to try it with."""
+
+
+def fine_tune(
+    start: Path,
+    episodes: Path,
+    out: Path,
+    schedule: loop.Schedule,
+    copies: int,
+    workers: int,
+    report: loop.Say,
+) -> None:
+    """From the model in the folder `start`.
+
+    `out` gets the result, and all that a stopped run resumes from.
+    """
+    paths, network, accelerator = episode_paths(episodes), load_network(start), loop.new_accelerator()
+    if len(paths) < FEWEST_EPISODES:
+        raise InputError(f"{episodes} holds {len(paths)} episodes: give {FEWEST_EPISODES}, or better 100.")
+    if start.resolve() == out.resolve():
+        raise InputError("--out is the model that the run starts from: choose another folder.")
+    kept_back = paths[_KEPT_BACK - 1 :: _KEPT_BACK]
+    used, original = sorted(set(paths) - set(kept_back)), network.frictions
+    with accelerator.main_process_first():
+        network.frictions = _best_frictions(start, used, out, workers)
+    tuned = out / "tuned"
+    train_network(accelerator, network, used, tuned, schedule, copies, workers, report)
+    if not accelerator.is_main_process:
+        return
+    candidates = {
+        "as it was": (start, original),
+        f"with a friction near {network.frictions[1]:.2f}": (start, network.frictions),
+        "with that friction and the tuned network": (tuned, network.frictions),
+    }
+    errors = dict(zip(candidates, _mean_errors(list(candidates.values()), kept_back, workers), strict=True))
+    best = min(errors, key=errors.__getitem__)
+    for name, error in errors.items():
+        report(
+            f"Error on {len(kept_back)} kept-back episodes, {name}: {error * 1000:.1f} "
+            f"mm{' (saved)' * (name == best)}"
+        )
+    chosen = load_network(candidates[best][0])
+    chosen.frictions = candidates[best][1]
+    save_network(chosen, out, {"episodes": str(len(paths)), "fine_tuned": best})
+
+
+def _best_frictions(start: Path, paths: Sequence[Path], out: Path, workers: int) -> tuple[float, ...]:
+    """Those with which the model as it is predicts these episodes best. The answer is kept in `out`."""
+    note, key = (
+        out / "friction.json",
+        [fingerprint(start / WEIGHTS_NAME), *map(fingerprint, paths[:_MOST_TRIED])],
+    )
+    if note.exists() and (known := json.loads(note.read_text(encoding="utf-8")))["of"] == key:
+        return tuple(known["frictions"])
+    choices = [load_network(start).frictions]
+    choices += [tuple(round(typical * share, 4) for share in _SPREAD) for typical in _TYPICAL_FRICTIONS]
+    errors = _mean_errors([(start, choice) for choice in choices], paths, workers)
+    best = choices[int(errors.argmin())]
+    out.mkdir(parents=True, exist_ok=True)
+    tried = [{"frictions": choice, "error_m": error} for choice, error in zip(choices, errors, strict=True)]
+    write_text(note, json.dumps({"frictions": best, "tried": tried, "of": key}))
+    return best
+
+
+def _mean_errors(candidates: Sequence[Candidate], paths: Sequence[Path], workers: int) -> Array:
+    sums = sum(process_map(partial(_errors, candidates), paths[:_MOST_TRIED], "Trying", workers))
+    return np.asarray(sums)[1:] / max(np.asarray(sums)[0], 1)
+
+
+def _errors(candidates: Sequence[Candidate], path: Path) -> Array:
+    """The number of objects that moved, then each candidate's summed error (m) over them."""
+    sums = np.zeros(1 + len(candidates))
+    for _, episode in readable_episodes([path], lambda line: None):
+        require_trainable(path, episode)
+        scene, motion = episode_scene(episode, path.parent)
+        for slot, (folder, frictions) in enumerate(candidates):
+            model = CompactModel(folder, frictions=frictions)
+            found = object_errors(
+                episode, scene, model.predict(scene, motion, Settings(), lambda stage: None).outcome
+            )
+            sums[0], sums[1 + slot] = found.moved, min(found.model, _FAR_OFF * found.moved)
+    return sums

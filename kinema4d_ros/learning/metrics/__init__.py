@@ -1,0 +1,1 @@
+"""The paper's measures of predicted frames against recorded ones."""

@@ -1,0 +1,1 @@
+"""Trains the Kinema4D model, on data in the layout of Robo4D-200k."""
