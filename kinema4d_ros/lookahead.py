@@ -123,9 +123,10 @@ def foresee(measured: Result, model: WorldModel, on_stage: Report) -> Result:
                 if not np.isfinite(prediction.outcome.motions).all():
                     raise FloatingPointError("its outcome holds NaN")
             with _stage("audit", on_stage, timings):
-                outcome = prediction.outcome
-                found = measure_objects(sweep.scene, sweep.motion, outcome.times, outcome.motions)
-                review = Review(found, prediction.readings, limits, prediction.findings)
+                outcome, readings = prediction.outcome, prediction.readings
+                shown = readings.shown if readings else None
+                found = measure_objects(sweep.scene, sweep.motion, outcome.times, outcome.motions, shown)
+                review = Review(found, readings, limits, prediction.findings)
                 prediction, findings = replace(prediction, audit=review), findings + review.findings
             with _stage("consequences", on_stage, timings):
                 findings += check_consequences(sweep, outcome, contacts)

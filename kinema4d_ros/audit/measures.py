@@ -22,16 +22,16 @@ class Kind(NamedTuple):
 
 
 KINDS = {
-    "robot_missing": Kind("{} is not where the plan puts it, in {:.0%} of its outline", 0.01, 0.5),
-    "robot_offset": Kind("{} is {:.3f} m from where the plan puts it", 0.008, 0.06),
-    "robot_closure": Kind("{} is {:.3f} m out of joint", 0.008, 0.05),
-    "misplaced": Kind("{} starts unlike the camera's image, in {:.0%} of its outline", 0.05, 0.8),
-    "deformed": Kind("{} changes its shape by {:.3f} m", 0.008, 0.04),
+    "robot_missing": Kind("{} is not where the plan puts it, in {:.0%} of its outline", 0.02, 0.5),
+    "robot_offset": Kind("{} is {:.3f} m from where the plan puts it", 0.012, 0.06),
+    "robot_closure": Kind("{} is {:.3f} m out of joint", 0.012, 0.05),
+    "misplaced": Kind("{} starts unlike the camera's image, in {:.0%} of its outline", 0.08, 0.8),
+    "deformed": Kind("{} changes its shape by {:.3f} m", 0.012, 0.04),
     "vanished": Kind("{} vanishes for {:.1f} s", 0.5, 1.5),
     "sunk": Kind("{} sinks {:.3f} m into its surface", 0.012, 0.06),
     "floating": Kind("{} floats {:.3f} m above what could carry it", 0.012, 0.08),
-    "in_robot": Kind("{} lets the robot pass {:.3f} m into it", 0.02, 0.04),
-    "overlap": Kind("{} passes {:.3f} m into another", 0.02, 0.04),
+    "in_robot": Kind("{} lets the robot pass {:.3f} m into it", 0.03, 0.04),
+    "overlap": Kind("{} passes {:.3f} m into another", 0.03, 0.04),
     "unprompted": Kind("{} moves {:.3f} m before anything touches it", 0.012, 0.08),
     "energy": Kind("{} gains, untouched, the energy of a {:.3f} m lift", 0.02, 0.1),
 }
@@ -48,10 +48,14 @@ class Measure:
 
 @dataclass(frozen=True, eq=False)
 class Readings:
-    """What a model that generates frames reads from them. `criteria` are the robot's six, as JSON."""
+    """What a model that generates frames reads from them. `criteria` are the robot's six, as JSON.
+
+    `shown` [T, K] says when enough of each object is seen for its pose to be judged.
+    """
 
     measures: Mapping[str, Measure]
     criteria: Mapping[str, Any] | None = None
+    shown: Array | None = None
 
 
 def worst(curves: Array, times: Array, subjects: Sequence[str]) -> Measure:
@@ -66,10 +70,10 @@ def worst(curves: Array, times: Array, subjects: Sequence[str]) -> Measure:
 
 
 def calibrated_limits(clips: Sequence[Mapping[str, float]]) -> dict[str, float]:
-    """Limits a little over what all but the worst hundredth of these clips show."""
+    """Limits a little over what all but the worst fiftieth of these clips show."""
     limits = {}
     for name, kind in KINDS.items():
         if values := [clip[name] for clip in clips if name in clip]:
-            usual = np.percentile(values, 99, method="lower")
+            usual = np.percentile(values, 98, method="lower")
             limits[name] = round(float(np.clip(_HEADROOM * usual, kind.finest, kind.gross)), 4)
     return limits

@@ -15,6 +15,7 @@ _GRAVITY = 9.81
 _TOUCHING = 0.03  # m; an object's hidden side is only guessed
 _HOLDING = 0.012  # m
 _ON_SURFACE = 0.03  # m from its edge, within which a point may tip over it
+_SIDE = 5  # of a form's points
 _FAR = 1.0
 # Columns of what is near an object: the robot's gap, and that gap less the robot's next step; 1 if the
 # robot grips or carries it; the same two gaps to other objects; and its height over one that could carry it.
@@ -26,8 +27,13 @@ def object_names(count: int) -> list[str]:
     return [f"loose object {index}" for index in range(count)]
 
 
-def measure_objects(scene: Scene, motion: Motion, times: Array, motions: Array) -> dict[str, Measure]:
-    """For an outcome's `motions` [S, T, K, 4, 4] at `times` [T]. Shapes are the objects' forms."""
+def measure_objects(
+    scene: Scene, motion: Motion, times: Array, motions: Array, shown: Array | None = None
+) -> dict[str, Measure]:
+    """For an outcome's `motions` [S, T, K, 4, 4] at `times` [T]. Shapes are the objects' forms.
+
+    If they were read from frames, an object counts only while it is `shown` [T, K].
+    """
     curves = {name: np.zeros(motions.shape[:3]) for name in ("sunk", "floating", "unprompted", "energy")}
     near = np.zeros((*motions.shape[:3], _COLUMNS))
     if objects := scene.objects:
@@ -41,7 +47,8 @@ def measure_objects(scene: Scene, motion: Motion, times: Array, motions: Array) 
     for name, column in (("in_robot", _ROBOT), ("overlap", _OTHER)):
         inside = np.maximum(-near[..., column], 0)
         curves[name] = (inside - inside[:, :1]) * solid
-    return {name: worst(curve, times, object_names(len(objects))) for name, curve in curves.items()}
+    counted = 1 if shown is None else shown
+    return {name: worst(curve * counted, times, object_names(len(objects))) for name, curve in curves.items()}
 
 
 def _by_itself(item: LooseObject, times: Array, base_T_form: Array, near: Array) -> dict[str, Array]:
@@ -51,11 +58,12 @@ def _by_itself(item: LooseObject, times: Array, base_T_form: Array, near: Array)
     points, centre = apply(poses, item.form.points), poses[..., :3, 3]
     height, inland = points[..., 2], support.edge[support.cells(points)] > _ON_SURFACE
     stays = ~np.maximum.accumulate(support.edge[support.cells(centre)] < 0, axis=1)
-    sunk = -np.where(inland, height, 0).min(axis=2)
+    # Over a whole side, since a pose that is a little tilted dips one corner.
+    sunk = -np.sort(np.where(inland, height, height.clip(0)), axis=2)[..., :_SIDE].mean(axis=2).clip(None, 0)
     floating = np.minimum(height.min(axis=2), near[..., _ABOVE_OTHER]).clip(0) * (1 - near[..., _HELD])
     touched = np.minimum(near[..., _ROBOT_SOON], near[..., _OTHER_SOON]) < _TOUCHING
     ever_touched = np.maximum.accumulate(touched, axis=1)
-    travel = np.linalg.norm(points - points[:, :1], axis=3).mean(axis=2)
+    travel = np.linalg.norm(centre - centre[:, :1], axis=2)
 
     # Energy per weight, over each step. It may only fall from one untouched step to the next.
     speeds = (np.diff(points, axis=1) ** 2).sum(axis=3).mean(axis=2) / np.diff(times) ** 2

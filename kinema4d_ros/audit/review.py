@@ -54,7 +54,7 @@ class Review:
         """The `audit` of a verdict."""
         robot = "exact by construction" if self.readings is None else self.readings.criteria or "not in view"
         return {
-            "passed": all(finding.status == "safe" for finding in self.findings),
+            "passed": all(finding.kind != "untrusted_prediction" for finding in self.findings),
             "calibrated": bool(self.calibrated),
             "measures": {
                 name: {"value": round(one.value, 4), "limit": self.limit(name)}

@@ -77,7 +77,7 @@ def evaluate_policy(
 def _rollout(how: Evaluation, test: SuccessTest, path: Path) -> dict[str, Any]:
     episode = read_episode(path)
     result = how.predict(episode, path.parent)
-    assert result.prediction and result.sweep
+    assert result.prediction and result.sweep and result.verdict.audit
     outcome = result.prediction.outcome
     passes = [
         bool(test([_end(item, sample[:, k]) for k, item in enumerate(outcome.objects)]))
@@ -88,7 +88,7 @@ def _rollout(how: Evaluation, test: SuccessTest, path: Path) -> dict[str, Any]:
         "episode": path.name,
         "predicted": float(np.mean(passes)),
         "actual": bool(test(_actual_ends(episode, result.sweep.scene)) if label is None else label),
-        "trusted": all(finding.kind != "untrusted_prediction" for finding in result.verdict.findings),
+        "trusted": result.verdict.audit["passed"],
     }
 
 

@@ -4,7 +4,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
-DOUBTS = frozenset({"unobserved", "bad_input", "untrusted_prediction", "changed", "deadline"})
+DOUBTS = frozenset(
+    {"unobserved", "bad_input", "untrusted_prediction", "hidden_outcome", "changed", "deadline"}
+)
 """The kinds that mean that the plan could not be checked."""
 
 

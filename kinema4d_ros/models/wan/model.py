@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Protocol
 
 import numpy as np
 
 from kinema4d_ros.audit.links import LinkReader, PlannedRobot
+from kinema4d_ros.audit.measures import Readings
 from kinema4d_ros.audit.mechanism import Mechanism
 from kinema4d_ros.files.clips import ClipInputs
 from kinema4d_ros.geometry import Array, apply, inverse
@@ -107,7 +108,8 @@ class VideoModel:
                 tracker.add(time, window.rgb[at][TRACKED], window.metres(at, TRACKED), window.robot_depth[at])
             motions = tracker.motions
             findings += _lost(scene, motion, motions[-1], tracker.lost)
-            readings = replace(readings, measures={**readings.measures, **tracker.measures(times)})
+            objects = tracker.readings(times)
+            readings = Readings({**readings.measures, **objects.measures}, readings.criteria, objects.shown)
         outcome = Outcome(scene.objects, times, motions[None])
         return Prediction(outcome, times, view.camera, frames, tuple(findings), readings)
 
@@ -160,14 +162,17 @@ def _fit_findings(fits: list[Fit]) -> list[Finding]:
     return [Finding(kind, False, message, value=worst.residual, limit=LARGEST_RESIDUAL)]
 
 
-def _lost(scene: Scene, motion: Motion, ends: Array, lost: list[int]) -> Iterator[Finding]:
+def _lost(scene: Scene, motion: Motion, ends: Array, lost: dict[int, bool]) -> Iterator[Finding]:
     """Doubts about the lost objects that have moved, or that the robot nears, even between two frames."""
     if not lost:
         return
     poses = motion.sweep(scene.moving_solids, _NEAR / 2)[1]
-    for index in lost:
+    for index, is_gone in lost.items():
         item = scene.objects[index]
         if (ends[index] != np.eye(4)).any() or first_touch(scene, item, poses, _NEAR) < len(poses):
-            message = f"The predicted frames do not show where loose object {index} ends."
+            kind, why = (
+                ("untrusted_prediction", "vanishes from") if is_gone else ("hidden_outcome", "is hidden in")
+            )
+            message = f"Loose object {index} {why} the last predicted frame, so where it ends is not known."
             where, frame = place(item.centre), scene.robot.base_frame
-            yield Finding("untrusted_prediction", False, message, object=index, position=where, frame=frame)
+            yield Finding(kind, False, message, object=index, position=where, frame=frame)

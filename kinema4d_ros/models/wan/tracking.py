@@ -6,10 +6,10 @@ import cv2
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from kinema4d_ros.audit.measures import Measure, worst
-from kinema4d_ros.audit.objects import object_names
-from kinema4d_ros.geometry import Array, apply, inverse, unit
-from kinema4d_ros.models.wan.registration import register
+from kinema4d_ros.audit.measures import Readings
+from kinema4d_ros.geometry import Array, apply, inverse, transform, unit
+from kinema4d_ros.models.wan.evidence import Glimpse, object_readings
+from kinema4d_ros.models.wan.registration import Sighting, register
 from kinema4d_ros.models.wan.view import View
 from kinema4d_ros.scene.objects import LooseObject
 from kinema4d_ros.scene.perception import FIXED, Scene
@@ -24,6 +24,7 @@ _OTHER_COLOR = 40  # levels of 255
 _FASTEST = 1.5  # m/s
 _FALLEN = -0.3  # m under the surface, where an object that went over the edge is put
 _WELL_EXPLAINED = 0.008  # m
+_ROBOT_EDGE = 0.012  # m in depth
 _BINS = 20
 
 
@@ -32,7 +33,6 @@ class _Track:
     """`pixels` are its own in the last frame in which it moved, with their `depth`, `color` and `middle`.
 
     `ring` is the pixels around them, of other colours, and `misfit` (m) how far they lay from its form.
-    `doubts` holds that misfit frame by frame, with how long (s) its place has been seen to be empty.
     """
 
     item: LooseObject
@@ -49,7 +49,7 @@ class _Track:
     fallen: bool = False
     misfit: float = 0.0
     motions: list[Array] = field(default_factory=list)
-    doubts: list[tuple[float, float]] = field(default_factory=list)
+    glimpses: list[Glimpse] = field(default_factory=list)
 
 
 class Tracker:
@@ -59,7 +59,8 @@ class Tracker:
         self._scene, self._noise, self._time = scene, max(0.65 * noise, 0.003), 0.0
         self._owner = view.owner[TRACKED].ravel()
         self._seen = view.depth[TRACKED].ravel(), view.color[TRACKED].reshape(-1, 3)
-        self._rays = view.camera.rays[TRACKED].copy()
+        self._camera = view.camera.every(2)
+        self._rays = self._camera.rays
         self._first: tuple[Array, Array] | None = None
         self._tracks: list[_Track] = []
 
@@ -70,6 +71,8 @@ class Tracker:
         depth = np.einsum("ij,ij->i", points.reshape(-1, 3), rays) / np.einsum("ij,ij->i", rays, rays)
         robot = cv2.erode(np.nan_to_num(robot_depth, nan=1e3), np.ones((3, 3), np.uint8))
         depth[depth > robot.ravel() - 2 * self._noise] = np.nan
+        # A camera that is a little out of calibration shows the robot's edge beside the drawn one.
+        depth[np.abs(depth - cv2.erode(robot, np.ones((5, 5), np.uint8)).ravel()) < _ROBOT_EDGE] = np.nan
         if self._first is None:
             self._first = depth, color
             self._tracks = [self._begin(k, item, depth, color) for k, item in enumerate(self._scene.objects)]
@@ -82,19 +85,23 @@ class Tracker:
             support = track.item.support
             moved = support.base_T_support @ track.pose @ inverse(support.base_T_support @ track.start)
             track.motions.append(np.eye(4) if track.pose is track.start else moved)
-            is_empty = not track.fallen and track.lost_for and self._seen_through(track, depth)
-            track.doubts.append((track.misfit, track.lost_for if is_empty else 0.0))
+            track.glimpses.append(self._glimpse(track, depth, robot_depth))
 
-    def measures(self, times: Array) -> dict[str, Measure]:
-        """For the audit: how unlike the camera's the objects start, and whether they deform or vanish."""
-        names = object_names(len(self._tracks))
-        misfit, empty = np.array([track.doubts for track in self._tracks]).T
-        unlike = np.array([[[self._unlike_camera(index) for index in range(len(names))]]])
-        return {
-            "misplaced": worst(unlike, times, names),
-            "deformed": worst((misfit - misfit[0])[None], times, names),
-            "vanished": worst(empty[None], times, names),
-        }
+    def readings(self, times: Array) -> Readings:
+        """For the audit."""
+        unlike = [self._unlike_camera(index) for index in range(len(self._tracks))]
+        return object_readings([track.glimpses for track in self._tracks], unlike, times)
+
+    def _glimpse(self, track: _Track, depth: Array, robot_depth: Array) -> Glimpse:
+        area = float(((track.depth / self._camera.fx) ** 2).sum())
+        if track.fallen or track.lost_for:
+            is_gone = not track.fallen and (depth[track.pixels] > track.depth + 2 * self._noise).mean() > 0.5
+            return Glimpse(area, track.misfit, 1.0, track.lost_for * is_gone)
+        points = apply(
+            inverse(self._scene.observation.base_T_optical) @ track.motions[-1], track.item.outline
+        )
+        row, column, in_view = self._camera.pixels(points)
+        return Glimpse(area, track.misfit, (~in_view | (robot_depth[row, column] < points[:, 2])).mean(), 0.0)
 
     def _unlike_camera(self, index: int) -> float:
         assert self._first is not None
@@ -106,20 +113,20 @@ class Tracker:
         unlike = (depth > 0.01 + 2 * self._noise) | (color.max(axis=1, initial=0) > _OTHER_COLOR)
         return float(unlike.sum() / max(len(pixels), 4 * _FEWEST))
 
-    def _seen_through(self, track: _Track, depth: Array) -> bool:
-        return bool((depth[track.pixels] > track.depth + 2 * self._noise).mean() > 0.5)
-
     @property
     def motions(self) -> Array:
         """[T, K, 4, 4], as an Outcome has them."""
         return np.array([track.motions for track in self._tracks]).swapaxes(0, 1)
 
     @property
-    def lost(self) -> list[int]:
-        """The objects that the last frame does not show, although they have not fallen."""
-        return [
-            k for k, t in enumerate(self._tracks) if not t.fallen and (t.lost_for or len(t.pixels) < _FEWEST)
-        ]
+    def lost(self) -> dict[int, bool]:
+        """The objects that the last frame does not show, although they have not fallen; and for each,
+        whether its place is seen to be empty, and not just hidden."""
+        return {
+            k: track.glimpses[-1].gone > 0
+            for k, track in enumerate(self._tracks)
+            if not track.fallen and (track.lost_for or len(track.pixels) < _FEWEST)
+        }
 
     def _begin(self, index: int, item: LooseObject, depth: Array, color: Array) -> _Track:
         pixels = np.flatnonzero((self._owner == index) & np.isfinite(depth))
@@ -129,7 +136,9 @@ class Tracker:
         # Motion counts from where the form fits the first frame, so that the fit's bias cancels.
         start, points = item.form.pose, self._sampled(item, pixels, depth)
         if len(pixels) >= _FEWEST:
-            start = register(item.form.sizes[None], start, points, self._noise)[0]
+            start = register(
+                item.form.sizes[None], item.form.points, start, self._sighting(item, points, depth)
+            )[0]
         return _Track(
             item,
             pixels,
@@ -148,6 +157,21 @@ class Tracker:
 
     def _sampled(self, item: LooseObject, pixels: Array, depth: Array) -> Array:
         return self._points(item, pixels[:: len(pixels) // _MOST + 1], depth).astype(np.float64)
+
+    def _sighting(self, item: LooseObject, points: Array, depth: Array) -> Sighting:
+        support = item.support
+        is_lowest = apply(item.form.pose, item.form.points)[:, 2].min() < 0.015
+        rests = bool(is_lowest and support.edge[support.cells(points.mean(axis=0))] > 0)
+        eye = support.support_T_base @ self._scene.observation.base_T_optical
+        return Sighting(
+            points,
+            self._noise,
+            depth.reshape(self._rays.shape[:2]),
+            self._camera.lens,
+            eye,
+            rests,
+            not item.is_hollow,
+        )
 
     def _mark_ring(self, track: _Track, color: Array) -> None:
         around = np.flatnonzero(cv2.dilate(self._mask(track.pixels), np.ones((7, 7), np.uint8)))
@@ -214,9 +238,9 @@ class Tracker:
                 self._drop(track)
             return
         points = self._sampled(item, pixels, depth)
-        fits = []
+        fits, seen = [], self._sighting(item, points, depth)
         for guess in _guesses(track, points, span):
-            pose, cost = register(item.form.sizes[None], guess, points, self._noise)
+            pose, cost = register(item.form.sizes[None], item.form.points, guess, seen)
             corners = apply(pose, item.form.points)
             sunk = -corners[support.edge[support.cells(corners)] > 0.01, 2].min(initial=0)
             turned = Rotation.from_matrix(pose[:3, :3] @ track.pose[:3, :3].T).magnitude()
@@ -242,12 +266,15 @@ def _misfit(item: LooseObject, pose: Array, points: Array) -> float:
 
 
 def _guesses(track: _Track, points: Array, span: float) -> list[Array]:
-    """As it was; moved on; moved as its points have; and moved to the points, upright or tipped that way."""
+    """As it was; moved on; moved as its points have; level with their top; and moved to them,
+    perhaps tipped."""
     coasted, slid = track.pose.copy(), track.pose.copy()
     slid[:3, 3] += points.mean(axis=0) - track.middle
     coasted[:3, 3] += track.velocity * span
     guesses, shift = [track.pose, coasted, slid], points.mean(axis=0) - track.pose[:3, 3]
     form = track.item.form
+    if abs(higher := points[:, 2].max() - apply(track.pose, form.points)[:, 2].max()) > 2 * _WELL_EXPLAINED:
+        guesses.append(transform(translation=(0, 0, higher)) @ track.pose)
     if np.abs(form.distance(apply(form.pose @ inverse(coasted), points))).mean() > _WELL_EXPLAINED:
         for way in (shift, track.velocity):
             for angle in (0.0, 0.6, 1.2):

@@ -1,0 +1,39 @@
+"""What tracking saw of each object, as the audit's measures."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from kinema4d_ros.audit.measures import Readings, worst
+from kinema4d_ros.audit.objects import object_names
+from kinema4d_ros.geometry import Array
+
+_MOSTLY_HIDDEN = 0.8
+_GROWN = 2.0  # times its first area, which shows that its form was a guess from a sliver
+
+
+class Glimpse(NamedTuple):
+    """One object in one frame.
+
+    `area` (m^2) is what was last seen of it, and `misfit` (m) how far that lay from its form. `hidden` is
+    the share of it behind the robot or out of view, and `gone` how long (s) its place has been seen empty.
+    """
+
+    area: float
+    misfit: float
+    hidden: float
+    gone: float
+
+
+def object_readings(glimpses: Sequence[Sequence[Glimpse]], unlike: Sequence[float], times: Array) -> Readings:
+    """From [K][T] glimpses, and the share of each object that starts `unlike` the camera's image."""
+    area, misfit, hidden, gone = np.array(glimpses).T
+    shown = (hidden < _MOSTLY_HIDDEN) & (np.maximum.accumulate(area) <= _GROWN * area[0])
+    names = object_names(len(unlike))
+    measures = {
+        "misplaced": worst(np.array([[unlike]]), times, names),
+        "deformed": worst(((misfit - misfit[0]) * shown)[None], times, names),
+        "vanished": worst(gone[None], times, names),
+    }
+    return Readings(measures, shown=shown)
