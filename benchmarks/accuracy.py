@@ -5,20 +5,10 @@ import json
 import tempfile
 from pathlib import Path
 
-import torch
-
 from kinema4d_ros.learning.evaluation import Evaluation, evaluate
-from kinema4d_ros.models.compact.network import StepNetwork, save_network
+from kinema4d_ros.models.compact.network import idle_network, save_network
 from kinema4d_ros.sim.dataset import simulate_dataset
 from kinema4d_ros.sim.episodes import Recipe
-
-
-def save_idle_network(folder: Path) -> None:
-    """A network that always lets an object move, and corrects nothing."""
-    network = StepNetwork().requires_grad_(False)
-    network.heads.weight.zero_()
-    network.heads.bias[:13] = torch.tensor([30.0] + [0.0] * 6 + [-30.0] * 6)
-    save_network(network, folder, {})
 
 
 def main() -> None:
@@ -35,7 +25,7 @@ def main() -> None:
             Path(folder), given.episodes, Recipe(given.split, 0, tuple(given.arms.split(",")), 640)
         )
         if given.hint_only:
-            save_idle_network(Path(folder))
+            save_network(idle_network(), Path(folder), {})
             given.model = folder
         print(json.dumps(evaluate(Path(folder), Evaluation(given.model)), indent=2))
 

@@ -81,7 +81,7 @@ def test_fine_tuning_finds_that_the_cell_is_slippery(cell, tmp_path, command):
     status, said = command(
         "train", cell[0], "--model", "compact", "--steps", 5, "--copies", 1, "--workers", 1, "--out", tmp_path
     )
-    assert status == 0 and said.count("kept-back") == 3 and said.count("(saved)") == 1
+    assert status == 0 and said.count("kept-back") == 4 and said.count("(saved)") == 1
     assert max(load_network(tmp_path / "tuned").frictions) < 0.3
     assert command("evaluate", cell[0], "--model", tmp_path, "--frames", 1, "--workers", 1)[0] == 0
 

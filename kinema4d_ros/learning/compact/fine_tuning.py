@@ -1,7 +1,7 @@
 """Fits the compact model to one cell: first the friction that its hint assumes, then its network.
 
 Motion that was recovered from depth is noisy, and training on it can do harm. So some episodes are kept
-back, and the network's new weights are taken only if they predict those better.
+back, and the network that predicts those best is saved: the old one, the tuned one, or one that is idle.
 """
 
 import json
@@ -20,7 +20,7 @@ from kinema4d_ros.learning.compact.examples import require_trainable
 from kinema4d_ros.learning.compact.training import train_network
 from kinema4d_ros.learning.object_errors import episode_scene, object_errors
 from kinema4d_ros.models.compact.model import CompactModel
-from kinema4d_ros.models.compact.network import WEIGHTS_NAME, load_network, save_network
+from kinema4d_ros.models.compact.network import idle_network, load_network, save_network
 from kinema4d_ros.parallel import process_map
 from kinema4d_ros.settings import Settings
 
@@ -55,9 +55,9 @@ def fine_tune(
         raise InputError("--out is the model that the run starts from: choose another folder.")
     kept_back = paths[_KEPT_BACK - 1 :: _KEPT_BACK]
     used, original = sorted(set(paths) - set(kept_back)), network.frictions
+    idle, tuned = out / "idle", out / "tuned"
     with accelerator.main_process_first():
-        network.frictions = _best_frictions(start, used, out, workers)
-    tuned = out / "tuned"
+        network.frictions = _best_frictions(idle, original, used, workers)
     train_network(accelerator, network, used, tuned, schedule, copies, workers, report)
     if not accelerator.is_main_process:
         return
@@ -65,6 +65,7 @@ def fine_tune(
         "as it was": (start, original),
         f"with a friction near {network.frictions[1]:.2f}": (start, network.frictions),
         "with that friction and the tuned network": (tuned, network.frictions),
+        "with that friction and no correction": (idle, network.frictions),
     }
     errors = dict(zip(candidates, _mean_errors(list(candidates.values()), kept_back, workers), strict=True))
     best = min(errors, key=errors.__getitem__)
@@ -78,19 +79,23 @@ def fine_tune(
     save_network(chosen, out, {"episodes": str(len(paths)), "fine_tuned": best})
 
 
-def _best_frictions(start: Path, paths: Sequence[Path], out: Path, workers: int) -> tuple[float, ...]:
-    """Those with which the model as it is predicts these episodes best. The answer is kept in `out`."""
-    note, key = (
-        out / "friction.json",
-        [fingerprint(start / WEIGHTS_NAME), *map(fingerprint, paths[:_MOST_TRIED])],
-    )
+def _best_frictions(
+    idle: Path, usual: tuple[float, ...], paths: Sequence[Path], workers: int
+) -> tuple[float, ...]:
+    """Those with which the rigid-body step alone predicts these episodes best.
+
+    The folder `idle` keeps them.
+    """
+    note, key = idle / "friction.json", [*usual, *map(fingerprint, paths[:_MOST_TRIED])]
     if note.exists() and (known := json.loads(note.read_text(encoding="utf-8")))["of"] == key:
         return tuple(known["frictions"])
-    choices = [load_network(start).frictions]
-    choices += [tuple(round(typical * share, 4) for share in _SPREAD) for typical in _TYPICAL_FRICTIONS]
-    errors = _mean_errors([(start, choice) for choice in choices], paths, workers)
+    idle.mkdir(parents=True, exist_ok=True)
+    save_network(idle_network(), idle, {})
+    choices = [usual] + [
+        tuple(round(typical * share, 4) for share in _SPREAD) for typical in _TYPICAL_FRICTIONS
+    ]
+    errors = _mean_errors([(idle, choice) for choice in choices], paths, workers)
     best = choices[int(errors.argmin())]
-    out.mkdir(parents=True, exist_ok=True)
     tried = [{"frictions": choice, "error_m": error} for choice, error in zip(choices, errors, strict=True)]
     write_text(note, json.dumps({"frictions": best, "tried": tried, "of": key}))
     return best

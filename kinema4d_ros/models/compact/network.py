@@ -108,6 +108,16 @@ class StepNetwork(nn.Module):
         return gate.sigmoid(), mean + spread * residual
 
 
+def idle_network() -> StepNetwork:
+    """One that always lets an object move and corrects nothing, so that the rigid-body step alone
+    predicts."""
+    network = StepNetwork()
+    with torch.no_grad():
+        network.heads.weight.zero_()
+        network.heads.bias[:13] = torch.tensor([30.0] + [0.0] * 6 + [-30.0] * 6)
+    return network
+
+
 def save_network(network: StepNetwork, folder: Path, notes: dict[str, str]) -> None:
     """Write the weights into `folder`, with `notes` as metadata."""
     with atomic_path(folder / WEIGHTS_NAME) as scratch:
