@@ -25,7 +25,7 @@ from kinema4d_ros.sim.layouts import random_layout
 from kinema4d_ros.sim.props import Prop, block
 from kinema4d_ros.sim.strokes import DOWN, hand_points, stroke_plan
 
-POLICIES = {"skilled": 0.003, "fair": 0.012, "clumsy": 0.03}
+POLICIES = {"skilled": 0.012, "fair": 0.03, "clumsy": 0.06}
 """The deviation (m) of each one's idea of the object's place."""
 GOAL = np.array([0.47, -0.03, -1, 0.53, 0.03, 1])
 

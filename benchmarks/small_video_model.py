@@ -1,6 +1,7 @@
 """Trains a small Kinema4D model on simulated episodes, and asks whether it has learnt to use the robot.
 
-The base is a small Wan with random weights, such as the conformance one, so the result is no picture.
+Its base is a small transformer that is trained first, without the robot. The VAE and CLIP are those of the
+small Wan that is given, such as the conformance one; they are random, so the result is no picture.
 """
 
 import argparse
@@ -11,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from small_base import copy_with_statistics, pretrain
 
 from kinema4d_ros.files.robo4d import sample_names
 from kinema4d_ros.learning.wan import training
@@ -37,37 +39,44 @@ def losses(network: trainable.TrainableNetwork, samples: list[Sample]) -> np.nda
 def main() -> None:
     """Print the figures as JSON."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("base", type=Path)
+    parser.add_argument("wan", type=Path)
     parser.add_argument("--episodes", type=int, default=96)
     parser.add_argument("--held-out", type=int, default=24)
     parser.add_argument("--steps", type=int, default=500)
+    parser.add_argument("--base-steps", type=int, default=1500)
     parser.add_argument("--size", default="9x240x240")
     parser.add_argument("--split", default="test", help="tune on validation, never on test")
     parser.add_argument("--workers", type=int, default=0)
     parser.add_argument("--work", type=Path, help="keeps the data and the model")
     given = parser.parse_args()
-    shape, options, quiet = parse_shape(given.size), VideoOptions(base=str(given.base)), lambda line: None
+    shape, quiet = parse_shape(given.size), lambda line: None
     with tempfile.TemporaryDirectory() as name:
         work = given.work or Path(name)
+        options = VideoOptions(base=str(base := work / "base"))
+
+        def encoded(split: str) -> list[Sample]:
+            cache = LatentCache(root := work / f"{split}_robo4d", base, shape, options, torch.device("cpu"))
+            return [cache.read(one, False) for one in cache.fill(sample_names(root), False, quiet)]
+
         for split, count in (("train", given.episodes), (given.split, given.held_out)):
             simulate_dataset(work / split, count, Recipe(split, width=320, frames=shape[0]), given.workers)
             export(work / split, work / f"{split}_robo4d", shape, given.workers, quiet)
+        if not (base / "transformer").exists():
+            copy_with_statistics(given.wan, base, sorted((work / "train_robo4d" / "videos").iterdir())[:12])
+            pretrain(base, encoded("train"), given.base_steps)
         schedule = replace(training.AUTHORS, steps=given.steps, batch=2, learning_rate=3e-3, warm_up=20)
         training.train(
             work / "train_robo4d", work / "model", training.Start(), options, schedule, given.workers, quiet
         )
 
-        cache = LatentCache(
-            root := work / f"{given.split}_robo4d", given.base, shape, options, torch.device("cpu")
-        )
-        samples = [cache.read(one, False) for one in cache.fill(sample_names(root), False, quiet)]
+        samples = encoded(given.split)
         others = samples[1:] + samples[:1]
         shuffled = [
             replace(one, mask=other.mask, robot=other.robot)
             for one, other in zip(samples, others, strict=True)
         ]
-        trained = trainable.from_checkpoint(given.base, work / "model", torch.float32)
-        before = losses(trainable.from_base(given.base, shape, False, torch.float32), samples)
+        trained = trainable.from_checkpoint(base, work / "model", torch.float32)
+        before = losses(trainable.from_base(base, shape, False, torch.float32), samples)
         after, wrong = losses(trained, samples), losses(trained, shuffled)
     figures = {"untrained": before, "trained": after, "trained_with_another_clips_robot": wrong}
     worse = {"clips": len(samples), "clips_worse_with_another_robot": int((wrong > after).sum())}

@@ -21,7 +21,7 @@ _DECLARED: dict[str, tuple[Any, str]] = {
     ),
     **{name: (getattr(VideoOptions, name), text) for name, text in VIDEO_HELP.items()},
     "use_depth": (True, "Without depth the Kinema4D model still predicts, but no plan is safe."),
-    "samples": (8, "How many outcomes the compact model draws."),
+    "samples": (8, "How many outcomes the compact model draws; three times as many if a fall is in doubt."),
     "robot_description": ("", "The URDF; if empty, it is read from the topic."),
     "robot_description_semantic": ("", "The SRDF; if empty, it is read from the topic, if there is one."),
     "allow_contact": (Settings.allow_contact, "Touching and pushing a loose object does not block."),

@@ -9,7 +9,7 @@ from kinema4d_ros.robot.model import distance_to
 from kinema4d_ros.safety.findings import Finding, place
 from kinema4d_ros.safety.intent import handled_objects
 from kinema4d_ros.safety.sweep import Sweep
-from kinema4d_ros.scene.calibration import LARGEST_RESIDUAL, SMALLEST_AREA, agreement
+from kinema4d_ros.scene.calibration import agreement
 from kinema4d_ros.scene.objects import LooseObject
 from kinema4d_ros.scene.perception import Scene
 from kinema4d_ros.scene.sight import Look, Sight
@@ -74,9 +74,9 @@ def check_unobserved(sweep: Sweep, contacts: Sequence[Finding]) -> list[Finding]
 
 
 def _sees_robot(scene: Scene) -> bool:
-    """Whether depth shows enough of the robot, where it should be, to prove the camera's pose."""
+    """Whether depth shows some of the robot where it should be, so that the camera does face the cell."""
     found = agreement(scene.robot, scene.observation, scene.drawn)
-    return found is not None and found.area > SMALLEST_AREA and found.residual < LARGEST_RESIDUAL
+    return found is not None and found.confirms
 
 
 def _doubts(sweep: Sweep, sight: Sight, points: Array, look: Look, touched: Sequence[LooseObject]) -> Array:

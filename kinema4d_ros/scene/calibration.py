@@ -33,6 +33,11 @@ class Agreement:
     seen_through: float
     area: float
 
+    @property
+    def confirms(self) -> bool:
+        """Whether the robot is where it should be. The less of it is seen, the closer it must be."""
+        return self.residual < (LARGEST_RESIDUAL if self.area > SMALLEST_AREA else _PLAINLY_RIGHT)
+
 
 def draw_robot(robot: Robot, observation: Observation) -> Pointmap:
     """The robot as the camera should see it."""
@@ -62,7 +67,7 @@ def calibration_fault(robot: Robot, observation: Observation, drawn: Pointmap | 
     if symptom or not found:
         turned = replace(observation, base_T_optical=observation.base_T_optical @ X_FORWARD_T_OPTICAL)
         other = agreement(robot, turned)
-        if other and other.residual < (LARGEST_RESIDUAL if other.area > SMALLEST_AREA else _PLAINLY_RIGHT):
+        if other and other.confirms:
             return (
                 "The camera's frame has x forward, not z: set camera_axes to x_forward, or name its "
                 "optical frame."

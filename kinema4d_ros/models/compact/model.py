@@ -4,17 +4,18 @@ from pathlib import Path
 
 import numpy as np
 
-from kinema4d_ros.geometry import inverse
+from kinema4d_ros.geometry import Array, inverse
 from kinema4d_ros.models.compact.frames import drawn_prediction
 from kinema4d_ros.models.compact.network import load_network
 from kinema4d_ros.models.compact.rollout import roll_out
-from kinema4d_ros.models.compact.setting import STEP, build_setting, half_step_times
+from kinema4d_ros.models.compact.setting import FALLING_BELOW, STEP, build_setting, half_step_times
 from kinema4d_ros.models.protocol import Outcome, Prediction, Report
 from kinema4d_ros.robot.motion import Motion
 from kinema4d_ros.scene.perception import Scene
 from kinema4d_ros.settings import Settings
 
 SHIPPED = Path(__file__).with_name("weights")
+_FURTHER = 2  # times the samples, drawn as well where the first ones disagree about a fall
 
 
 def folder_of(name: str) -> Path:
@@ -35,17 +36,30 @@ class CompactModel:
         """The outcome now; the frames when they are asked for."""
         rng = np.random.default_rng(settings.seed)
         base_T_link = motion.link_poses(half_step_times(motion.duration))
-        tracks = {}
-        for support in scene.supports:
-            members = [k for k, item in enumerate(scene.objects) if item.support is support]
-            if members:
-                setting = build_setting(scene, [scene.objects[k] for k in members], base_T_link)
-                poses = roll_out(self._network, setting, self.samples, rng)
-                moved = support.base_T_support @ poses @ inverse(support.base_T_support @ poses[:, :1])
-                moved[(poses == poses[:, :1]).all(axis=(-1, -2))] = np.eye(4)
-                tracks.update({k: moved[:, :, slot] for slot, k in enumerate(members)})
-        steps = max([len(base_T_link) // 2 + 1, *(track.shape[1] for track in tracks.values())])
-        motions = np.empty((self.samples, steps, len(scene.objects), 4, 4))
-        for k, track in tracks.items():
-            motions[:, :, k] = track[:, np.minimum(np.arange(steps), track.shape[1] - 1)]
+        groups = [[k for k, item in enumerate(scene.objects) if item.support is s] for s in scene.supports]
+        worlds = [
+            (group, build_setting(scene, [scene.objects[k] for k in group], base_T_link))
+            for group in groups
+            if group
+        ]
+        runs = [[roll_out(self._network, setting, self.samples, rng)] for _, setting in worlds]
+        if any(_disagree_about_a_fall(run[0]) for run in runs):
+            for run, (_, setting) in zip(runs, worlds, strict=True):
+                run.append(roll_out(self._network, setting, _FURTHER * self.samples, rng))
+
+        steps = max([len(base_T_link) // 2 + 1, *(poses.shape[1] for run in runs for poses in run)])
+        count = sum(map(len, runs[0])) if runs else self.samples
+        motions = np.empty((count, steps, len(scene.objects), 4, 4))
+        for run, (group, _) in zip(runs, worlds, strict=True):
+            poses = np.concatenate([part[:, np.minimum(np.arange(steps), part.shape[1] - 1)] for part in run])
+            frame = scene.objects[group[0]].support.base_T_support
+            moved = frame @ poses @ inverse(frame @ poses[:, :1])
+            moved[(poses == poses[:, :1]).all(axis=(-1, -2))] = np.eye(4)
+            motions[:, :, group] = moved
         return drawn_prediction(scene, motion, Outcome(scene.objects, np.arange(steps) * STEP, motions))
+
+
+def _disagree_about_a_fall(poses: Array) -> bool:
+    """A fall is a teeter or a long roll, so a few samples tell its chance poorly, and it matters most."""
+    fallen = poses[:, -1, :, 2, 3] < FALLING_BELOW
+    return bool((fallen != fallen[0]).any())

@@ -87,7 +87,7 @@ def test_a_topple_blocks():
     ("pose_at", "reason"),
     [
         (lambda time, at: np.eye(4), "does not give way"),
-        (lambda time, at: np.eye(4) if time < 3 else None, "do not show"),
+        (lambda time, at: np.eye(4) if time < 3 else None, "vanishes"),
     ],
 )
 def test_a_clip_that_ignores_or_loses_the_object_clears_no_contact(pose_at, reason):
@@ -152,4 +152,4 @@ def test_an_object_that_no_frame_shows_is_doubt_even_if_it_is_brushed_between_tw
     start, far = (-0.15, 0.0, 0.12), ((-0.025, -0.025, 0), (0.025, 0.025, 0.125))
     plan = path((0.15, 0, 0.12), seconds=0.1, start=start)
     verdict = judge(plan, far, lambda time, at: np.eye(4) if time == 0 else None)[1].verdict
-    assert (verdict.status, "do not show" in verdict.summary) == ("unknown", True)
+    assert (verdict.status, "vanishes" in verdict.summary) == ("unknown", True)
