@@ -6,7 +6,9 @@ validation split. The six criteria of the true clips are the floor of the link r
 
 import argparse
 import json
+import time
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -30,7 +32,15 @@ def audit_trial(split: str, seed: int, rows: int, job: tuple[int, tuple[str, ...
     measured = measure(robot, episode.observation(), episode.plan, Settings(), None, None, lambda stage: None)
     for fault in job[1]:
         clips = TrueClips(trial, np.random.default_rng(job[0]), fault, (49, rows, rows * 3 // 2))
-        verdict = foresee(measured, VideoModel("truth", clips), lambda stage: None).verdict
+        stages: list[tuple[str, float]] = []
+        verdict = foresee(
+            measured,
+            VideoModel("truth", clips),
+            lambda name, log=stages: log.append((name, time.perf_counter())),
+        ).verdict
+        auditing = sum(
+            end - began for (name, began), (_, end) in pairwise(stages) if name.startswith("audit")
+        )
         audit = verdict.audit or {"measures": {}, "robot": ""}
         doubts = [f.message for f in verdict.findings if f.kind == "untrusted_prediction"]
         found.append(
@@ -39,16 +49,25 @@ def audit_trial(split: str, seed: int, rows: int, job: tuple[int, tuple[str, ...
                 "fault": fault,
                 "values": {name: one["value"] for name, one in audit["measures"].items()},
                 "unreadable": any("audit" not in message for message in doubts),
+                "time_share": auditing / (verdict.timings["total"] - auditing),
+                "hidden": any(f.kind == "hidden_outcome" for f in verdict.findings),
                 "robot": audit["robot"],
             }
         )
     return found
 
 
-def distrusted(clips: list[dict[str, Any]], limits: dict[str, float]) -> dict[str, Any]:
-    """The share that fail the limits, or in which the read-out loses the scale or an object."""
+def distrusted(
+    clips: list[dict[str, Any]], limits: dict[str, float], or_hidden: bool = False
+) -> dict[str, Any]:
+    """The share that fail the limits, or in which the read-out loses the scale or an object.
+
+    An object that ends hidden makes the verdict unknown too, but is no fault of the clip.
+    """
     failing = [
-        one["unreadable"] or any(value > limits[name] for name, value in one["values"].items())
+        one["unreadable"]
+        or (or_hidden and one["hidden"])
+        or any(value > limits[name] for name, value in one["values"].items())
         for one in clips
     ]
     return share_with_interval(sum(failing), len(failing))
@@ -91,7 +110,10 @@ def main() -> None:
         "limits": limits,
         "distrusted": {name: distrusted(group, gross | limits) for name, group in groups.items()},
         "distrusted_by_default": {name: distrusted(group, gross) for name, group in groups.items()},
-        "true_but_unreadable": sum(one["unreadable"] for one in groups["true"]),
+        "true_and_distrusted_or_hidden": distrusted(groups["true"], gross | limits, or_hidden=True),
+        "time_added_without_a_network": round(
+            float(np.median([one["time_share"] for one in groups["true"]])), 3
+        ),
         "floor_median_95th_count": floor(groups["true"]),
     }
     print(json.dumps(figures, indent=2))

@@ -18,7 +18,7 @@ from kinema4d_ros.sim.references import reference_tracks
 def score(case: tuple[str, str, int]) -> list[dict[str, Any]]:
     """The summaries of one family, condition and seed, at both rates."""
     mechanism = generate(*case[:2])
-    tracks = reference_tracks(mechanism, case[2])
+    tracks = reference_tracks(mechanism, case[2], size=CONDITIONS[case[1]].size)
     halved = {name: getattr(tracks, name)[::2] for name in ("times", "points", "effort", "reference")}
     return [summary(audit(mechanism, one, False).native) for one in (tracks, replace(tracks, **halved))]
 

@@ -9,11 +9,13 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 
-def kinema4d(*arguments: object) -> str:
-    """What the command prints."""
+def run(workers: int, *arguments: object) -> str:
+    """What the `kinema4d` command prints."""
+    arguments = (*arguments, "--workers", workers)
     return subprocess.check_output([sys.executable, "-m", "kinema4d_ros", *map(str, arguments)], text=True)
 
 
@@ -27,7 +29,10 @@ def main() -> None:
     parser.add_argument("--width", type=int, default=640)
     parser.add_argument("--steps", type=int, default=0)
     parser.add_argument("--work", type=Path, help="keeps the simulated bags and episodes for another run")
+    parser.add_argument("--frames", type=int, default=49)
+    parser.add_argument("--workers", type=int, default=0)
     given = parser.parse_args()
+    kinema4d = partial(run, given.workers)
     with tempfile.TemporaryDirectory() as name:
         scratch, kept = Path(name), given.work or Path(name)
         simulate = (
@@ -40,7 +45,16 @@ def main() -> None:
             "--width",
             given.width,
         )
-        kinema4d(*simulate, "--episodes", given.episodes, "--bags", "--out", kept / "bags")
+        kinema4d(
+            *simulate,
+            "--episodes",
+            given.episodes,
+            "--frames",
+            given.frames,
+            "--bags",
+            "--out",
+            kept / "bags",
+        )
         kinema4d(
             *simulate,
             "--episodes",

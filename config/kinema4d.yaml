@@ -59,6 +59,9 @@
     # A topple or a fall blocks when at least this share of the samples shows it.
     risk_threshold: 0.25
 
+    # The file that `kinema4d calibrate-audit` wrote. If it is empty, only gross faults fail the audit.
+    audit_limits: ""
+
     # The same seed gives the same prediction.
     seed: 0
 

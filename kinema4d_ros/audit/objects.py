@@ -9,7 +9,7 @@ from kinema4d_ros.robot.motion import Motion
 from kinema4d_ros.scene.forms import form_distance, form_normal, form_radius, sizes_of
 from kinema4d_ros.scene.objects import LooseObject
 from kinema4d_ros.scene.perception import Scene
-from kinema4d_ros.vectors import dot, gap, move, move_back, origin, row, turn
+from kinema4d_ros.vectors import add, dot, gap, move, move_back, origin, row, turn
 
 _GRAVITY = 9.81
 _TOUCHING = 0.03  # m; an object's hidden side is only guessed
@@ -122,7 +122,9 @@ def _near_robot(
                 out[_ROBOT_SOON] = min(out[_ROBOT_SOON], distance - gap(place, move(soon, row(skin, index))))
                 if abs(distance) < _HOLDING and not out[_HELD]:
                     normal = turn(pose, form_normal(form, local, distance))
-                    held = dot(normal, (up[0], up[1], up[2])) < -0.5
+                    # A finger beside an object's lower edge does not carry it.
+                    raised = move_back(pose, add(place, (up[0], up[1], up[2]), 2 * _HOLDING))
+                    held = dot(normal, (up[0], up[1], up[2])) < -0.5 and form_distance(form, raised) < -0.005
                     for other in range(min(count, len(pressed))):
                         held = held or dot(normal, row(pressed, other)) < -0.7
                     out[_HELD], pressed[count % len(pressed)], count = held, normal, count + 1

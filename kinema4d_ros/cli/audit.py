@@ -99,12 +99,12 @@ def mechanism(
 ) -> None:
     """Write a closed mechanism and two seconds of its true motion, to try a model or the audit on."""
     require_simulator()
-    from kinema4d_ros.audit.families import generate
+    from kinema4d_ros.audit.families import CONDITIONS, generate
     from kinema4d_ros.files.audits import write_mechanism, write_tracks
     from kinema4d_ros.sim.references import reference_tracks
 
     made = generate(family, condition)
     out.mkdir(parents=True, exist_ok=True)
     write_mechanism(out / f"{family}.urdf", made)
-    write_tracks(out / "reference.npz", reference_tracks(made, seed, rate))
+    write_tracks(out / "reference.npz", reference_tracks(made, seed, rate, size=CONDITIONS[condition].size))
     print(f"Try: kinema4d audit {out / 'reference.npz'} --urdf {out / family}.urdf")

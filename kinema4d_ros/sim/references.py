@@ -12,15 +12,20 @@ _SETTLING = 0.4  # s before the first sample, in which the servos take up the we
 _CORNERS = 0.05 * np.eye(4, 3, -1)  # m, the tracked points on each link
 
 
-def reference_tracks(mechanism: Mechanism, seed: int = 0, rate: float = 60.0, seconds: float = 2.0) -> Tracks:
-    """A planar mechanism is driven by a wavy torque, and a spatial one servoed along waves. `rate` is Hz."""
+def reference_tracks(
+    mechanism: Mechanism, seed: int = 0, rate: float = 60.0, seconds: float = 2.0, size: float = 1.0
+) -> Tracks:
+    """A planar mechanism is driven by a wavy torque, and a spatial one servoed along waves. `rate` is Hz.
+
+    The torque goes with the fourth power of the `size`, as that of the mechanism's weight does.
+    """
     model = _model(mechanism)
     state, rng = mujoco.MjData(model), np.random.default_rng(seed)
     slots = np.array([model.joint(name).dofadr[0] for name in mechanism.joint_names])
     driven, joints = slots[mechanism.actuated], mechanism.kinematics.joints
     coulomb = np.zeros(model.nv)
     coulomb[slots] = [joint.friction for joint in joints]
-    pace, size = rng.uniform(3.0, 5.0, len(driven)), rng.uniform(0.7, 1.0, len(driven))
+    pace, share = rng.uniform(3.0, 5.0, len(driven)), rng.uniform(0.7, 1.0, len(driven))
     reach, spring, damper = (
         (0.03, 3000, 100) if joints[mechanism.actuated[0]].kind == "prismatic" else (0.3, 30, 2)
     )
@@ -31,8 +36,8 @@ def reference_tracks(mechanism: Mechanism, seed: int = 0, rate: float = 60.0, se
     )
     every, first, rows = round(1 / rate / _STEP), round(_SETTLING / _STEP), []
     for step in range(first + round(seconds / _STEP) + 1):
-        wave = size * np.sin(pace * step * _STEP)
-        effort = 0.3 * size * np.cos(pace * step * _STEP)
+        wave = share * np.sin(pace * step * _STEP)
+        effort = 0.3 * size**4 * share * np.cos(pace * step * _STEP)
         if mechanism.targets == "spatial":
             effort = spring * (reach * wave - state.qpos[driven]) - damper * state.qvel[driven]
         state.qfrc_applied = -coulomb * np.tanh(state.qvel / STICKING)

@@ -88,3 +88,34 @@ def test_reference_mechanisms_are_audited():
 def test_state_models_are_trained_and_audited():
     result = figures("audit_integrators.py", "--train", "1", "--test", "1", "--steps", "2")
     assert all(one["G"] > 99 and one["P"] < 50 for one in (result["euler"], result["rk4"]))
+
+
+def test_clips_with_and_without_faults_are_audited():
+    small = ("--episodes", "1", "--calibration", "1", "--rows", "240", "--workers", "1")
+    result = figures("audit_clips.py", *small, "--split", "validation")
+    assert [result["distrusted"][group]["value"] for group in ("true", "late")] == [0, 1]
+
+
+def test_a_model_is_fine_tuned_on_bags_and_measured():
+    small = ("--episodes", "5", "--held-out", "3", "--width", "240", "--frames", "17", "--steps", "1")
+    result = figures("fine_tuning.py", *small, "--split", "validation", "--workers", "1")
+    assert (result["imported_episodes"], len(result["choice"]), result["error_after_m"]["value"] > 0) == (
+        5,
+        4,
+        True,
+    )
+
+
+def test_policies_are_ranked():
+    result = figures("policy_ranking.py", "--rollouts", "2", "--split", "validation", "--workers", "1")
+    assert [one["rollouts"] for one in result.values()] == [2, 2, 2] and result["skilled"][
+        "predicted_rate"
+    ] > 0.4
+
+
+def test_a_small_video_model_is_trained_and_measured(data):
+    small = ("--episodes", "2", "--held-out", "2", "--base-steps", "2", "--steps", "6", "--size", "5x240x240")
+    result = figures(
+        "small_video_model.py", data / "conformance/base", *small, "--split", "validation", "--workers", "1"
+    )
+    assert result["trained"] < result["untrained"]

@@ -47,7 +47,9 @@ def test_it_writes_the_verdict_the_frames_the_video_and_the_report(predict, tmp_
     with np.load(out / "prediction.npz") as saved:
         grid = (49, *CAMERA.shape)
         assert {
-            name: (saved[name].shape, saved[name].dtype.name) for name in saved.files if name != "format"
+            name: (saved[name].shape, saved[name].dtype.name)
+            for name in saved.files
+            if saved[name].dtype.kind != "U"
         } == {
             "times": ((49,), "float64"),
             "camera_matrix": ((3, 3), "float64"),
@@ -55,6 +57,9 @@ def test_it_writes_the_verdict_the_frames_the_video_and_the_report(predict, tmp_
             "points": ((*grid, 3), "float32"),
             "robot_points": ((*grid, 3), "float32"),
             "robot_mask": (grid, "bool"),
+            "robot_parts": (grid, "int16"),
+            "base_T_optical": ((4, 4), "float64"),
+            "joint_states": ((3, 49, 3), "float64"),
         }
         np.testing.assert_array_equal(saved["robot_mask"], np.isfinite(saved["robot_points"][..., 2]))
         with av.open(str(out / "preview.mp4")) as video:

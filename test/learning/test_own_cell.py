@@ -54,7 +54,7 @@ def test_an_imported_episode_has_the_plan_the_frames_and_the_objects_true_motion
     error, travel = np.array(errors).T
     assert (
         (travel > 0.03).sum() >= 3
-        and np.median(error[travel > 0.03]) < 0.015
+        and np.median((error / (travel + 1e-9))[travel > 0.03]) < 0.2
         and error[travel < 0.001].max() < 0.005
     )
 

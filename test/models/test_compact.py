@@ -91,3 +91,15 @@ def test_bad_weights_are_refused(tmp_path):
         save_file(tensors, tmp_path / WEIGHTS_NAME, {"format": stated})
         with pytest.raises(InputError, match=message):
             load_model(str(tmp_path))
+
+
+def test_more_samples_are_drawn_only_where_they_disagree_about_a_fall(model):
+    box, counts = ((0.24, -0.04, 0), (0.32, 0.04, 0.04)), {}
+    seen = observe(box, at=(start := (0.2, 0, 0.012)))
+    for end in np.arange(0.28, 0.325, 0.004):
+        motions = check_plan(
+            probe(), seen, path((end, 0, 0.012), start=start), model
+        ).prediction.outcome.motions
+        fallen = apply(motions[:8, -1, 0], np.array([[0.28, 0, 0.02]]))[:, 0, 2] < -0.04
+        counts.setdefault(len(motions), set()).add("some" if 0 < fallen.sum() < 8 else int(fallen.sum()))
+    assert counts == {8: {0, 8}, 24: {"some"}}

@@ -2,11 +2,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from cells import CAMERA, FLAT, JOINTS, POSE, START, TALL, box_depth, kinds, observe, path, probe
+from cells import CAMERA, FLAT, JOINTS, POSE, START, TALL, URDF, box_depth, kinds, observe, path, probe
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kinema4d_ros import InputError, Settings, check_plan
+from kinema4d_ros.robot.model import Robot
 from kinema4d_ros.robot.planning_scene import Body
 from kinema4d_ros.robot.trajectory import Plan, Trajectory, Waypoint
 
@@ -178,3 +179,17 @@ def test_a_backdrop_out_of_range_shows_by_its_colour_where_an_object_ends(judge)
         assert (
             judge(replace(seen, color=color, depth=np.where(far, np.nan, seen.depth)), over).status == status
         )
+
+
+def test_a_motion_wholly_out_of_view_is_believed_only_if_the_camera_sees_some_of_the_robot(model):
+    base = (
+        '<link name="base"><visual><origin xyz="0 0.2 0.05"/><geometry><box size="0.1 0.1 '
+        '0.1"/></geometry></visual></link>'
+    )
+    high, plan = (0, 0, 0.8), path((0.1, 0, 0.8), start=(0, 0, 0.8))
+    seen = observe(((-0.05, 0.15, 0), (0.05, 0.25, 0.1)), at=high)
+    assert "None of the motion" in check_plan(probe(), seen, plan, model).verdict.summary
+    assert (
+        check_plan(Robot(URDF.replace('<link name="base"/>', base)), seen, plan, model).verdict.status
+        == "safe"
+    )

@@ -16,7 +16,7 @@ from kinema4d_ros.learning.compact.shards import Shards
 from kinema4d_ros.models.compact.features import Features
 from kinema4d_ros.models.compact.network import StepNetwork, save_network
 
-FROM_NOTHING = loop.Schedule(20000, 512, 2e-3, 200, 0.05, 1000, betas=(0.9, 0.98), decays=True, averages=True)
+FROM_NOTHING = loop.Schedule(14000, 512, 2e-3, 200, 0.05, 1000, betas=(0.9, 0.98), decays=True, averages=True)
 
 
 class _Losses(nn.Module):

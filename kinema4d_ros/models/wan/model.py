@@ -99,6 +99,7 @@ class VideoModel:
                 yield Frame(float(time), window.rgb[at], window.metres(at), robot.points, robot.part)
 
         findings = _fit_findings([window.fit for window in windows])
+        report("auditing the robot")
         readings = reader.result()[0]
         motions = np.tile(np.eye(4), (len(times), len(scene.objects), 1, 1))
         if scene.objects and all(window.fit.is_good for window in windows):

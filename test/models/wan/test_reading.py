@@ -12,6 +12,9 @@ from kinema4d_ros.models.wan.metres import Scaling, fit_metres
 from kinema4d_ros.models.wan.model import VideoModel, window_times
 from kinema4d_ros.robot.motion import Motion
 from kinema4d_ros.scene.camera import Camera
+from kinema4d_ros.sim.arms import load_arm
+from kinema4d_ros.sim.trials import simulate_trial
+from kinema4d_ros.sim.true_clips import TrueClips
 
 GRID = Camera(480, 320, 420.0, 420.0, 239.5, 159.5)
 PALETTE = np.array([[200, 200, 200], [90, 60, 30], [30, 90, 40], [30, 40, 220]], np.uint8)
@@ -66,7 +69,9 @@ def toppled(time, at):
 
 def judge(plan, box, pose_at, settings=ALLOWED, clamp=False, seen=None):
     film = Film(plan, box, pose_at)
-    return film, check_plan(probe(), seen or observe(box), plan, VideoModel("film", film, clamp), settings)
+    seen = seen or observe(box)
+    seen.color[np.isfinite(box_depth(*box))] = PALETTE[3]
+    return film, check_plan(probe(), seen, plan, VideoModel("film", film, clamp), settings)
 
 
 def test_a_push_is_read_with_its_distance_and_the_points_are_in_metres():
@@ -93,6 +98,22 @@ def test_a_topple_blocks():
 def test_a_clip_that_ignores_or_loses_the_object_clears_no_contact(pose_at, reason):
     verdict = judge(NUDGE, FLAT, pose_at)[1].verdict
     assert (verdict.status, reason in verdict.summary) == ("unknown", True)
+
+
+def test_a_clip_that_starts_with_another_object_fails_its_audit():
+    verdict = check_plan(
+        probe(), observe(FLAT), NUDGE, VideoModel("film", Film(NUDGE, FLAT, pushed)), ALLOWED
+    ).verdict
+    assert (verdict.status, "starts unlike the camera's image" in verdict.summary) == ("unknown", True)
+
+
+def test_an_object_that_ends_behind_the_robot_is_doubt_although_the_clip_is_sound():
+    trial = simulate_trial("validation", 0, 19)
+    model = VideoModel("truth", TrueClips(trial, np.random.default_rng(0), "", (25, 320, 480)))
+    verdict = check_plan(
+        load_arm(trial.arm).robot, trial.episode.observation(), trial.episode.plan, model, ALLOWED
+    ).verdict
+    assert ("hidden_outcome" in kinds(verdict, "unknown"), verdict.audit["passed"]) == (True, True)
 
 
 def test_a_long_plan_is_chained_from_each_clips_last_frame():
