@@ -42,7 +42,7 @@ def main() -> None:
     parser.add_argument("wan", type=Path)
     parser.add_argument("--episodes", type=int, default=96)
     parser.add_argument("--held-out", type=int, default=24)
-    parser.add_argument("--steps", type=int, default=500)
+    parser.add_argument("--steps", type=int, default=1000)
     parser.add_argument("--base-steps", type=int, default=1500)
     parser.add_argument("--size", default="9x240x240")
     parser.add_argument("--split", default="test", help="tune on validation, never on test")

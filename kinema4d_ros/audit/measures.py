@@ -11,6 +11,7 @@ from kinema4d_ros.geometry import Array
 
 _LASTING = 3  # frames; one odd frame is a misreading
 _HEADROOM = 1.25
+_UNREADABLE = 1e3  # in place of NaN, and over any limit
 
 
 class Kind(NamedTuple):
@@ -62,7 +63,9 @@ def worst(curves: Array, times: Array, subjects: Sequence[str]) -> Measure:
     """The largest lasting value of curves [S, T, N], for N subjects, in the median of the S samples."""
     if not subjects:
         return Measure(0.0)
-    lasting = minimum_filter1d(np.maximum(curves, 0), _LASTING, axis=1, mode="nearest")
+    lasting = minimum_filter1d(
+        np.nan_to_num(curves, nan=_UNREADABLE).clip(0, _UNREADABLE), _LASTING, axis=1, mode="nearest"
+    )
     sample = lasting[np.argsort(lasting.max(axis=(1, 2)))[len(lasting) // 2]]
     when, which = np.unravel_index(sample.argmax(), sample.shape)
     value = float(sample[when, which])

@@ -13,7 +13,7 @@ import numpy as np
 
 from kinema4d_ros.errors import InputError
 from kinema4d_ros.files.atomic import write_text
-from kinema4d_ros.files.episodes import episode_paths, fingerprint, readable_episodes
+from kinema4d_ros.files.episodes import episode_paths, fingerprint, read_episode, readable_episodes
 from kinema4d_ros.geometry import Array
 from kinema4d_ros.learning import loop
 from kinema4d_ros.learning.compact.examples import require_trainable
@@ -48,7 +48,10 @@ def fine_tune(
 
     `out` gets the result, and all that a stopped run resumes from.
     """
-    paths, network, accelerator = episode_paths(episodes), load_network(start), loop.new_accelerator()
+    network, accelerator, paths = load_network(start), loop.new_accelerator(), []
+    for path, episode in readable_episodes(episode_paths(episodes), accelerator.on_main_process(report)):
+        require_trainable(path, episode)
+        paths.append(path)
     if len(paths) < FEWEST_EPISODES:
         raise InputError(f"{episodes} holds {len(paths)} episodes: give {FEWEST_EPISODES}, or better 100.")
     if start.resolve() == out.resolve():
@@ -108,14 +111,12 @@ def _mean_errors(candidates: Sequence[Candidate], paths: Sequence[Path], workers
 
 def _errors(candidates: Sequence[Candidate], path: Path) -> Array:
     """The number of objects that moved, then each candidate's summed error (m) over them."""
-    sums = np.zeros(1 + len(candidates))
-    for _, episode in readable_episodes([path], lambda line: None):
-        require_trainable(path, episode)
-        scene, motion = episode_scene(episode, path.parent)
-        for slot, (folder, frictions) in enumerate(candidates):
-            model = CompactModel(folder, frictions=frictions)
-            found = object_errors(
-                episode, scene, model.predict(scene, motion, Settings(), lambda stage: None).outcome
-            )
-            sums[0], sums[1 + slot] = found.moved, min(found.model, _FAR_OFF * found.moved)
+    sums, episode = np.zeros(1 + len(candidates)), read_episode(path)
+    scene, motion = episode_scene(episode, path.parent)
+    for slot, (folder, frictions) in enumerate(candidates):
+        prediction = CompactModel(folder, frictions=frictions).predict(
+            scene, motion, Settings(), lambda stage: None
+        )
+        found = object_errors(episode, scene, prediction.outcome)
+        sums[0], sums[1 + slot] = found.moved, min(found.model, _FAR_OFF * found.moved)
     return sums

@@ -1,15 +1,15 @@
-"""Reads how each loose object moves from a generated clip's colours and points."""
+"""Reads how each loose object moves from a clip's colours and points, generated or recorded."""
 
 from dataclasses import dataclass, field
 
 import cv2
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from kinema4d_ros.audit.measures import Readings
-from kinema4d_ros.geometry import Array, apply, inverse, transform, unit
+from kinema4d_ros.geometry import Array, apply, inverse
 from kinema4d_ros.models.wan.evidence import Glimpse, object_readings
-from kinema4d_ros.models.wan.registration import Sighting, register
+from kinema4d_ros.models.wan.posing import fitted_pose, misfit, next_pose, sighting
+from kinema4d_ros.models.wan.registration import Sighting
 from kinema4d_ros.models.wan.view import View
 from kinema4d_ros.scene.objects import LooseObject
 from kinema4d_ros.scene.perception import FIXED, Scene
@@ -23,7 +23,6 @@ _UNCHANGED = 0.96  # of an object's pixels, for it to have kept still
 _OTHER_COLOR = 40  # levels of 255
 _FASTEST = 1.5  # m/s
 _FALLEN = -0.3  # m under the surface, where an object that went over the edge is put
-_WELL_EXPLAINED = 0.008  # m
 _ROBOT_EDGE = 0.012  # m in depth
 _BINS = 20
 
@@ -120,8 +119,10 @@ class Tracker:
 
     @property
     def lost(self) -> dict[int, bool]:
-        """The objects that the last frame does not show, although they have not fallen; and for each,
-        whether its place is seen to be empty, and not just hidden."""
+        """The objects that the last frame does not show, although they have not fallen.
+
+        Each maps to whether its place is seen to be empty, and not just hidden.
+        """
         return {
             k: track.glimpses[-1].gone > 0
             for k, track in enumerate(self._tracks)
@@ -136,9 +137,7 @@ class Tracker:
         # Motion counts from where the form fits the first frame, so that the fit's bias cancels.
         start, points = item.form.pose, self._sampled(item, pixels, depth)
         if len(pixels) >= _FEWEST:
-            start = register(
-                item.form.sizes[None], item.form.points, start, self._sighting(item, points, depth)
-            )[0]
+            start = fitted_pose(item, start, self._sighting(item, points, depth))[0]
         return _Track(
             item,
             pixels,
@@ -148,7 +147,7 @@ class Tracker:
             points.sum(axis=0) / max(len(points), 1),
             start,
             start,
-            misfit=_misfit(item, start, points),
+            misfit=misfit(item, start, points),
         )
 
     def _points(self, item: LooseObject, pixels: Array, depth: Array) -> Array:
@@ -159,18 +158,8 @@ class Tracker:
         return self._points(item, pixels[:: len(pixels) // _MOST + 1], depth).astype(np.float64)
 
     def _sighting(self, item: LooseObject, points: Array, depth: Array) -> Sighting:
-        support = item.support
-        is_lowest = apply(item.form.pose, item.form.points)[:, 2].min() < 0.015
-        rests = bool(is_lowest and support.edge[support.cells(points.mean(axis=0))] > 0)
-        eye = support.support_T_base @ self._scene.observation.base_T_optical
-        return Sighting(
-            points,
-            self._noise,
-            depth.reshape(self._rays.shape[:2]),
-            self._camera.lens,
-            eye,
-            rests,
-            not item.is_hollow,
+        return sighting(
+            item, points, self._noise, depth, self._camera, self._scene.observation.base_T_optical
         )
 
     def _mark_ring(self, track: _Track, color: Array) -> None:
@@ -238,15 +227,9 @@ class Tracker:
                 self._drop(track)
             return
         points = self._sampled(item, pixels, depth)
-        fits, seen = [], self._sighting(item, points, depth)
-        for guess in _guesses(track, points, span):
-            pose, cost = register(item.form.sizes[None], item.form.points, guess, seen)
-            corners = apply(pose, item.form.points)
-            sunk = -corners[support.edge[support.cells(corners)] > 0.01, 2].min(initial=0)
-            turned = Rotation.from_matrix(pose[:3, :3] @ track.pose[:3, :3].T).magnitude()
-            fits.append((cost + 0.08 * turned + 20 * max(sunk - 2 * self._noise, 0), pose))
-        pose = min(fits, key=lambda fit: fit[0])[1]
-        track.misfit = _misfit(item, pose, points)
+        slid, seen = points.mean(axis=0) - track.middle, self._sighting(item, points, depth)
+        pose = next_pose(item, track.pose, track.velocity, span, slid, seen)
+        track.misfit = misfit(item, pose, points)
         track.velocity = (pose[:3, 3] - track.pose[:3, 3]) / (span + track.lost_for)
         track.pose, track.middle, track.lost_for = pose, points.mean(axis=0), 0.0
         track.pixels, track.depth, track.color = pixels, depth[pixels], color[pixels]
@@ -257,33 +240,6 @@ class Tracker:
     def _drop(self, track: _Track) -> None:
         track.pose, track.fallen = track.pose.copy(), True
         track.pose[2, 3] = min(track.pose[2, 3], _FALLEN)
-
-
-def _misfit(item: LooseObject, pose: Array, points: Array) -> float:
-    """How far (m) the worst quarter of the points lie from its form, at that pose."""
-    gaps = item.form.distance(apply(item.form.pose @ inverse(pose), points))
-    return float(np.percentile(np.abs(gaps), 75)) if len(gaps) else 0.0
-
-
-def _guesses(track: _Track, points: Array, span: float) -> list[Array]:
-    """As it was; moved on; moved as its points have; level with their top; and moved to them,
-    perhaps tipped."""
-    coasted, slid = track.pose.copy(), track.pose.copy()
-    slid[:3, 3] += points.mean(axis=0) - track.middle
-    coasted[:3, 3] += track.velocity * span
-    guesses, shift = [track.pose, coasted, slid], points.mean(axis=0) - track.pose[:3, 3]
-    form = track.item.form
-    if abs(higher := points[:, 2].max() - apply(track.pose, form.points)[:, 2].max()) > 2 * _WELL_EXPLAINED:
-        guesses.append(transform(translation=(0, 0, higher)) @ track.pose)
-    if np.abs(form.distance(apply(form.pose @ inverse(coasted), points))).mean() > _WELL_EXPLAINED:
-        for way in (shift, track.velocity):
-            for angle in (0.0, 0.6, 1.2):
-                guess = track.pose.copy()
-                tip = Rotation.from_rotvec(angle * unit(np.cross((0, 0, 1), way)))
-                guess[:3, :3] = tip.as_matrix() @ guess[:3, :3]
-                guess[:3, 3] += shift
-                guesses.append(guess)
-    return guesses
 
 
 def _hues(colors: Array) -> Array:
