@@ -114,6 +114,10 @@ def main() -> None:
         "time_added_without_a_network": round(
             float(np.median([one["time_share"] for one in groups["true"]])), 3
         ),
+        "true_clips_over_each_limit": {
+            name: [one["number"] for one in groups["true"] if one["values"].get(name, 0) > limit]
+            for name, limit in limits.items()
+        },
         "floor_median_95th_count": floor(groups["true"]),
     }
     print(json.dumps(figures, indent=2))

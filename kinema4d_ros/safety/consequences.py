@@ -51,8 +51,8 @@ def check_consequences(sweep: Sweep, outcome: Outcome, contacts: Sequence[Findin
             findings.append(Finding(kind, blocking, message, value=distance, **about))
             if kind == "push" and touched and all(contact.object != index for contact in contacts):
                 findings += _knock(outcome, index, about)
-            if kind == "push" and probability > 0.5 and not touched and index not in handled:
-                message = f"The robot probably meets the hidden side of loose object {index} at {time:.2f} s."
+            if kind == "push" and likely and not touched and index not in handled:
+                message = f"The robot may meet the hidden side of loose object {index} at {time:.2f} s."
                 findings.append(Finding("unobserved", False, message, **about))
     return findings
 

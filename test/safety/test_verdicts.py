@@ -7,6 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kinema4d_ros import InputError, Settings, check_plan
+from kinema4d_ros.models.compact.frames import drawn_prediction
+from kinema4d_ros.models.protocol import Outcome
 from kinema4d_ros.robot.model import Robot
 from kinema4d_ros.robot.planning_scene import Body
 from kinema4d_ros.robot.trajectory import Plan, Trajectory, Waypoint
@@ -193,3 +195,16 @@ def test_a_motion_wholly_out_of_view_is_believed_only_if_the_camera_sees_some_of
         check_plan(Robot(URDF.replace('<link name="base"/>', base)), seen, plan, model).verdict.status
         == "safe"
     )
+
+
+def test_a_push_that_some_samples_foresee_is_doubt_although_no_contact_was_measured():
+    class Grazing:
+        name = "grazing"
+
+        def predict(self, scene, motion, settings, report):
+            motions = np.tile(np.eye(4), (8, 2, 1, 1, 1))
+            motions[:2, 1, 0, 0, 3] = 0.02
+            return drawn_prediction(scene, motion, Outcome(scene.objects, np.array([0, 2.0]), motions))
+
+    verdict = check_plan(probe(), observe(TALL), path((-0.05, 0, 0.12)), Grazing()).verdict
+    assert (verdict.status, "hidden side" in verdict.summary) == ("unknown", True)
