@@ -18,7 +18,7 @@ from kinema4d_ros.ros.topics import BY_ROLE, DESCRIPTION, explain_silence
 from kinema4d_ros.scene.observation import Observation
 from kinema4d_ros.wire.streams import Reading
 
-_DISCOVERY = 3.0  # s that the topics get to turn up before their rates are measured
+_DISCOVERY = 6.0  # s that the topics get to turn up before their rates are measured
 
 
 @dataclass

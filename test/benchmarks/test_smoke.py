@@ -97,7 +97,7 @@ def test_clips_with_and_without_faults_are_audited():
 
 
 def test_a_model_is_fine_tuned_on_bags_and_measured():
-    small = ("--episodes", "5", "--held-out", "3", "--width", "240", "--frames", "17", "--steps", "1")
+    small = ("--episodes", "5", "--held-out", "8", "--width", "240", "--frames", "17", "--steps", "1")
     result = figures("fine_tuning.py", *small, "--split", "validation", "--workers", "1")
     assert (result["imported_episodes"], len(result["choice"]), result["error_after_m"]["value"] > 0) == (
         5,

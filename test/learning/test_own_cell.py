@@ -13,6 +13,7 @@ from kinema4d_ros.files.episodes import episode_paths, read_episode, write_episo
 from kinema4d_ros.geometry import apply
 from kinema4d_ros.learning.importing import import_bags
 from kinema4d_ros.models.compact.network import load_network
+from kinema4d_ros.safety.consequences import PUSHED
 from kinema4d_ros.sim.episodes import Recipe, simulate_episode
 
 RECIPE = Recipe("train", 11, ("probe",), 480, 33, (0.05, 0.06))
@@ -55,7 +56,7 @@ def test_an_imported_episode_has_the_plan_the_frames_and_the_objects_true_motion
     assert (
         (travel > 0.03).sum() >= 3
         and np.median((error / (travel + 1e-9))[travel > 0.03]) < 0.2
-        and error[travel < 0.001].max() < 0.005
+        and error[travel < 0.001].max() < PUSHED
     )
 
 

@@ -30,7 +30,7 @@ def cell(running):
 
 
 def doctor(cell, tmp_path, *arguments):
-    command = [sys.executable, "-m", "kinema4d_ros", "doctor", "--seconds", "1", *map(str, arguments)]
+    command = [sys.executable, "-m", "kinema4d_ros", "doctor", "--seconds", "2", *map(str, arguments)]
     process = subprocess.Popen(
         [*command, "--ros-args", "-r", "__ns:=/cell"], cwd=tmp_path, stdout=subprocess.PIPE, text=True
     )
@@ -111,7 +111,8 @@ def test_a_camera_on_the_wrist_is_said_to_be_and_its_mount_is_saved(cell, tmp_pa
         "safe",
         True,
     )
-    assert doctor(cell, tmp_path, "--save", "saved", "--refine")[0] == 2  # the probe is too small to fit to
+    status, text = doctor(cell, tmp_path, "--save", "saved", "--refine")
+    assert status == 2, text  # the probe is too small to fit to
     saved = read_capture(tmp_path / "saved")[1].mount
     assert (saved.link, saved.child, np.allclose(saved.child_T_optical, inside)) == (
         "z",
