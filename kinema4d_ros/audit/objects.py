@@ -125,7 +125,7 @@ def _near_robot(
                     # A finger beside an object's lower edge does not carry it.
                     raised = move_back(pose, add(place, (up[0], up[1], up[2]), 2 * _HOLDING))
                     held = dot(normal, (up[0], up[1], up[2])) < -0.5 and form_distance(form, raised) < -0.005
-                    # A finger that is taller than the object passes its top and its bottom, and grips nothing.
+                    # A tall finger passes both the top and the bottom, and grips nothing.
                     sideways = abs(dot(normal, (up[0], up[1], up[2]))) < 0.5
                     for other in range(min(count, len(pressed)) * sideways):
                         held = held or dot(normal, row(pressed, other)) < -0.7
