@@ -15,7 +15,7 @@ from kinema4d_ros.scene.supports import Support
 
 LARGEST = 0.45  # m; anything wider or taller is taken to be fixed
 _LOWEST = 0.012  # m
-_CRUMB = 0.012  # m from an object
+_CRUMB, _HANDLE = 0.012, 0.04  # m from an object, and from a mug
 _SMALLEST_AREA = 2.5e-4  # m^2 of seen surface
 
 
@@ -85,18 +85,19 @@ def find_objects(
         small = np.ptp(local[members, :2], axis=0).max() <= LARGEST
         if small and _LOWEST < np.percentile(local[members, 2], 98) < LARGEST:
             candidates += [] if fixed.ravel()[pixels[members]].any() else [members]
-    objects = [
-        LooseObject(support, pixels[members], seen, form)
-        for members, seen, form in regroup(local, candidates)
-        if _stands(support, seen, observation)
-    ]
-    crumbs = free & (height > 0.003) & ~raised & (height < 0.03)
-    crumbs.ravel()[pixels[areas[groups] <= _SMALLEST_AREA]] = True
-    return _with_crumbs(objects, np.flatnonzero(crumbs), points)
+    objects, bits = [], [pixels[areas[groups] <= _SMALLEST_AREA]]
+    for members, seen, form in regroup(local, candidates):
+        if _stands(support, seen, observation):
+            objects.append(LooseObject(support, pixels[members], seen, form))
+        else:
+            bits.append(pixels[members])
+    feet = np.flatnonzero(free & (height > 0.003) & ~raised & (height < 0.03))
+    return _with_crumbs(objects, np.concatenate([feet, *bits]), points)
 
 
 def _with_crumbs(objects: list[LooseObject], crumbs: Array, points: Array) -> list[LooseObject]:
-    """An object's foot, and bits that holes cut off it, are its own: as fixed points they would block."""
+    """An object's foot or handle, and bits that holes cut off it, are its own: as fixed points they would
+    block."""
     if not objects:
         return objects
     local = apply(objects[0].support.support_T_base, points.reshape(-1, 3)[crumbs])
@@ -104,7 +105,9 @@ def _with_crumbs(objects: list[LooseObject], crumbs: Array, points: Array) -> li
     for gap, item in zip(gaps, objects, strict=True):
         low, high = item.seen.min(axis=0) - _CRUMB, item.seen.max(axis=0) + _CRUMB
         near = np.flatnonzero((gap > _CRUMB) & ((local > low) & (local < high)).all(axis=1))
-        gap[near] = KDTree(item.seen).query(local[near], distance_upper_bound=_CRUMB)[0]
+        gap[near] = np.fmin(gap[near], KDTree(item.seen).query(local[near], distance_upper_bound=_CRUMB)[0])
+        if item.is_hollow:
+            gap[(gap > _CRUMB) & (gap < _HANDLE) & (local[:, 2] > _LOWEST) & (local[:, 2] < high[2])] = _CRUMB
     owner = np.where(gaps.min(axis=0) <= _CRUMB, gaps.argmin(axis=0), -1)
     return [
         replace(item, pixels=np.union1d(item.pixels, crumbs[owner == k])) for k, item in enumerate(objects)

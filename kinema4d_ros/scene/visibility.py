@@ -52,7 +52,9 @@ def find_visibility(scene: Scene) -> Visibility:
         hiding[np.abs(support.plane.height(scene.points)) < support.plane.tolerance(depth)] = MAX_DEPTH
     source, away = _nearest(measured)
     beside = hiding.ravel()[source]
-    clear = np.where(measured, depth, np.where(away < _RIM / 2 * camera.fx / beside, beside, MAX_DEPTH))
+    # A reading of the arm behind an object shows that the object has ended.
+    goes_on = (away < _RIM / 2 * camera.fx / beside) & ~(scene.is_robot & (depth > beside + _RIM))
+    clear = np.where(measured, depth, np.where(goes_on, beside, MAX_DEPTH))
     # Nothing hides behind a sliver a pixel or two wide.
     clear = cv2.morphologyEx(clear, cv2.MORPH_CLOSE, _THREE)
 
