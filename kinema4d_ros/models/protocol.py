@@ -26,11 +26,13 @@ class Outcome:
     """S samples of how K objects move, at T `times` (s from the plan's start) until all is still.
 
     `motions` [S, T, K, 4, 4] carries an object's base-frame points from the start to each time.
+    Only the first `drawable` samples may be the typical one; all, if that is None.
     """
 
     objects: tuple[LooseObject, ...]
     times: Array
     motions: Array
+    drawable: int | None = None
 
     @cached_property
     def typical(self) -> int:
@@ -39,7 +41,7 @@ class Outcome:
         for index, item in enumerate(self.objects):
             ends = apply(self.motions[:, -1, index], item.outline[1::4])
             spread += np.linalg.norm(ends[:, None] - ends, axis=-1).mean(axis=(1, 2))
-        return int(spread.argmin())
+        return int(spread[: self.drawable].argmin())
 
 
 @dataclass(frozen=True, eq=False)

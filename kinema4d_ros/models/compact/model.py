@@ -15,7 +15,7 @@ from kinema4d_ros.scene.perception import Scene
 from kinema4d_ros.settings import Settings
 
 SHIPPED = Path(__file__).with_name("weights")
-_FURTHER = 2  # times the samples, drawn as well where the first ones disagree about a fall
+_UPRIGHT = np.cos(np.radians(45))
 
 
 def folder_of(name: str) -> Path:
@@ -42,10 +42,13 @@ class CompactModel:
             for group in groups
             if group
         ]
-        runs = [[roll_out(self._network, setting, self.samples, rng)] for _, setting in worlds]
-        if any(_disagree_about_a_fall(run[0]) for run in runs):
+        runs = [[roll_out(self._network, setting, rng, self.samples)] for _, setting in worlds]
+        corrected = self.samples
+        if any(_disagree(run[0]) for run in runs):
+            # The network and the bare rigid-body step err in different cases, so each gets half the say.
+            corrected += self.samples // 2
             for run, (_, setting) in zip(runs, worlds, strict=True):
-                run.append(roll_out(self._network, setting, _FURTHER * self.samples, rng))
+                run.append(roll_out(self._network, setting, rng, corrected - self.samples, corrected))
 
         steps = max([len(base_T_link) // 2 + 1, *(poses.shape[1] for run in runs for poses in run)])
         count = sum(map(len, runs[0])) if runs else self.samples
@@ -56,10 +59,12 @@ class CompactModel:
             moved = frame @ poses @ inverse(frame @ poses[:, :1])
             moved[(poses == poses[:, :1]).all(axis=(-1, -2))] = np.eye(4)
             motions[:, :, group] = moved
-        return drawn_prediction(scene, motion, Outcome(scene.objects, np.arange(steps) * STEP, motions))
+        outcome = Outcome(scene.objects, np.arange(steps) * STEP, motions, drawable=corrected)
+        return drawn_prediction(scene, motion, outcome)
 
 
-def _disagree_about_a_fall(poses: Array) -> bool:
-    """A fall is a teeter or a long roll, so a few samples tell its chance poorly, and it matters most."""
+def _disagree(poses: Array) -> bool:
+    """Whether only some samples tip an object or drop it. A few tell such a chance poorly."""
     fallen = poses[:, -1, :, 2, 3] < FALLING_BELOW
-    return bool((fallen != fallen[0]).any())
+    tipped = ((poses[..., 2, :3] * poses[:, :1, :, 2, :3]).sum(axis=-1) < _UPRIGHT).any(axis=1)
+    return bool((fallen != fallen[0]).any() or (tipped != tipped[0]).any())

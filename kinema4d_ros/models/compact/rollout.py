@@ -33,31 +33,38 @@ def _one_thread() -> Iterator[None]:
 
 
 @_one_thread()
-def roll_out(network: StepNetwork, setting: Setting, samples: int, rng: np.random.Generator) -> Array:
-    """support_T_object [S, T, K, 4, 4] every STEP. Each sample starts a little aside."""
-    plan_steps = len(setting.track) // 2
+def roll_out(
+    network: StepNetwork, setting: Setting, rng: np.random.Generator, corrected: int, uncorrected: int = 0
+) -> Array:
+    """support_T_object [S, T, K, 4, 4] every STEP: the samples that the network corrects, then those that
+    follow the rigid-body step alone. Each starts a little aside."""
+    plan_steps, samples = len(setting.track) // 2, corrected + uncorrected
 
     def evenly() -> Array:
-        """One draw from 0 to 1 per sample and object, spread over the samples."""
-        ranks = rng.permuted(np.tile(np.arange(samples)[:, None], len(setting.start)), axis=0)
-        return (ranks + 0.5) / samples
+        """One draw from 0 to 1 per sample and object, spread over each kind of sample."""
+        spread = [
+            np.tile((np.arange(n)[:, None] + 0.5) / n, len(setting.start)) for n in (corrected, uncorrected)
+        ]
+        return np.concatenate([rng.permuted(part, axis=0) for part in spread])
 
     # A draw per step would move every near miss.
     reluctance = 0.2 + 0.6 * evenly()
-    friction = np.array(network.frictions)[(evenly() * len(network.frictions)).astype(int)]
+    friction = _friction_at(evenly(), network.frictions)
     state = at_rest(setting, friction, rng.normal(0, _MISPLACED, (samples, 1, 2)))
     history = [state.poses]
     for step in range(plan_steps + SETTLING_STEPS):
         poses, falling = state.poses.copy(), state.poses[..., 2, 3] < FALLING_BELOW
         features, sample, item, axes = describe(setting, state, np.ones(samples))
-        if not falling[sample, item].all():
+        plain = (sample >= corrected) & ~falling[sample, item]
+        poses[sample[plain], item[plain]] = state.hinted[sample[plain], item[plain]]
+        if not (plain | falling[sample, item]).all():
             noise = torch.from_numpy(_TEMPERATURE * rng.standard_normal((len(sample), 6), dtype=np.float32))
             chance, correction = network.sample([torch.from_numpy(part) for part in features], noise)
             if not (chance.isfinite().all() and correction.isfinite().all()):
                 raise FloatingPointError("the network returned NaN")
             # Hollow objects teach the gate that a robot can be inside a form at no cost.
             moves = (chance.numpy() > reluctance[sample, item]) | (robot_gap(features) < -_MUST_YIELD)
-            moves &= ~falling[sample, item]
+            moves &= ~(plain | falling[sample, item])
             at = sample[moves], item[moves]
             poses[at] = advanced(state.hinted[at], decode(correction.numpy()[moves], axes[moves]))
         # Where it bounces and rolls on the floor is anyone's guess, so it stays where it lands.
@@ -68,3 +75,9 @@ def roll_out(network: StepNetwork, setting: Setting, samples: int, rng: np.rando
         history.append(poses)
         state = after(setting, state, poses)
     return np.stack(history, axis=1)
+
+
+def _friction_at(shares: Array, frictions: tuple[float, ...]) -> Array:
+    """Quantiles of the range whose equal parts have `frictions` as their middles."""
+    steps = np.pad(np.log(frictions), 1, "reflect", reflect_type="odd")
+    return np.asarray(np.exp(np.interp(shares * len(frictions) + 0.5, np.arange(len(steps)), steps)))
