@@ -124,8 +124,7 @@ def foresee(measured: Result, model: WorldModel, on_stage: Report) -> Result:
                     raise FloatingPointError("its outcome holds NaN")
             with _stage("audit", on_stage, timings):
                 outcome, readings = prediction.outcome, prediction.readings
-                shown = readings.shown if readings else None
-                found = measure_objects(sweep.scene, sweep.motion, outcome.times, outcome.motions, shown)
+                found = measure_objects(sweep.scene, sweep.motion, outcome.times, outcome.motions, readings)
                 review = Review(found, readings, limits, prediction.findings)
                 prediction, findings = replace(prediction, audit=review), findings + review.findings
             with _stage("consequences", on_stage, timings):

@@ -23,18 +23,19 @@ class Kind(NamedTuple):
 
 
 KINDS = {
-    "robot_missing": Kind("{} is not where the plan puts it, in {:.0%} of its outline", 0.02, 0.5),
-    "robot_offset": Kind("{} is {:.3f} m from where the plan puts it", 0.012, 0.06),
-    "robot_closure": Kind("{} is {:.3f} m out of joint", 0.012, 0.05),
-    "misplaced": Kind("{} starts unlike the camera's image, in {:.0%} of its outline", 0.08, 0.8),
+    "robot_missing": Kind("{} is not where the plan puts it, in {:.0%} of its outline", 0.03, 0.5),
+    "robot_offset": Kind("{} is {:.3f} m from where the plan puts it", 0.02, 0.06),
+    "robot_closure": Kind("{} is {:.3f} m out of joint", 0.02, 0.05),
+    "misplaced": Kind("{} starts unlike the camera's image, in {:.0%} of its outline", 0.1, 0.8),
     "deformed": Kind("{} changes its shape by {:.3f} m", 0.012, 0.04),
     "vanished": Kind("{} vanishes for {:.1f} s", 0.5, 1.5),
     "sunk": Kind("{} sinks {:.3f} m into its surface", 0.012, 0.06),
     "floating": Kind("{} floats {:.3f} m above what could carry it", 0.012, 0.08),
     "in_robot": Kind("{} lets the robot pass {:.3f} m into it", 0.03, 0.04),
     "overlap": Kind("{} passes {:.3f} m into another", 0.03, 0.04),
-    "unprompted": Kind("{} moves {:.3f} m before anything touches it", 0.012, 0.08),
-    "energy": Kind("{} gains, untouched, the energy of a {:.3f} m lift", 0.02, 0.1),
+    "unprompted": Kind("{} moves {:.3f} m before anything touches it", 0.025, 0.08),
+    "restless": Kind("{} changes in {:.0%} of its outline before anything touches it", 0.12, 0.8),
+    "energy": Kind("{} gains, untouched, the energy of a {:.3f} m lift", 0.025, 0.1),
 }
 
 
@@ -51,12 +52,14 @@ class Measure:
 class Readings:
     """What a model that generates frames reads from them. `criteria` are the robot's six, as JSON.
 
-    `shown` [T, K] says when enough of each object is seen for its pose to be judged.
+    `shown` [T, K] says when enough of each object is seen for its pose to be judged, and `changed` [T, K]
+    which share of its pixels are not as they first were.
     """
 
     measures: Mapping[str, Measure]
     criteria: Mapping[str, Any] | None = None
     shown: Array | None = None
+    changed: Array | None = None
 
 
 def worst(curves: Array, times: Array, subjects: Sequence[str]) -> Measure:

@@ -1,8 +1,10 @@
 """Do the predicted objects keep out of the table, the robot and each other, and move only when moved?"""
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from kinema4d_ros.audit.measures import Measure, worst
+from kinema4d_ros.audit.measures import Measure, Readings, worst
 from kinema4d_ros.compiled import kernel
 from kinema4d_ros.geometry import Array, apply
 from kinema4d_ros.robot.motion import Motion
@@ -13,7 +15,8 @@ from kinema4d_ros.vectors import add, dot, gap, move, move_back, origin, row, tu
 
 _GRAVITY = 9.81
 _TOUCHING = 0.03  # m; an object's hidden side is only guessed
-_HOLDING = 0.012  # m
+_BRUSHING, _HOLDING = 0.02, 0.012  # m
+_GOING = 0.05  # of its pixels
 _ON_SURFACE = 0.03  # m from its edge, within which a point may tip over it
 _SIDE = 5  # of a form's points
 _FAR = 1.0
@@ -28,11 +31,11 @@ def object_names(count: int) -> list[str]:
 
 
 def measure_objects(
-    scene: Scene, motion: Motion, times: Array, motions: Array, shown: Array | None = None
+    scene: Scene, motion: Motion, times: Array, motions: Array, readings: Readings | None = None
 ) -> dict[str, Measure]:
     """For an outcome's `motions` [S, T, K, 4, 4] at `times` [T]. Shapes are the objects' forms.
 
-    If they were read from frames, an object counts only while it is `shown` [T, K].
+    If they were read from frames, an object's pose counts only while the `readings` show it.
     """
     curves = {name: np.zeros(motions.shape[:3]) for name in ("sunk", "floating", "unprompted", "energy")}
     near = np.zeros((*motions.shape[:3], _COLUMNS))
@@ -47,8 +50,24 @@ def measure_objects(
     for name, column in (("in_robot", _ROBOT), ("overlap", _OTHER)):
         inside = np.maximum(-near[..., column], 0)
         curves[name] = (inside - inside[:, :1]) * solid
-    counted = 1 if shown is None else shown
-    return {name: worst(curve * counted, times, object_names(len(objects))) for name, curve in curves.items()}
+    if readings and readings.shown is not None and readings.changed is not None:
+        curves = {name: curve * readings.shown for name, curve in curves.items()}
+        curves["restless"] = (readings.changed * ~_stirred(objects, poses[0], near[0], readings.changed))[
+            None
+        ]
+    return {name: worst(curve, times, object_names(len(objects))) for name, curve in curves.items()}
+
+
+def _stirred(objects: Sequence[LooseObject], poses: Array, near: Array, changed: Array) -> Array:
+    """[T, K]: whether the robot, or an object that the robot has set going, may have touched it by then."""
+    stirred = np.maximum.accumulate(np.minimum(near[..., _ROBOT_SOON], near[..., _OTHER_SOON]) < _BRUSHING)
+    centres = poses[..., :3, 3]
+    radii = np.array([np.linalg.norm(item.outline - item.centre, axis=1).max() for item in objects])
+    gaps = np.linalg.norm(centres[:, :, None] - centres[:, None], axis=3) - radii - radii[:, None]
+    going = np.maximum.accumulate(np.vstack([changed[1:], changed[-1:]]) > _GOING)
+    for _ in objects:
+        stirred |= np.maximum.accumulate(((gaps < _TOUCHING) & (stirred & going)[:, None]).any(axis=2))
+    return np.asarray(stirred)
 
 
 def _by_itself(item: LooseObject, times: Array, base_T_form: Array, near: Array) -> dict[str, Array]:

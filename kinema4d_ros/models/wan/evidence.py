@@ -18,17 +18,19 @@ class Glimpse(NamedTuple):
 
     `area` (m^2) is what was last seen of it, and `misfit` (m) how far that lay from its form. `hidden` is
     the share of it behind the robot or out of view, and `gone` how long (s) its place has been seen empty.
+    `changed` is the share of its pixels that are not as they first were.
     """
 
     area: float
     misfit: float
     hidden: float
     gone: float
+    changed: float
 
 
 def object_readings(glimpses: Sequence[Sequence[Glimpse]], unlike: Sequence[float], times: Array) -> Readings:
     """From [K][T] glimpses, and the share of each object that starts `unlike` the camera's image."""
-    area, misfit, hidden, gone = np.array(glimpses).T
+    area, misfit, hidden, gone, changed = np.array(glimpses).T
     shown = (hidden < _MOSTLY_HIDDEN) & (np.maximum.accumulate(area) <= _GROWN * area[0])
     names = object_names(len(unlike))
     measures = {
@@ -36,4 +38,4 @@ def object_readings(glimpses: Sequence[Sequence[Glimpse]], unlike: Sequence[floa
         "deformed": worst(((misfit - misfit[0]) * shown)[None], times, names),
         "vanished": worst(gone[None], times, names),
     }
-    return Readings(measures, shown=shown)
+    return Readings(measures, shown=shown, changed=changed)

@@ -2,14 +2,13 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Protocol
 
 import numpy as np
 
 from kinema4d_ros.audit.links import LinkReader, PlannedRobot
-from kinema4d_ros.audit.measures import Readings
 from kinema4d_ros.audit.mechanism import Mechanism
 from kinema4d_ros.files.clips import ClipInputs
 from kinema4d_ros.geometry import Array, apply, inverse
@@ -110,7 +109,9 @@ class VideoModel:
             motions = tracker.motions
             findings += _lost(scene, motion, motions[-1], tracker.lost)
             objects = tracker.readings(times)
-            readings = Readings({**readings.measures, **objects.measures}, readings.criteria, objects.shown)
+            readings = replace(
+                objects, measures={**readings.measures, **objects.measures}, criteria=readings.criteria
+            )
         outcome = Outcome(scene.objects, times, motions[None])
         return Prediction(outcome, times, view.camera, frames, tuple(findings), readings)
 

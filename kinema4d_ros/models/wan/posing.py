@@ -9,6 +9,9 @@ from kinema4d_ros.scene.camera import Camera
 from kinema4d_ros.scene.objects import LooseObject
 
 _WELL_EXPLAINED = 0.008  # m
+_LIKELY_RESTS, _MUST_REST = 0.02, 1.0
+_OFF_SURFACE = 0.008  # m
+_BENEFIT_OF_DOUBT = 0.1  # of a fit's cost, which is about 0.3 for a good one
 
 
 def sighting(
@@ -16,10 +19,10 @@ def sighting(
 ) -> Sighting:
     """Its `points` [N, 3], in the flattened `depth` of a camera at `eye` (base_T_optical)."""
     support = item.support
-    is_lowest = apply(item.form.pose, item.form.points)[:, 2].min() < 0.015
+    is_lowest = _lowest(item, item.form.pose) < 0.015
     rests = bool(is_lowest and support.edge[support.cells(points.mean(axis=0))] > 0)
     image, pose = depth.reshape(camera.shape), support.support_T_base @ eye
-    return Sighting(points, noise, image, camera.lens, pose, rests, not item.is_hollow)
+    return Sighting(points, noise, image, camera.lens, pose, _LIKELY_RESTS * rests, not item.is_hollow)
 
 
 def fitted_pose(item: LooseObject, guess: Array, seen: Sighting) -> tuple[Array, float]:
@@ -32,16 +35,33 @@ def next_pose(
 ) -> Array:
     """`span` (s) after the `last`, since which the middle of its points has `slid` (m).
 
-    Of poses that fit alike, it takes the one that has turned least, and is not in its surface.
+    Of poses that fit alike, it takes one that rests on its surface, and has turned least.
     """
+    guesses = _guesses(item, last, velocity * span, slid, seen.points)
+    pose, cost = _best(item, last, guesses, seen)
+    if seen.resting and abs(_lowest(item, pose)) > _OFF_SURFACE:
+        put_down = [transform(translation=(0, 0, -_lowest(item, one))) @ one for one in (pose, *guesses[:3])]
+        resting, resting_cost = _best(item, last, put_down, seen._replace(resting=_MUST_REST))
+        if resting_cost < cost + _BENEFIT_OF_DOUBT:
+            return resting
+    return pose
+
+
+def _best(item: LooseObject, last: Array, guesses: list[Array], seen: Sighting) -> tuple[Array, float]:
     support, fits = item.support, []
-    for guess in _guesses(item, last, velocity * span, slid, seen.points):
+    for guess in guesses:
         pose, cost = fitted_pose(item, guess, seen)
         corners = apply(pose, item.form.points)
         sunk = -corners[support.edge[support.cells(corners)] > 0.01, 2].min(initial=0)
         turned = Rotation.from_matrix(pose[:3, :3] @ last[:3, :3].T).magnitude()
-        fits.append((cost + 0.08 * turned + 20 * max(sunk - 2 * seen.noise, 0), pose))
-    return min(fits, key=lambda fit: fit[0])[1]
+        fits.append(
+            (pose, cost + 0.08 * turned + min(20 * max(sunk - 2 * seen.noise, 0), _BENEFIT_OF_DOUBT / 2))
+        )
+    return min(fits, key=lambda fit: fit[1])
+
+
+def _lowest(item: LooseObject, pose: Array) -> float:
+    return float(apply(pose, item.form.points)[:, 2].min())
 
 
 def misfit(item: LooseObject, pose: Array, points: Array) -> float:

@@ -26,7 +26,6 @@ from kinema4d_ros.vectors import (
 
 _HOLD = 0.003  # keeps it still in directions that the points do not fix
 _OUTLINE = 1.0  # how much its outline counts, beside its points
-_RESTING = 0.02  # how much it counts that it rests on its surface
 _BACK = 2.0  # the cost of a point on a side that the camera cannot see
 _THROUGH = 0.015  # m
 
@@ -34,8 +33,8 @@ _THROUGH = 0.015  # m
 class Sighting(NamedTuple):
     """An object's `points` [N, 3] in its support's frame, which stray by `noise` (m), in a `depth` image.
 
-    `rests` is whether it is over its support, with nothing else to stand on. Only a hollow object shows
-    its far side.
+    `resting` is how much it counts, beside its points, that it rests on its support. Only a hollow object
+    shows its far side.
     """
 
     points: Array
@@ -43,7 +42,7 @@ class Sighting(NamedTuple):
     depth: Array
     lens: Array
     support_T_optical: Array
-    rests: bool
+    resting: float
     is_solid: bool
 
 
@@ -77,7 +76,7 @@ def register(table: Array, outline: Array, guess: Array, seen: Sighting) -> tupl
                 slopes, count + index, pose, radius, place, scaled(normalised(way), gaps[count + index] > 0)
             )
             lowest = place if place[2] < lowest[2] else lowest
-        gaps[-1], shares[-1] = -lowest[2], _RESTING * seen.rests
+        gaps[-1], shares[-1] = -lowest[2], seen.resting
         _put_slope(slopes, rows - 1, pose, radius, lowest, (0.0, 0.0, 1.0))
         cost = (shares * np.log1p((gaps / seen.noise) ** 2)).sum() + _BACK * backs / count
         weighted = slopes.T * (shares / (1 + (gaps / width) ** 2))

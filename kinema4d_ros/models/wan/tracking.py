@@ -7,9 +7,11 @@ import numpy as np
 
 from kinema4d_ros.audit.measures import Readings
 from kinema4d_ros.geometry import Array, apply, inverse
+from kinema4d_ros.models.wan.colors import Palette, differ
 from kinema4d_ros.models.wan.evidence import Glimpse, object_readings
 from kinema4d_ros.models.wan.posing import fitted_pose, misfit, next_pose, sighting
 from kinema4d_ros.models.wan.registration import Sighting
+from kinema4d_ros.models.wan.stillness import Place
 from kinema4d_ros.models.wan.view import View
 from kinema4d_ros.scene.objects import LooseObject
 from kinema4d_ros.scene.perception import FIXED, Scene
@@ -20,11 +22,9 @@ TRACKED = np.s_[::2, ::2]
 _FEWEST = 12  # of those
 _MOST = 300
 _UNCHANGED = 0.96  # of an object's pixels, for it to have kept still
-_OTHER_COLOR = 40  # levels of 255
 _FASTEST = 1.5  # m/s
 _FALLEN = -0.3  # m under the surface, where an object that went over the edge is put
 _ROBOT_EDGE = 0.012  # m in depth
-_BINS = 20
 
 
 @dataclass(eq=False)
@@ -38,7 +38,8 @@ class _Track:
     pixels: Array
     depth: Array
     color: Array
-    palette: Array
+    palette: Palette
+    place: Place
     middle: Array
     start: Array
     pose: Array
@@ -84,32 +85,34 @@ class Tracker:
             support = track.item.support
             moved = support.base_T_support @ track.pose @ inverse(support.base_T_support @ track.start)
             track.motions.append(np.eye(4) if track.pose is track.start else moved)
-            track.glimpses.append(self._glimpse(track, depth, robot_depth))
+            track.glimpses.append(self._glimpse(track, depth, color, robot_depth))
 
     def readings(self, times: Array) -> Readings:
         """For the audit."""
         unlike = [self._unlike_camera(index) for index in range(len(self._tracks))]
         return object_readings([track.glimpses for track in self._tracks], unlike, times)
 
-    def _glimpse(self, track: _Track, depth: Array, robot_depth: Array) -> Glimpse:
-        area = float(((track.depth / self._camera.fx) ** 2).sum())
-        if track.fallen or track.lost_for:
-            is_gone = not track.fallen and (depth[track.pixels] > track.depth + 2 * self._noise).mean() > 0.5
-            return Glimpse(area, track.misfit, 1.0, track.lost_for * is_gone)
+    def _glimpse(self, track: _Track, depth: Array, color: Array, robot_depth: Array) -> Glimpse:
+        area, changed = float(((track.depth / self._camera.fx) ** 2).sum()), track.place.changed(depth, color)
+        if track.fallen:
+            return Glimpse(area, track.misfit, 1.0, 0.0, changed)
         points = apply(
             inverse(self._scene.observation.base_T_optical) @ track.motions[-1], track.item.outline
         )
         row, column, in_view = self._camera.pixels(points)
-        return Glimpse(area, track.misfit, (~in_view | (robot_depth[row, column] < points[:, 2])).mean(), 0.0)
+        hidden = (~in_view | (robot_depth[row, column] < points[:, 2])).mean()
+        if not track.lost_for:
+            return Glimpse(area, track.misfit, hidden, 0.0, changed)
+        # A sliver that slips behind the robot has not vanished.
+        is_gone = hidden < 0.5 and (depth[track.pixels] > track.depth + 2 * self._noise).mean() > 0.5
+        return Glimpse(area, track.misfit, 1.0, track.lost_for * is_gone, changed)
 
     def _unlike_camera(self, index: int) -> float:
         assert self._first is not None
         inner = cv2.erode(self._mask(np.flatnonzero(self._owner == index)), np.ones((3, 3), np.uint8))
         pixels = np.flatnonzero(inner)
-        depth, color = (
-            np.abs(now[pixels] - seen[pixels]) for now, seen in zip(self._first, self._seen, strict=True)
-        )
-        unlike = (depth > 0.01 + 2 * self._noise) | (color.max(axis=1, initial=0) > _OTHER_COLOR)
+        unlike = np.abs(self._first[0][pixels] - self._seen[0][pixels]) > 0.01 + 2 * self._noise
+        unlike |= differ(self._first[1][pixels], self._seen[1][pixels])
         return float(unlike.sum() / max(len(pixels), 4 * _FEWEST))
 
     @property
@@ -131,9 +134,9 @@ class Tracker:
 
     def _begin(self, index: int, item: LooseObject, depth: Array, color: Array) -> _Track:
         pixels = np.flatnonzero((self._owner == index) & np.isfinite(depth))
-        palette = np.zeros(_BINS * _BINS, np.float32)
-        np.add.at(palette, _hues(color[pixels]), 1 / max(len(pixels), 1))
-        near = cv2.dilate((palette > 0.01).reshape(_BINS, _BINS).astype(np.uint8), np.ones((3, 3), np.uint8))
+        palette, others = Palette(color[pixels]), (self._owner != index) & (self._owner != FIXED)
+        eye = self._scene.observation.base_T_optical
+        place = Place(item, palette, self._rays.reshape(-1, 3), others, eye, 2 * self._noise)
         # Motion counts from where the form fits the first frame, so that the fit's bias cancels.
         start, points = item.form.pose, self._sampled(item, pixels, depth)
         if len(pixels) >= _FEWEST:
@@ -143,7 +146,8 @@ class Tracker:
             pixels,
             depth[pixels],
             color[pixels],
-            near.ravel() > 0,
+            palette,
+            place,
             points.sum(axis=0) / max(len(points), 1),
             start,
             start,
@@ -164,7 +168,7 @@ class Tracker:
 
     def _mark_ring(self, track: _Track, color: Array) -> None:
         around = np.flatnonzero(cv2.dilate(self._mask(track.pixels), np.ones((7, 7), np.uint8)))
-        track.ring = around[~track.palette[_hues(color[around])]]
+        track.ring = around[~track.palette.holds(color[around])]
 
     def _mask(self, pixels: Array) -> Array:
         mask = np.zeros(self._rays.shape[:2], np.uint8)
@@ -177,22 +181,22 @@ class Tracker:
             return bool(track.lost_for)
         farther = depth[track.pixels] - track.depth
         shown = farther > -0.03
-        other = np.abs(color[track.pixels] - track.color).max(axis=1) > _OTHER_COLOR
+        other = differ(color[track.pixels], track.color)
         changed = shown & (other | (np.abs(farther) > 2 * self._noise))
         # The robot hides the side that it pushes, so the front's advance counts too.
-        gained = (track.palette[_hues(color[track.ring])] & np.isfinite(depth[track.ring])).sum()
+        gained = (track.palette.holds(color[track.ring]) & np.isfinite(depth[track.ring])).sum()
         hidden_in_motion = shown.sum() < _FEWEST and track.pose is not track.start
         return bool(changed.sum() + gained > max((1 - _UNCHANGED) * shown.sum(), 2) or hidden_in_motion)
 
     def _follow(self, stirred: list[_Track], depth: Array, color: Array, span: float) -> None:
         assert self._first is not None
         same = (np.abs(depth - self._first[0]) < 2 * self._noise) & (self._owner == FIXED)
-        same &= np.abs(color - self._first[1]).max(axis=1) <= _OTHER_COLOR
+        same[same] = ~differ(color[same], self._first[1][same])
         pixels = np.flatnonzero(np.isfinite(depth) & ~same)
-        hues, costs = _hues(color[pixels]), []
+        costs = []
         for track in self._tracks:
             points, cost = self._points(track.item, pixels, depth), np.full(len(pixels), np.inf)
-            at = np.flatnonzero(track.palette[hues] & ~self._on_support(track.item, points))
+            at = np.flatnonzero(track.palette.holds(color[pixels]) & ~self._on_support(track.item, points))
             expected = track.pose.copy()
             expected[:3, 3] += track.velocity * span * (track in stirred)
             back = track.item.form.pose @ inverse(expected)
@@ -240,9 +244,3 @@ class Tracker:
     def _drop(self, track: _Track) -> None:
         track.pose, track.fallen = track.pose.copy(), True
         track.pose[2, 3] = min(track.pose[2, 3], _FALLEN)
-
-
-def _hues(colors: Array) -> Array:
-    """A bin per colour [N, 3], by its shares of red and green, which shading leaves alone."""
-    shares = (colors[:, :2] + 3.0) / (colors.sum(axis=1, keepdims=True) + 9.0)
-    return np.asarray((shares * _BINS).astype(int) @ (_BINS, 1))

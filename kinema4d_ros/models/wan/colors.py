@@ -1,0 +1,33 @@
+"""Tells an object's colours from others', whatever the shading. Colours are [N, 3] signed integers."""
+
+import cv2
+import numpy as np
+
+from kinema4d_ros.geometry import Array
+
+_OTHER_COLOR = 40  # levels of 255
+_BINS = 20
+
+
+class Palette:
+    """The hues that are common among some colours, and their neighbours."""
+
+    def __init__(self, colors: Array) -> None:
+        shares = np.bincount(hues(colors), minlength=_BINS * _BINS) / max(len(colors), 1)
+        common = (shares > 0.01).reshape(_BINS, _BINS).astype(np.uint8)
+        self._holds = cv2.dilate(common, np.ones((3, 3), np.uint8)).ravel() > 0
+
+    def holds(self, colors: Array) -> Array:
+        """[N] booleans."""
+        return np.asarray(self._holds[hues(colors)])
+
+
+def hues(colors: Array) -> Array:
+    """A bin per colour, by its shares of red and green, which shading leaves alone."""
+    shares = (colors[:, :2] + 3.0) / (colors.sum(axis=1, keepdims=True) + 9.0)
+    return np.asarray((shares * _BINS).astype(int) @ (_BINS, 1))
+
+
+def differ(colors: Array, others: Array) -> Array:
+    """Which are plainly not the same, pair by pair."""
+    return np.asarray(np.abs(colors - others).max(axis=1, initial=0) > _OTHER_COLOR)

@@ -1,0 +1,52 @@
+"""How much of an object's first place has changed, pixel by pixel. Unlike a pose, that needs no true form."""
+
+import numpy as np
+
+from kinema4d_ros.geometry import Array, apply
+from kinema4d_ros.models.wan.colors import Palette, differ
+from kinema4d_ros.scene.objects import LooseObject
+
+_AROUND = 0.04  # m from its form, within which a point of its colours is its own
+_FEWEST = 40  # pixels; a share of fewer says little
+
+
+class Place:
+    """The pixels around where an object starts, each as it was when the robot first let it be seen.
+
+    `rays` [N, 3] are those of the flattened frames, `others` [N] marks the other objects' pixels, and
+    `noise` (m) is how far a depth may stray.
+    """
+
+    def __init__(
+        self, item: LooseObject, palette: Palette, rays: Array, others: Array, eye: Array, noise: float
+    ) -> None:
+        self._item, self._palette, self._noise = item, palette, noise
+        self._support_T_optical = item.support.support_T_base @ eye
+        centre = (item.centre - eye[:3, 3]) @ eye[:3, :3]
+        reach = np.linalg.norm(item.outline - item.centre, axis=1).max() + _AROUND
+        aside = centre @ centre - (rays @ centre) ** 2 / np.einsum("ij,ij->i", rays, rays)
+        self._pixels = np.flatnonzero((aside < reach**2) & ~others)
+        self._rays = rays[self._pixels]
+        self._depth = np.full(len(self._pixels), np.nan)
+        self._color = np.zeros((len(self._pixels), 3), np.int16)
+        self._own = np.zeros(len(self._pixels), dtype=bool)
+
+    def changed(self, depth: Array, color: Array) -> float:
+        """The pixels that it has left or entered by this frame, over those of it that show."""
+        depth, color = depth[self._pixels], color[self._pixels]
+        new = np.isnan(self._depth) & np.isfinite(depth)
+        self._depth[new], self._color[new] = depth[new], color[new]
+        self._own[new] = self._shows_it(new, depth, color)
+
+        farther = depth - self._depth
+        unlike = np.isfinite(depth) & ((np.abs(farther) > self._noise) | differ(color, self._color))
+        entered = np.zeros_like(unlike)
+        entered[unlike] = self._shows_it(unlike, depth, color)
+        # What comes in front of it says nothing.
+        showing = self._own & (entered | (farther > -self._noise))
+        return float((entered | (unlike & showing)).sum() / max((entered | showing).sum(), _FEWEST))
+
+    def _shows_it(self, which: Array, depth: Array, color: Array) -> Array:
+        points = apply(self._support_T_optical, self._rays[which] * depth[which, None])
+        near = (points[:, 2] > self._noise / 2) & (self._item.form.distance(points) < _AROUND)
+        return np.asarray(near & self._palette.holds(color[which]))
