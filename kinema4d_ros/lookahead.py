@@ -124,7 +124,8 @@ def foresee(measured: Result, model: WorldModel, on_stage: Report) -> Result:
                     raise FloatingPointError("its outcome holds NaN")
             with _stage("audit", on_stage, timings):
                 outcome, readings = prediction.outcome, prediction.readings
-                found = measure_objects(sweep.scene, sweep.motion, outcome.times, outcome.motions, readings)
+                seen = readings.objects if readings else None
+                found = measure_objects(sweep.scene, sweep.motion, outcome.times, outcome.motions, seen)
                 review = Review(found, readings, limits, prediction.findings)
                 prediction, findings = replace(prediction, audit=review), findings + review.findings
             with _stage("consequences", on_stage, timings):

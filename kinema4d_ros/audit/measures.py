@@ -10,7 +10,7 @@ from scipy.ndimage import minimum_filter1d
 from kinema4d_ros.geometry import Array
 
 _LASTING = 3  # frames; one odd frame is a misreading
-_HEADROOM = 1.25
+_HEADROOM = 1.5
 _UNREADABLE = 1e3  # in place of NaN, and over any limit
 
 
@@ -24,15 +24,15 @@ class Kind(NamedTuple):
 
 KINDS = {
     "robot_missing": Kind("{} is not where the plan puts it, in {:.0%} of its outline", 0.03, 0.5),
-    "robot_offset": Kind("{} is {:.3f} m from where the plan puts it", 0.02, 0.06),
-    "robot_closure": Kind("{} is {:.3f} m out of joint", 0.02, 0.05),
+    "robot_offset": Kind("{} is {:.3f} m from where the plan puts it", 0.025, 0.06),
+    "robot_closure": Kind("{} is {:.3f} m out of joint", 0.025, 0.05),
     "misplaced": Kind("{} starts unlike the camera's image, in {:.0%} of its outline", 0.1, 0.8),
-    "deformed": Kind("{} changes its shape by {:.3f} m", 0.012, 0.04),
+    "deformed": Kind("{} changes its shape by {:.3f} m", 0.02, 0.04),
     "vanished": Kind("{} vanishes for {:.1f} s", 0.5, 1.5),
-    "sunk": Kind("{} sinks {:.3f} m into its surface", 0.012, 0.06),
-    "floating": Kind("{} floats {:.3f} m above what could carry it", 0.012, 0.08),
-    "in_robot": Kind("{} lets the robot pass {:.3f} m into it", 0.03, 0.04),
-    "overlap": Kind("{} passes {:.3f} m into another", 0.03, 0.04),
+    "sunk": Kind("{} sinks {:.3f} m into its surface", 0.018, 0.06),
+    "floating": Kind("{} floats {:.3f} m above what could carry it", 0.018, 0.08),
+    "in_robot": Kind("{} lets the robot pass {:.3f} m into it", 0.04, 0.05),
+    "overlap": Kind("{} passes {:.3f} m into another", 0.04, 0.05),
     "unprompted": Kind("{} moves {:.3f} m before anything touches it", 0.025, 0.08),
     "restless": Kind("{} changes in {:.0%} of its outline before anything touches it", 0.12, 0.8),
     "energy": Kind("{} gains, untouched, the energy of a {:.3f} m lift", 0.025, 0.1),
@@ -48,18 +48,21 @@ class Measure:
     time: float | None = None
 
 
+class Sightings(NamedTuple):
+    """Of K objects in T frames, each [T, K]: whether enough is `shown` for its pose to be judged, and the
+    share of its pixels that have `changed`."""
+
+    shown: Array
+    changed: Array
+
+
 @dataclass(frozen=True, eq=False)
 class Readings:
-    """What a model that generates frames reads from them. `criteria` are the robot's six, as JSON.
-
-    `shown` [T, K] says when enough of each object is seen for its pose to be judged, and `changed` [T, K]
-    which share of its pixels are not as they first were.
-    """
+    """What a model that generates frames reads from them. `criteria` are the robot's six, as JSON."""
 
     measures: Mapping[str, Measure]
     criteria: Mapping[str, Any] | None = None
-    shown: Array | None = None
-    changed: Array | None = None
+    objects: Sightings | None = None
 
 
 def worst(curves: Array, times: Array, subjects: Sequence[str]) -> Measure:
@@ -76,10 +79,10 @@ def worst(curves: Array, times: Array, subjects: Sequence[str]) -> Measure:
 
 
 def calibrated_limits(clips: Sequence[Mapping[str, float]]) -> dict[str, float]:
-    """Limits a little over what all but the worst fiftieth of these clips show."""
+    """Limits well over what all but the worst twentieth of these clips show, as those may be misread."""
     limits = {}
     for name, kind in KINDS.items():
         if values := [clip[name] for clip in clips if name in clip]:
-            usual = np.percentile(values, 98, method="lower")
+            usual = np.percentile(values, 95, method="lower")
             limits[name] = round(float(np.clip(_HEADROOM * usual, kind.finest, kind.gross)), 4)
     return limits

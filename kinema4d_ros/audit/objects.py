@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from kinema4d_ros.audit.measures import Measure, Readings, worst
+from kinema4d_ros.audit.measures import Measure, Sightings, worst
 from kinema4d_ros.compiled import kernel
 from kinema4d_ros.geometry import Array, apply
 from kinema4d_ros.robot.motion import Motion
@@ -31,11 +31,11 @@ def object_names(count: int) -> list[str]:
 
 
 def measure_objects(
-    scene: Scene, motion: Motion, times: Array, motions: Array, readings: Readings | None = None
+    scene: Scene, motion: Motion, times: Array, motions: Array, seen: Sightings | None = None
 ) -> dict[str, Measure]:
     """For an outcome's `motions` [S, T, K, 4, 4] at `times` [T]. Shapes are the objects' forms.
 
-    If they were read from frames, an object's pose counts only while the `readings` show it.
+    If they were read from frames, an object's pose counts only while it is `seen`.
     """
     curves = {name: np.zeros(motions.shape[:3]) for name in ("sunk", "floating", "unprompted", "energy")}
     near = np.zeros((*motions.shape[:3], _COLUMNS))
@@ -50,11 +50,9 @@ def measure_objects(
     for name, column in (("in_robot", _ROBOT), ("overlap", _OTHER)):
         inside = np.maximum(-near[..., column], 0)
         curves[name] = (inside - inside[:, :1]) * solid
-    if readings and readings.shown is not None and readings.changed is not None:
-        curves = {name: curve * readings.shown for name, curve in curves.items()}
-        curves["restless"] = (readings.changed * ~_stirred(objects, poses[0], near[0], readings.changed))[
-            None
-        ]
+    if seen is not None:
+        curves = {name: curve * seen.shown for name, curve in curves.items()}
+        curves["restless"] = (seen.changed * ~_stirred(objects, poses[0], near[0], seen.changed))[None]
     return {name: worst(curve, times, object_names(len(objects))) for name, curve in curves.items()}
 
 

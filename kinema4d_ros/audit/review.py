@@ -7,7 +7,14 @@ from typing import Any
 from kinema4d_ros.audit.measures import KINDS, Measure, Readings
 from kinema4d_ros.safety.findings import Finding
 
-_SIMULATED = {"sunk": 0.03, "floating": 0.03, "unprompted": 0.03, "energy": 0.06}
+_SIMULATED = {
+    "sunk": 0.03,
+    "floating": 0.03,
+    "in_robot": 0.04,
+    "overlap": 0.04,
+    "unprompted": 0.03,
+    "energy": 0.06,
+}
 """Limits under the gross ones, for an outcome that no reading of frames has blurred."""
 
 

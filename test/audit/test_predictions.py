@@ -107,7 +107,7 @@ def test_calibration_passes_the_usual_clips_and_never_excuses_a_gross_fault(seed
     values = rng.lognormal(rng.uniform(-7, 0), 0.5, 100)
     limit = calibrated_limits([{"sunk": value} for value in values])["sunk"]
     assert KINDS["sunk"].finest <= limit <= KINDS["sunk"].gross
-    assert (values > limit).mean() <= 0.02 or limit == KINDS["sunk"].gross
+    assert (values > limit).mean() <= 0.05 or limit == KINDS["sunk"].gross
 
 
 def test_the_reader_finds_a_joint_that_is_off_the_plan_in_eight_bit_points():

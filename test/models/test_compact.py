@@ -5,13 +5,15 @@ from cells import FLAT, POSE, TALL, observe, path, probe
 from safetensors.torch import load_file, save_file
 
 from kinema4d_ros import InputError, Settings, check_plan, load_model
-from kinema4d_ros.geometry import apply
+from kinema4d_ros.geometry import apply, transform
 from kinema4d_ros.models.compact.features import decode, describe, encode
 from kinema4d_ros.models.compact.frames import frame_times
 from kinema4d_ros.models.compact.model import SHIPPED
-from kinema4d_ros.models.compact.network import FORMAT, WEIGHTS_NAME
+from kinema4d_ros.models.compact.network import FORMAT, WEIGHTS_NAME, load_network
+from kinema4d_ros.models.compact.rollout import roll_out
 from kinema4d_ros.models.compact.setting import build_setting, half_step_times
 from kinema4d_ros.models.compact.state import at_rest
+from kinema4d_ros.models.protocol import Outcome
 from kinema4d_ros.robot.motion import Motion
 from kinema4d_ros.scene.perception import perceive
 
@@ -103,3 +105,18 @@ def test_more_samples_are_drawn_only_where_they_disagree_about_a_fall(model):
         fallen = apply(motions[:8, -1, 0], np.array([[0.28, 0, 0.02]]))[:, 0, 2] < -0.04
         counts.setdefault(len(motions), set()).add("some" if 0 < fallen.sum() < 8 else int(fallen.sum()))
     assert counts == {8: {0, 8}, 24: {"some"}}
+
+
+def test_uncorrected_samples_owe_nothing_to_the_network_and_are_never_drawn():
+    scene = perceive(probe(), observe(FLAT))
+    motion = Motion(probe(), path((-0.15, 0, 0.012), (0.01, 0, 0.012)), np.array([-0.15, 0, 0.12]))
+    setting = build_setting(scene, scene.objects, motion.link_poses(half_step_times(motion.duration)))
+    shipped, other = load_network(SHIPPED), load_network(SHIPPED)
+    other.heads.bias.data += 0.3
+    one, two = (
+        roll_out(network, setting, np.random.default_rng(0), 2, 3)[:, 40] for network in (shipped, other)
+    )
+    assert [np.array_equal(*pair) for pair in zip(one, two, strict=True)] == [False] * 2 + [True] * 3
+
+    ends = np.array([[[transform(translation=(x, 0, 0))]] for x in (0, 0.3, 0.2, 0.2, 0.2)])
+    assert [Outcome(scene.objects, np.zeros(1), ends, drawable).typical for drawable in (None, 2)] == [2, 1]

@@ -1,9 +1,10 @@
-"""How much of an object's first place has changed, pixel by pixel. Unlike a pose, that needs no true form."""
+"""What has changed where an object starts, pixel by pixel. Unlike a pose, that needs no true form."""
 
 import numpy as np
 
-from kinema4d_ros.geometry import Array, apply
+from kinema4d_ros.geometry import Array, apply, inverse
 from kinema4d_ros.models.wan.colors import Palette, differ
+from kinema4d_ros.scene.camera import Camera
 from kinema4d_ros.scene.objects import LooseObject
 
 _AROUND = 0.04  # m from its form, within which a point of its colours is its own
@@ -13,16 +14,17 @@ _FEWEST = 40  # pixels; a share of fewer says little
 class Place:
     """The pixels around where an object starts, each as it was when the robot first let it be seen.
 
-    `rays` [N, 3] are those of the flattened frames, `others` [N] marks the other objects' pixels, and
-    `noise` (m) is how far a depth may stray.
+    Frames are flattened images of a `camera` at `eye` (base_T_optical). `others` marks the other
+    objects' pixels, and `noise` (m) is how far a depth may stray. `changed` counts the pixels that it
+    has left or entered by the last frame, as a share of those of it that show.
     """
 
     def __init__(
-        self, item: LooseObject, palette: Palette, rays: Array, others: Array, eye: Array, noise: float
+        self, item: LooseObject, palette: Palette, camera: Camera, eye: Array, others: Array, noise: float
     ) -> None:
         self._item, self._palette, self._noise = item, palette, noise
         self._support_T_optical = item.support.support_T_base @ eye
-        centre = (item.centre - eye[:3, 3]) @ eye[:3, :3]
+        rays, centre = camera.rays.reshape(-1, 3), apply(inverse(eye), item.centre[None])[0]
         reach = np.linalg.norm(item.outline - item.centre, axis=1).max() + _AROUND
         aside = centre @ centre - (rays @ centre) ** 2 / np.einsum("ij,ij->i", rays, rays)
         self._pixels = np.flatnonzero((aside < reach**2) & ~others)
@@ -30,9 +32,10 @@ class Place:
         self._depth = np.full(len(self._pixels), np.nan)
         self._color = np.zeros((len(self._pixels), 3), np.int16)
         self._own = np.zeros(len(self._pixels), dtype=bool)
+        self.changed = 0.0
 
-    def changed(self, depth: Array, color: Array) -> float:
-        """The pixels that it has left or entered by this frame, over those of it that show."""
+    def see(self, depth: Array, color: Array) -> None:
+        """Take the next frame."""
         depth, color = depth[self._pixels], color[self._pixels]
         new = np.isnan(self._depth) & np.isfinite(depth)
         self._depth[new], self._color[new] = depth[new], color[new]
@@ -44,7 +47,7 @@ class Place:
         entered[unlike] = self._shows_it(unlike, depth, color)
         # What comes in front of it says nothing.
         showing = self._own & (entered | (farther > -self._noise))
-        return float((entered | (unlike & showing)).sum() / max((entered | showing).sum(), _FEWEST))
+        self.changed = float((entered | (unlike & showing)).sum() / max((entered | showing).sum(), _FEWEST))
 
     def _shows_it(self, which: Array, depth: Array, color: Array) -> Array:
         points = apply(self._support_T_optical, self._rays[which] * depth[which, None])

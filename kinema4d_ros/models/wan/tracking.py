@@ -32,6 +32,7 @@ class _Track:
     """`pixels` are its own in the last frame in which it moved, with their `depth`, `color` and `middle`.
 
     `ring` is the pixels around them, of other colours, and `misfit` (m) how far they lay from its form.
+    `hidden` is the share of it that did not show, when it was last seen.
     """
 
     item: LooseObject
@@ -48,6 +49,7 @@ class _Track:
     lost_for: float = 0.0
     fallen: bool = False
     misfit: float = 0.0
+    hidden: float = 0.0
     motions: list[Array] = field(default_factory=list)
     glimpses: list[Glimpse] = field(default_factory=list)
 
@@ -78,34 +80,37 @@ class Tracker:
             self._tracks = [self._begin(k, item, depth, color) for k, item in enumerate(self._scene.objects)]
             for track in self._tracks:
                 self._mark_ring(track, color)
-        elif stirred := [t for t in self._tracks if not t.fallen and self._has_changed(t, depth, color)]:
+        for track in self._tracks:
+            track.place.see(depth, color)
+        if stirred := [t for t in self._tracks if not t.fallen and self._has_changed(t, depth, color)]:
             self._follow(stirred, depth, color, time - self._time)
         self._time = time
         for track in self._tracks:
             support = track.item.support
             moved = support.base_T_support @ track.pose @ inverse(support.base_T_support @ track.start)
             track.motions.append(np.eye(4) if track.pose is track.start else moved)
-            track.glimpses.append(self._glimpse(track, depth, color, robot_depth))
+            track.glimpses.append(self._glimpse(track, depth, robot_depth))
 
     def readings(self, times: Array) -> Readings:
         """For the audit."""
         unlike = [self._unlike_camera(index) for index in range(len(self._tracks))]
         return object_readings([track.glimpses for track in self._tracks], unlike, times)
 
-    def _glimpse(self, track: _Track, depth: Array, color: Array, robot_depth: Array) -> Glimpse:
-        area, changed = float(((track.depth / self._camera.fx) ** 2).sum()), track.place.changed(depth, color)
-        if track.fallen:
-            return Glimpse(area, track.misfit, 1.0, 0.0, changed)
+    def _glimpse(self, track: _Track, depth: Array, robot_depth: Array) -> Glimpse:
+        area, changed = float(((track.depth / self._camera.fx) ** 2).sum()), track.place.changed
+        tilt = float(np.arccos(np.clip(track.pose[2, :3] @ track.start[2, :3], -1, 1)))
+        if track.fallen or track.lost_for:
+            # What was last seen slipping behind the robot may have been pushed along there.
+            is_gone = not track.fallen and track.hidden < 0.5
+            is_gone = is_gone and (depth[track.pixels] > track.depth + 2 * self._noise).mean() > 0.5
+            return Glimpse(area, track.misfit, tilt, 1.0, track.lost_for * is_gone, changed)
         points = apply(
             inverse(self._scene.observation.base_T_optical) @ track.motions[-1], track.item.outline
         )
         row, column, in_view = self._camera.pixels(points)
-        hidden = (~in_view | (robot_depth[row, column] < points[:, 2])).mean()
-        if not track.lost_for:
-            return Glimpse(area, track.misfit, hidden, 0.0, changed)
-        # A sliver that slips behind the robot has not vanished.
-        is_gone = hidden < 0.5 and (depth[track.pixels] > track.depth + 2 * self._noise).mean() > 0.5
-        return Glimpse(area, track.misfit, 1.0, track.lost_for * is_gone, changed)
+        covered = depth.reshape(self._camera.shape)[row, column] < points[:, 2].min() - 2 * self._noise
+        track.hidden = (~in_view | covered | (robot_depth[row, column] < points[:, 2])).mean()
+        return Glimpse(area, track.misfit, tilt, track.hidden, 0.0, changed)
 
     def _unlike_camera(self, index: int) -> float:
         assert self._first is not None
@@ -136,7 +141,7 @@ class Tracker:
         pixels = np.flatnonzero((self._owner == index) & np.isfinite(depth))
         palette, others = Palette(color[pixels]), (self._owner != index) & (self._owner != FIXED)
         eye = self._scene.observation.base_T_optical
-        place = Place(item, palette, self._rays.reshape(-1, 3), others, eye, 2 * self._noise)
+        place = Place(item, palette, self._camera, eye, others, 2 * self._noise)
         # Motion counts from where the form fits the first frame, so that the fit's bias cancels.
         start, points = item.form.pose, self._sampled(item, pixels, depth)
         if len(pixels) >= _FEWEST:
@@ -179,6 +184,8 @@ class Tracker:
         """What comes in front of it, as the robot does, says nothing."""
         if track.lost_for or len(track.pixels) < _FEWEST:
             return bool(track.lost_for)
+        if track.pose is track.start and track.place.changed < (1 - _UNCHANGED) / 2:
+            return False  # the robot may have uncovered more of it
         farther = depth[track.pixels] - track.depth
         shown = farther > -0.03
         other = differ(color[track.pixels], track.color)

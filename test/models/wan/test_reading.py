@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kinema4d_ros import Settings, check_plan
+from kinema4d_ros.audit.measures import KINDS
 from kinema4d_ros.geometry import apply, transform
 from kinema4d_ros.models.wan.metres import Scaling, fit_metres
 from kinema4d_ros.models.wan.model import VideoModel, window_times
@@ -98,6 +99,35 @@ def test_a_topple_blocks():
 def test_a_clip_that_ignores_or_loses_the_object_clears_no_contact(pose_at, reason):
     verdict = judge(NUDGE, FLAT, pose_at)[1].verdict
     assert (verdict.status, reason in verdict.summary) == ("unknown", True)
+
+
+@pytest.mark.parametrize(
+    ("way", "restless"), [((0, 0, 0), False), ((0.015, 0, 0), True), ((0, 0, -0.03), True)]
+)
+def test_an_untouched_object_that_stirs_shows_in_its_pixels(way, restless):
+    past = path((-0.15, -0.1, 0.03), (0.1, -0.1, 0.03))
+    verdict = judge(past, FLAT, lambda time, at: transform(translation=np.multiply(way, time > 0.5)))[1].verdict
+    assert (verdict.audit["measures"]["restless"]["value"] > KINDS["restless"].finest) == restless
+
+
+def test_a_pushed_object_is_not_restless_and_may_still_be_seen_to_float():
+    def lifted(time, at):
+        return transform(translation=(0, 0, 0.03 * (time > 3.5))) @ pushed(time, at)
+
+    sound, afloat = (judge(NUDGE, FLAT, one)[1].verdict.audit["measures"] for one in (pushed, lifted))
+    assert sound["restless"]["value"] == afloat["restless"]["value"] == 0
+    assert (sound["floating"]["value"], afloat["floating"]["value"]) == pytest.approx((0, 0.03), abs=0.006)
+
+
+def test_an_object_that_the_arm_only_uncovers_keeps_still():
+    trial = simulate_trial("validation", 0, 1171)
+    model = VideoModel("truth", TrueClips(trial, np.random.default_rng(0), "", (25, 320, 480)))
+    episode = trial.episode
+    outcome = check_plan(
+        load_arm(trial.arm).robot, episode.observation(), episode.plan, model
+    ).prediction.outcome
+    began = np.abs(episode.object_motion - np.eye(4)).max(axis=(1, 2, 3)) > 0.002
+    assert (outcome.motions[0, outcome.times < episode.times[began.argmax() - 1]] == np.eye(4)).all()
 
 
 def test_a_clip_that_starts_with_another_object_fails_its_audit():
