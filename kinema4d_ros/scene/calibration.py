@@ -18,6 +18,7 @@ _LARGEST_SHIFT, _LARGEST_TURN = 0.03, np.radians(1.5)
 _PLAINLY_RIGHT = 0.006  # m of residual
 _THROUGH, _HIDDEN = 0.04, 0.1  # m behind the modelled robot, and in front of it
 SMALLEST_AREA = 0.005  # m^2 of the robot that must be seen
+_NEAREST = 0.07  # m; nearer, as a wrist is to its camera, a few mm of error move a part out of view
 _SAMPLES = 700
 _GATES = (0.1, 0.07, 0.05, 0.035, 0.025, 0.02, 0.015, 0.015, 0.015, 0.015)  # m, round by round
 
@@ -49,6 +50,7 @@ def agreement(robot: Robot, observation: Observation, drawn: Pointmap | None = N
     """None where too little of the robot is seen to tell. Held objects are not known well enough to count."""
     drawn = drawn or draw_robot(robot, observation)
     own = drawn.mask & (drawn.part < min(robot.held, default=len(robot.link_names)))
+    own &= drawn.depth > _NEAREST
     depth = drawn.depth[own]
     behind = observation.depth[own] - depth
     shown = behind > -_HIDDEN
