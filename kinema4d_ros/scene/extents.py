@@ -12,6 +12,7 @@ from kinema4d_ros.scene.objects import LooseObject
 _FARTHEST = 0.12  # m beyond its form
 _STEPS = np.arange(0.008, _FARTHEST, 0.008)
 _PATCH = np.stack(np.meshgrid(*[np.linspace(-0.42, 0.42, 7)] * 2), axis=-1).reshape(-1, 2)
+_INSIDE = 0.016  # m
 _EVIDENCE = 4  # points of a patch
 _FRAGMENT = 250  # points; from fewer, the form's axes mean little
 _AROUND_FRAGMENT = 0.08  # m
@@ -45,9 +46,11 @@ def find_extent(item: LooseObject, is_empty: Callable[[Array], Array]) -> Extent
 
     def unseen(box: Array, side: int, axis: int) -> float:
         probes = np.insert(_PATCH, axis, side - 0.5, axis=1) * np.ptp(box, axis=0) + box.mean(axis=0)
-        probes = probes + outward[side] * _STEPS[:, None, None] * np.eye(3)[axis]
-        empty = is_empty(apply(base_T_form, probes.reshape(-1, 3))).reshape(len(_STEPS), -1).sum(axis=1)
-        return float(_STEPS[empty >= _EVIDENCE].min(initial=_FARTHEST))
+        probes = probes + outward[side] * np.append(-_INSIDE, _STEPS)[:, None, None] * np.eye(3)[axis]
+        empty = is_empty(apply(base_T_form, probes.reshape(-1, 3))).reshape(len(probes), -1)
+        # Where the form juts out of the object, space is empty whether or not the object has ended.
+        ended = (empty[1:] & ~empty[0]).sum(axis=1) >= _EVIDENCE
+        return float(_STEPS[ended].min(initial=_FARTHEST))
 
     growth = np.array([[unseen(bounds, side, axis) for axis in range(3)] for side in (0, 1)])
     if form.roundness > _PLAINLY_ROUND:  # one side tells where they all end

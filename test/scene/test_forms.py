@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import trimesh
@@ -5,7 +7,8 @@ from cells import FLAT, TALL, box_depth, observe, probe
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kinema4d_ros.geometry import thin
+from kinema4d_ros.geometry import thin, transform
+from kinema4d_ros.scene.extents import find_extent
 from kinema4d_ros.scene.fitting import fit_form
 from kinema4d_ros.scene.forms import ROUND
 from kinema4d_ros.scene.perception import perceive
@@ -55,3 +58,19 @@ def test_an_object_may_go_on_only_where_its_end_is_not_seen():
     for seen, expected in ((whole, [True, False, False]), (cut, [True, True, False])):
         scene = perceive(probe(), seen)
         assert Sight(scene).could_continue(places, scene.objects).tolist() == expected
+
+
+@pytest.mark.parametrize("jutting", [0, 0.02])
+@pytest.mark.parametrize("top_is_seen", [True, False])
+def test_only_empty_space_over_the_object_itself_shows_where_it_ends(jutting, top_is_seen):
+    (item,) = perceive(probe(), observe(FLAT)).objects
+    aside = item.support.support_T_base[:3, :3] @ (jutting, 0, 0)
+    item = replace(item, form=replace(item.form, pose=transform(translation=aside) @ item.form.pose))
+    low, high = np.array(FLAT)
+
+    def is_empty(points):
+        beside = ((points[:, :2] < low[:2]) | (points[:, :2] > high[:2])).any(axis=1)
+        return beside | (top_is_seen & (points[:, 2] > high[2]))
+
+    over_a_corner = np.array([[0.033, 0.036, high[2] + 0.05]])
+    assert find_extent(item, is_empty).holds(over_a_corner)[0] != top_is_seen
