@@ -18,7 +18,7 @@ class Glimpse(NamedTuple):
     """One object in one frame.
 
     `area` (m^2) is what was last seen of it, `misfit` (m) how far that lay from its form, and `tilt` (rad)
-    how far it has tipped. `hidden` is the share of it behind the robot or out of view, and `gone` how long
+    how far it has tipped. `hidden` is the share of it behind something or out of view, and `gone` how long
     (s) its place has been seen empty. `changed` is the share of its pixels that are not as they first were.
     """
 
