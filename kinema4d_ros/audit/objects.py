@@ -60,7 +60,7 @@ def _stirred(objects: Sequence[LooseObject], poses: Array, near: Array, changed:
     """[T, K]: whether the robot, or an object that the robot has set going, may have touched it by then."""
     stirred = np.maximum.accumulate(np.minimum(near[..., _ROBOT_SOON], near[..., _OTHER_SOON]) < _BRUSHING)
     centres = poses[..., :3, 3]
-    radii = np.array([np.linalg.norm(item.outline - item.centre, axis=1).max() for item in objects])
+    radii = np.array([item.radius for item in objects])
     gaps = np.linalg.norm(centres[:, :, None] - centres[:, None], axis=3) - radii - radii[:, None]
     going = np.maximum.accumulate(np.vstack([changed[1:], changed[-1:]]) > _GOING)
     for _ in objects:

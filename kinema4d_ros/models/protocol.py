@@ -17,6 +17,9 @@ from kinema4d_ros.scene.objects import LooseObject
 from kinema4d_ros.scene.perception import Scene
 from kinema4d_ros.settings import Settings
 
+TOPPLED = np.cos(np.radians(45))
+"""The cosine of the tilt past which an object has toppled."""
+
 Report = Callable[[str], None]
 """Is told the name of the stage in hand, and may raise to stop it."""
 

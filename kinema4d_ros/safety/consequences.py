@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from kinema4d_ros.geometry import Array, apply
-from kinema4d_ros.models.protocol import Outcome
+from kinema4d_ros.models.protocol import TOPPLED, Outcome
 from kinema4d_ros.robot.model import distance_to
 from kinema4d_ros.safety.findings import Finding, place
 from kinema4d_ros.safety.intent import handled_objects
@@ -15,7 +15,6 @@ from kinema4d_ros.scene.objects import LooseObject
 
 PUSHED = 0.01  # m
 _FALLEN = -0.04  # m of the centre under the surface
-_TOPPLED = np.cos(np.radians(45))
 
 
 def check_consequences(sweep: Sweep, outcome: Outcome, contacts: Sequence[Finding]) -> list[Finding]:
@@ -66,9 +65,9 @@ def events(item: LooseObject, motions: Array) -> tuple[Array, dict[str, Array]]:
     centre = apply(support.support_T_base, item.centre[None])
     centres = apply(local, centre)[..., 0, :]
     fallen = centres[..., 2] < _FALLEN
-    toppled = local[..., 2, 2] < _TOPPLED
+    toppled = local[..., 2, 2] < TOPPLED
     if (axis := _rolling_axis(item)) is not None:
-        toppled = np.abs(local[..., 2, :3] @ axis) > _TOPPLED
+        toppled = np.abs(local[..., 2, :3] @ axis) > TOPPLED
     # Tumbling over the edge is the fall, not a topple.
     toppled &= (support.edge[support.cells(centres)] > 0) | ~fallen.any(axis=-1, keepdims=True)
     return travel, {"push": travel > PUSHED, "topple": toppled, "fall": fallen}

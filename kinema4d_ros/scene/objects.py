@@ -41,6 +41,11 @@ class LooseObject:
         """Points [P, 3] all round its form, in the base frame."""
         return apply(self.support.base_T_support @ self.form.pose, self.form.points)
 
+    @property
+    def radius(self) -> float:
+        """How far (m) its outline reaches from its centre."""
+        return float(np.linalg.norm(self.outline - self.centre, axis=1).max())
+
     @cached_property
     def is_hollow(self) -> bool:
         """Whether it is round, upright and open at the top, as a mug or a bowl is."""

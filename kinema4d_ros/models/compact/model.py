@@ -9,13 +9,12 @@ from kinema4d_ros.models.compact.frames import drawn_prediction
 from kinema4d_ros.models.compact.network import load_network
 from kinema4d_ros.models.compact.rollout import roll_out
 from kinema4d_ros.models.compact.setting import FALLING_BELOW, STEP, build_setting, half_step_times
-from kinema4d_ros.models.protocol import Outcome, Prediction, Report
+from kinema4d_ros.models.protocol import TOPPLED, Outcome, Prediction, Report
 from kinema4d_ros.robot.motion import Motion
 from kinema4d_ros.scene.perception import Scene
 from kinema4d_ros.settings import Settings
 
 SHIPPED = Path(__file__).with_name("weights")
-_UPRIGHT = np.cos(np.radians(45))
 
 
 def folder_of(name: str) -> Path:
@@ -66,5 +65,5 @@ class CompactModel:
 def _disagree(poses: Array) -> bool:
     """Whether only some samples tip an object or drop it. A few tell such a chance poorly."""
     fallen = poses[:, -1, :, 2, 3] < FALLING_BELOW
-    tipped = ((poses[..., 2, :3] * poses[:, :1, :, 2, :3]).sum(axis=-1) < _UPRIGHT).any(axis=1)
+    tipped = ((poses[..., 2, :3] * poses[:, :1, :, 2, :3]).sum(axis=-1) < TOPPLED).any(axis=1)
     return bool((fallen != fallen[0]).any() or (tipped != tipped[0]).any())

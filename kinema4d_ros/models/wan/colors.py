@@ -10,16 +10,16 @@ _BINS = 20
 
 
 class Palette:
-    """The hues that are common among some colours, and their neighbours."""
+    """The hues that are common among some colours, and their neighbours. `by_hue` marks those bins."""
 
     def __init__(self, colors: Array) -> None:
         shares = np.bincount(hues(colors), minlength=_BINS * _BINS) / max(len(colors), 1)
         common = (shares > 0.01).reshape(_BINS, _BINS).astype(np.uint8)
-        self._holds = cv2.dilate(common, np.ones((3, 3), np.uint8)).ravel() > 0
+        self.by_hue = cv2.dilate(common, np.ones((3, 3), np.uint8)).ravel() > 0
 
     def holds(self, colors: Array) -> Array:
         """[N] booleans."""
-        return np.asarray(self._holds[hues(colors)])
+        return np.asarray(self.by_hue[hues(colors)])
 
 
 def hues(colors: Array) -> Array:

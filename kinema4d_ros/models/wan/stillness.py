@@ -25,7 +25,7 @@ class Place:
         self._item, self._palette, self._noise = item, palette, noise
         self._support_T_optical = item.support.support_T_base @ eye
         rays, centre = camera.rays.reshape(-1, 3), apply(inverse(eye), item.centre[None])[0]
-        reach = np.linalg.norm(item.outline - item.centre, axis=1).max() + _AROUND
+        reach = item.radius + _AROUND
         aside = centre @ centre - (rays @ centre) ** 2 / np.einsum("ij,ij->i", rays, rays)
         self._pixels = np.flatnonzero((aside < reach**2) & ~others)
         self._rays = rays[self._pixels]

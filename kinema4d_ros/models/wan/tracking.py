@@ -7,7 +7,7 @@ import numpy as np
 
 from kinema4d_ros.audit.measures import Readings
 from kinema4d_ros.geometry import Array, apply, inverse
-from kinema4d_ros.models.wan.colors import Palette, differ
+from kinema4d_ros.models.wan.colors import Palette, differ, hues
 from kinema4d_ros.models.wan.evidence import Glimpse, object_readings
 from kinema4d_ros.models.wan.posing import fitted_pose, misfit, next_pose, sighting
 from kinema4d_ros.models.wan.registration import Sighting
@@ -200,10 +200,10 @@ class Tracker:
         same = (np.abs(depth - self._first[0]) < 2 * self._noise) & (self._owner == FIXED)
         same[same] = ~differ(color[same], self._first[1][same])
         pixels = np.flatnonzero(np.isfinite(depth) & ~same)
-        costs = []
+        bins, costs = hues(color[pixels]), []
         for track in self._tracks:
             points, cost = self._points(track.item, pixels, depth), np.full(len(pixels), np.inf)
-            at = np.flatnonzero(track.palette.holds(color[pixels]) & ~self._on_support(track.item, points))
+            at = np.flatnonzero(track.palette.by_hue[bins] & ~self._on_support(track.item, points))
             expected = track.pose.copy()
             expected[:3, 3] += track.velocity * span * (track in stirred)
             back = track.item.form.pose @ inverse(expected)

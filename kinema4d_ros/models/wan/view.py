@@ -74,7 +74,7 @@ def robot_mesh(scene: Scene) -> Mesh:
 
 def first_touch(scene: Scene, item: LooseObject, base_T_link: Array, within: float = _TOUCHED) -> int:
     """The first of the poses [T, L, 4, 4] that is `within` (m) of the object as it stands; T if none."""
-    first, reach = len(base_T_link), np.linalg.norm(item.outline - item.centre, axis=1).max()
+    first, reach = len(base_T_link), item.radius
     for solid in scene.moving_solids:
         poses = base_T_link[:first, solid.link]
         near = np.flatnonzero(solid.distance(apply(inverse(poses), item.centre[None])[:, 0]) < reach + within)

@@ -106,10 +106,8 @@ def test_a_clip_that_ignores_or_loses_the_object_clears_no_contact(pose_at, reas
 )
 def test_an_untouched_object_that_stirs_shows_in_its_pixels(way, restless):
     past = path((-0.15, -0.1, 0.03), (0.1, -0.1, 0.03))
-    verdict = judge(past, FLAT, lambda time, at: transform(translation=np.multiply(way, time > 0.5)))[
-        1
-    ].verdict
-    assert (verdict.audit["measures"]["restless"]["value"] > KINDS["restless"].finest) == restless
+    _, result = judge(past, FLAT, lambda time, at: transform(translation=np.multiply(way, time > 0.5)))
+    assert (result.verdict.audit["measures"]["restless"]["value"] > KINDS["restless"].finest) == restless
 
 
 def test_a_pushed_object_is_not_restless_and_may_still_be_seen_to_float():
