@@ -69,7 +69,7 @@ def events(item: LooseObject, motions: Array) -> tuple[Array, dict[str, Array]]:
     if (axis := _rolling_axis(item)) is not None:
         toppled = np.abs(local[..., 2, :3] @ axis) > TOPPLED
     # Tumbling over the edge is the fall, not a topple.
-    toppled &= (support.edge[support.cells(centres)] > 0) | ~fallen.any(axis=-1, keepdims=True)
+    toppled &= ((support.edge[support.cells(centres)] > 0) & ~fallen) | ~fallen.any(axis=-1, keepdims=True)
     return travel, {"push": travel > PUSHED, "topple": toppled, "fall": fallen}
 
 

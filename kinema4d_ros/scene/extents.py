@@ -4,12 +4,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from kinema4d_ros.geometry import Array, apply, inverse
 from kinema4d_ros.scene.forms import NECK, SHOULDER, TOP
 from kinema4d_ros.scene.objects import LooseObject
 
 _FARTHEST = 0.12  # m beyond its form
+_REACH = np.array([0.08, 0.08, 0.1])  # m from a seen point, sideways and upwards
+_BESIDE_FORM = 0.03  # m
 _STEPS = np.arange(0.008, _FARTHEST, 0.008)
 _PATCH = np.stack(np.meshgrid(*[np.linspace(-0.42, 0.42, 7)] * 2), axis=-1).reshape(-1, 2)
 _INSIDE = 0.016  # m
@@ -22,17 +25,19 @@ _PLAINLY_ROUND = 0.4
 
 @dataclass(frozen=True, eq=False)
 class Extent:
-    """`boxes` [N, 2, 3] are low and high corners (m) in the form's frame, at `form_T_base`."""
+    """`boxes` [N, 2, 3] are low and high corners (m) in the frame of the form of `item`."""
 
-    form_T_base: Array
+    item: LooseObject
     boxes: Array
 
     def holds(self, points: Array) -> Array:
-        """For base-frame points [N, 3]."""
-        local = apply(self.form_T_base, points)
-        return np.logical_or.reduce(
-            [((local > low) & (local < high)).all(axis=1) for low, high in self.boxes]
-        )
+        """For base-frame points [N, 3]: in a box, and within reach of its form or of what was seen of it."""
+        item, points = self.item, apply(self.item.support.support_T_base, points)
+        local = apply(inverse(item.form.pose), points)
+        held = np.any([((local > low) & (local < high)).all(axis=1) for low, high in self.boxes], axis=0)
+        if len(far := np.flatnonzero(held)[item.form.distance(points[held]) > _BESIDE_FORM]):
+            held[far] = KDTree(item.seen / _REACH).query(points[far] / _REACH, distance_upper_bound=1)[0] < 1
+        return np.asarray(held)
 
 
 def find_extent(item: LooseObject, is_empty: Callable[[Array], Array]) -> Extent:
@@ -42,7 +47,7 @@ def find_extent(item: LooseObject, is_empty: Callable[[Array], Array]) -> Extent
     if len(item.seen) <= _FRAGMENT:
         growth = np.full((2, 3), _AROUND_FRAGMENT)
         growth[1, form.pose[2, :3].argmax()] = _FARTHEST
-        return Extent(inverse(base_T_form), (bounds + outward * growth)[None])
+        return Extent(item, (bounds + outward * growth)[None])
 
     def unseen(box: Array, side: int, axis: int) -> float:
         probes = np.insert(_PATCH, axis, side - 0.5, axis=1) * np.ptp(box, axis=0) + box.mean(axis=0)
@@ -61,4 +66,4 @@ def find_extent(item: LooseObject, is_empty: Callable[[Array], Array]) -> Extent
     core, neck = bounds.copy(), bounds.copy()
     core[:, :2], neck[:, :2] = outward * _NARROWEST_NECK / 2, outward * _WIDEST_NECK / 2
     neck[:, 2] += [-min(unseen(core, 0, 2), _LONGEST_NECK), min(unseen(core, 1, 2), _LONGEST_NECK)]
-    return Extent(inverse(base_T_form), np.array([bounds + outward * growth, neck]))
+    return Extent(item, np.array([bounds + outward * growth, neck]))

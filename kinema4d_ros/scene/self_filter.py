@@ -21,6 +21,7 @@ from kinema4d_ros.scene.observation import MAX_DEPTH
 TIGHT_MARGIN = 0.004  # m
 _HELD_SLACK = 0.004  # m more, since nobody knows exactly how a thing sits in the hand
 _WIDEST_HALO = 0.035  # m
+_SWELL = 0.013  # m
 _LONGEST_SMEAR = 0.05  # m across the image
 _OUTLINE = 0.02  # m by which stereo fattens a silhouette, at most
 
@@ -60,7 +61,9 @@ def filter_robot(
         return np.bincount(labels[pixels], minlength=len(size))
 
     attached = count(distance < TIGHT_MARGIN + 0.003) > 0
-    whole = attached & (count(hugging) >= 0.97 * size)
+    # Noise swells in blobs, which is plain where one has the arm behind all of it.
+    swollen = count(drawn.mask & (distance < _SWELL)) == size
+    whole = attached & (swollen | (count(hugging) >= 0.97 * size))
     attached[0] = whole[0] = False
     is_robot = core | whole[labels] | (attached[labels] & hugging & (off_outline < 1.5))
     labels[whole[labels]] = 0

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from kinema4d_ros.geometry import Array, apply, inverse
+from kinema4d_ros.robot.model import distance_to
 from kinema4d_ros.scene.extents import Extent, find_extent
 from kinema4d_ros.scene.objects import LooseObject
 from kinema4d_ros.scene.perception import FIXED, Scene
@@ -18,6 +19,7 @@ _BEHIND = 0.015  # m past a measured surface; nearer is the contact check's to f
 _GRAZE = 0.015  # m into a shadow, across the view
 _LOWEST = 0.02  # m above a surface
 _CONTINUED = 0.6  # m that a wall may go on beyond what is seen of it
+_ROBOT_EDGE = 0.008  # m; a small error in calibration leaves such a strip of the arm in the scene
 _ALONG = np.linspace(0.1, 1, 16)
 _BESIDE = 0.02  # m from the continuation of a wall or a post
 
@@ -143,6 +145,9 @@ class Sight:
         raised = np.zeros(len(points), dtype=bool)
         for support in self._scene.supports[:1]:
             raised |= support.above(points, 0.03, np.inf)
+        if raised.any():
+            from_robot = distance_to(self._scene.solids, self._scene.base_T_link, points[raised])[0]
+            raised[raised] = from_robot > _ROBOT_EDGE
         return KDTree(self._flat(points[raised])) if raised.sum() >= 3 else None
 
     def _flat(self, points: Array) -> Array:

@@ -10,7 +10,7 @@ from kinema4d_ros.geometry import Array
 from kinema4d_ros.models.compact.features import decode, describe, robot_gap
 from kinema4d_ros.models.compact.network import StepNetwork
 from kinema4d_ros.models.compact.setting import FALLING_BELOW, Setting
-from kinema4d_ros.models.compact.state import HINT, after, at_rest
+from kinema4d_ros.models.compact.state import after, at_rest
 from kinema4d_ros.models.compact.twists import advanced
 
 SETTLING_STEPS = 25
@@ -18,7 +18,6 @@ SETTLING_STEPS = 25
 _TEMPERATURE = 0.5
 _MISPLACED = 0.002  # m, the deviation of the camera's calibration
 _MUST_YIELD = 0.008  # m of the robot inside an object
-_LANDED = 0.002  # m a step
 
 
 @contextmanager
@@ -55,20 +54,19 @@ def roll_out(
     for step in range(plan_steps + SETTLING_STEPS):
         poses, falling = state.poses.copy(), state.poses[..., 2, 3] < FALLING_BELOW
         features, sample, item, axes = describe(setting, state, np.ones(samples))
-        plain = (sample >= corrected) & ~falling[sample, item]
+        # The network has learnt nothing of what an object does below the surface.
+        plain = (sample >= corrected) | falling[sample, item]
         poses[sample[plain], item[plain]] = state.hinted[sample[plain], item[plain]]
-        if not (plain | falling[sample, item]).all():
+        if not plain.all():
             noise = torch.from_numpy(_TEMPERATURE * rng.standard_normal((len(sample), 6), dtype=np.float32))
             chance, correction = network.sample([torch.from_numpy(part) for part in features], noise)
             if not (chance.isfinite().all() and correction.isfinite().all()):
                 raise FloatingPointError("the network returned NaN")
             # Hollow objects teach the gate that a robot can be inside a form at no cost.
             moves = (chance.numpy() > reluctance[sample, item]) | (robot_gap(features) < -_MUST_YIELD)
-            moves &= ~(plain | falling[sample, item])
+            moves &= ~plain
             at = sample[moves], item[moves]
             poses[at] = advanced(state.hinted[at], decode(correction.numpy()[moves], axes[moves]))
-        # Where it bounces and rolls on the floor is anyone's guess, so it stays where it lands.
-        falling &= np.abs(state.motions[:, :, HINT, 2]) > _LANDED
         poses[falling] = state.hinted[falling]
         if step >= plan_steps and np.array_equal(poses, state.poses):
             break
