@@ -4,60 +4,80 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from kinema4d_ros.geometry import Array, apply, inverse, transform, unit
-from kinema4d_ros.models.wan.registration import Sighting, register
-from kinema4d_ros.scene.camera import Camera
+from kinema4d_ros.models.wan.registration import Sighting, register, seen_through
+from kinema4d_ros.scene.forms import NECK, RINGS, ROUND
 from kinema4d_ros.scene.objects import LooseObject
 
+FEWEST = 12
+"""The pixels of an object that must show for it to have a pose."""
+
 _WELL_EXPLAINED = 0.008  # m
-_LIKELY_RESTS, _MUST_REST = 0.02, 1.0
 _OFF_SURFACE = 0.008  # m
-_BENEFIT_OF_DOUBT = 0.1  # of a fit's cost, which is about 0.3 for a good one
+# What is added to a fit's cost, which is about 0.4 for a good one.
+_PER_RADIAN, _TO_TIP = 0.15, 0.02
+_TO_LEAVE, _TO_STAY_OFF = 0.1, 0.03
+_JUTTING = 0.004  # m
 
 
-def sighting(
-    item: LooseObject, points: Array, noise: float, depth: Array, camera: Camera, eye: Array
-) -> Sighting:
-    """Its `points` [N, 3], in the flattened `depth` of a camera at `eye` (base_T_optical)."""
-    support = item.support
-    is_lowest = _lowest(item, item.form.pose) < 0.015
-    rests = bool(is_lowest and support.edge[support.cells(points.mean(axis=0))] > 0)
-    image, pose = depth.reshape(camera.shape), support.support_T_base @ eye
-    return Sighting(points, noise, image, camera.lens, pose, _LIKELY_RESTS * rests, not item.is_hollow)
+def carved_outline(item: LooseObject, pose: Array, seen: Sighting) -> Array:
+    """Points [P, 3] all round its form, in that frame, less those that the camera sees through at `pose`."""
+    rings = item.form.points.reshape(RINGS, -1, 3)
+    between = (rings + np.roll(rings, 1, axis=1)) / 2
+    if item.form.sizes[ROUND]:
+        between[..., :2] /= np.cos(np.pi / rings.shape[1])
+    rings = np.concatenate([rings, between], axis=1)
+    # Its ends show best how high it is.
+    body = rings[: RINGS - bool(item.form.sizes[NECK])]
+    points = np.concatenate([rings, (body[1:] + body[:-1])[:, ::2].repeat(2, axis=1) / 2]).reshape(-1, 3)
+    points = np.unique(points, axis=0)
+    return np.concatenate([points[seen_through(seen, apply(pose, points)) < _JUTTING], points[:1]])
 
 
-def fitted_pose(item: LooseObject, guess: Array, seen: Sighting) -> tuple[Array, float]:
-    """The best pose near one guess, and its cost."""
-    return register(item.form.sizes[None], item.form.points, guess, seen)
+class Poser:
+    """Follows one object, which is `seen` where it starts."""
 
+    def __init__(self, item: LooseObject, seen: Sighting) -> None:
+        self._item, self._outline = item, item.form.points
+        self._stands = _lowest(item, item.form.pose) < 0.015
+        self.start = item.form.pose
+        if len(seen.points) >= FEWEST:
+            self._outline = carved_outline(item, self.start, seen)
+            # Motion counts from where the form fits the first frame, so that the fit's bias cancels.
+            self.start = self._fit(self.start, seen, 0.0 if self._stands else np.nan, False)[0]
+            self._outline = carved_outline(item, self.start, seen)
 
-def next_pose(
-    item: LooseObject, last: Array, velocity: Array, span: float, slid: Array, seen: Sighting
-) -> Array:
-    """`span` (s) after the `last`, since which the middle of its points has `slid` (m).
+    def next_pose(self, last: Array, coasted: Array, slid: Array, seen: Sighting) -> Array:
+        """After the `last`, from which it would have `coasted`, and the middle of its points has `slid` (m).
 
-    Of poses that fit alike, it takes one that rests on its surface, and has turned least.
-    """
-    guesses = _guesses(item, last, velocity * span, slid, seen.points)
-    pose, cost = _best(item, last, guesses, seen)
-    if seen.resting and abs(_lowest(item, pose)) > _OFF_SURFACE:
-        put_down = [transform(translation=(0, 0, -_lowest(item, one))) @ one for one in (pose, *guesses[:3])]
-        resting, resting_cost = _best(item, last, put_down, seen._replace(resting=_MUST_REST))
-        if resting_cost < cost + _BENEFIT_OF_DOUBT:
-            return resting
-    return pose
+        Of poses that fit alike, it takes one that rests on its surface, and has turned least.
+        """
+        item, support = self._item, self._item.support
+        could_rest = self._stands and support.edge[support.cells(seen.points.mean(axis=0))] > 0
+        was_off, fits = abs(_lowest(item, last)) > 2 * _OFF_SURFACE, []
 
+        def attempt(guess: Array, level: float, may_tip: bool) -> None:
+            if not np.isnan(level):
+                guess = transform(translation=(0, 0, level - _lowest(item, guess))) @ guess
+            pose, cost = self._fit(guess, seen, level, may_tip)
+            cost += _PER_RADIAN * np.arccos(np.clip((np.sum(pose[:3, :3] * last[:3, :3]) - 1) / 2, -1, 1))
+            if could_rest and abs(_lowest(item, pose)) > _OFF_SURFACE:
+                stays = was_off and abs(_lowest(item, pose) - _lowest(item, last)) < 1.5 * _OFF_SURFACE
+                cost += _TO_STAY_OFF if stays else _TO_LEAVE
+            fits.append((cost + _TO_TIP * may_tip, len(fits), pose))
 
-def _best(item: LooseObject, last: Array, guesses: list[Array], seen: Sighting) -> tuple[Array, float]:
-    support, fits = item.support, []
-    for guess in guesses:
-        pose, cost = fitted_pose(item, guess, seen)
-        corners = apply(pose, item.form.points)
-        sunk = -corners[support.edge[support.cells(corners)] > 0.01, 2].min(initial=0)
-        turned = Rotation.from_matrix(pose[:3, :3] @ last[:3, :3].T).magnitude()
-        fits.append(
-            (pose, cost + 0.08 * turned + min(20 * max(sunk - 2 * seen.noise, 0), _BENEFIT_OF_DOUBT / 2))
-        )
-    return min(fits, key=lambda fit: fit[1])
+        guesses = _guesses(item, last, coasted, slid, seen.points)
+        for guess in guesses:
+            attempt(guess, np.nan, True)
+        for guess in (last, transform(translation=slid) @ last, *(transform(translation=(0, 0, up)) @ last for up in (-0.025, 0.025))):
+            attempt(guess, np.nan, False)
+        if could_rest:
+            for guess in (min(fits)[2], *guesses[:3]):
+                attempt(guess, 0.0, True)
+        return min(fits)[2]
+
+    def _fit(self, guess: Array, seen: Sighting, level: float, may_tip: bool) -> tuple[Array, float]:
+        form = self._item.form
+        return register(form.sizes[None], form.points, self._outline, guess, seen, level, may_tip)
 
 
 def _lowest(item: LooseObject, pose: Array) -> float:

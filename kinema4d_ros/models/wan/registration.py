@@ -27,62 +27,71 @@ from kinema4d_ros.vectors import (
 _HOLD = 0.003  # keeps it still in directions that the points do not fix
 _OUTLINE = 1.0  # how much its outline counts, beside its points
 _BACK = 2.0  # the cost of a point on a side that the camera cannot see
-_THROUGH = 0.015  # m
+_ACROSS = 0.004  # m; across the rays, only the form's error blurs a point
+_FARTHEST = 14  # pixels that are searched for an outline
+_AROUND = tuple((math.cos(step * math.pi / 6), math.sin(step * math.pi / 6)) for step in range(12))
+_SETTLED = 2e-4  # m a step
 
 
 class Sighting(NamedTuple):
-    """An object's `points` [N, 3] in its support's frame, which stray by `noise` (m), in a `depth` image.
+    """An object's `points` [N, 3] in its support's frame, which stray by `noise` (m) along their rays.
 
-    `resting` is how much it counts, beside its points, that it rests on its support. Only a hollow object
-    shows its far side.
+    `clear` [H, W] is the depth (m) up to which each pixel shows that the object is not there, or NaN.
+    Only a hollow object shows its far side.
     """
 
     points: Array
     noise: float
-    depth: Array
+    clear: Array
     lens: Array
     support_T_optical: Array
-    resting: float
     is_solid: bool
 
 
 @kernel
-def register(table: Array, outline: Array, guess: Array, seen: Sighting) -> tuple[Array, float]:
+def register(
+    table: Array, corners: Array, outline: Array, guess: Array, seen: Sighting, level: float, may_tip: bool
+) -> tuple[Array, float]:
     """The best pose near `guess` of the form with sizes `table` [1, 8] and the points `outline` [P, 3].
 
-    Also the cost: the mean Cauchy loss.
+    Its lowest point keeps to the height `level` (m), unless that is NaN. Also the cost: the mean Cauchy loss.
     """
     sizes, pose, count = sizes_of(table, 0), guess.copy(), len(seen.points)
     radius, rows, cost = form_radius(sizes), count + len(outline) + 1, 0.0
     # Each row says that a move along its slope closes its gap.
     slopes, gaps, shares = np.zeros((rows, 6)), np.zeros(rows), np.full(rows, 1 / count)
-    shares[count:] = _OUTLINE / len(outline)
+    spreads, hold = np.full(rows, _ACROSS), _HOLD * np.eye(6)
+    shares[count:], shares[-1] = _OUTLINE / len(outline), 0.0 if np.isnan(level) else 3.0
+    hold[3, 3] = hold[4, 4] = _HOLD if may_tip else 1e6
     for attempt in range(16):
-        width = seen.noise + 0.02 * 0.6**attempt  # a wide loss first, to draw a far guess in
         backs = 0
         for index in range(count):
             local = move_back(pose, row(seen.points, index))
             gaps[index] = form_distance(sizes, local)
             normal = turn(pose, form_normal(sizes, local, gaps[index]))
             _put_slope(slopes, index, pose, radius, row(seen.points, index), normal)
-            ray = normalised(add(row(seen.points, index), origin(seen.support_T_optical), -1.0))
-            backs += seen.is_solid and dot(normal, ray) > 0.3
-        lowest = (0.0, 0.0, np.inf)
+            facing = dot(normal, normalised(add(row(seen.points, index), origin(seen.support_T_optical), -1.0)))
+            spreads[index] = math.hypot(_ACROSS, facing * seen.noise)
+            backs += seen.is_solid and facing > 0.3
         for index in range(len(outline)):
             place = move(pose, row(outline, index))
-            way = _into_outline(seen, place)
-            gaps[count + index] = max(math.sqrt(dot(way, way)) - seen.noise, 0.0)
-            _put_slope(
-                slopes, count + index, pose, radius, place, scaled(normalised(way), gaps[count + index] > 0)
-            )
+            way = _out_of_sight(seen, place)
+            gaps[count + index] = math.sqrt(dot(way, way))
+            _put_slope(slopes, count + index, pose, radius, place, normalised(way))
+        lowest = (0.0, 0.0, np.inf)
+        for index in range(len(corners)):
+            place = move(pose, row(corners, index))
             lowest = place if place[2] < lowest[2] else lowest
-        gaps[-1], shares[-1] = -lowest[2], seen.resting
+        gaps[-1] = 0.0 if np.isnan(level) else level - lowest[2]
         _put_slope(slopes, rows - 1, pose, radius, lowest, (0.0, 0.0, 1.0))
-        cost = (shares * np.log1p((gaps / seen.noise) ** 2)).sum() + _BACK * backs / count
-        weighted = slopes.T * (shares / (1 + (gaps / width) ** 2))
-        step = np.linalg.solve(weighted @ slopes + _HOLD * np.eye(6), weighted @ gaps)
+        cost = (shares * np.log1p((gaps / spreads) ** 2)).sum() + _BACK * backs / count
+        widths = spreads + 0.02 * 0.6**attempt  # a wide loss first, to draw a far guess in
+        weighted = slopes.T * (shares * widths[-1] ** 2 / (widths**2 + gaps**2))
+        step = np.linalg.solve(weighted @ slopes + hold, weighted @ gaps)
         rotate(pose, (step[3] / radius, step[4] / radius, step[5] / radius))
         pose[:3, 3] += step[:3]
+        if attempt > 4 and np.abs(step).max() < _SETTLED:
+            break
     return pose, cost
 
 
@@ -93,19 +102,32 @@ def _put_slope(slopes: Array, index: int, pose: Array, radius: float, place: Vec
 
 
 @kernel
-def _into_outline(seen: Sighting, place: Vector) -> Vector:
-    """If the camera sees through the place, the way across its ray to the nearest of the object's points."""
+def seen_through(seen: Sighting, places: Array) -> Array:
+    """How far (m) each of the places [N, 3] lies within space that is seen to be empty."""
+    ways = [_out_of_sight(seen, row(places, index)) for index in range(len(places))]
+    return np.array([math.sqrt(dot(way, way)) for way in ways])
+
+
+@kernel
+def _out_of_sight(seen: Sighting, place: Vector) -> Vector:
+    """If the camera sees through the place, the shortest way across its ray to where it does not."""
     x, y, z = move_back(seen.support_T_optical, place)
-    i, j = (
-        round(y / max(z, 1e-3) * seen.lens[1] + seen.lens[3]),
-        round(x / max(z, 1e-3) * seen.lens[0] + seen.lens[2]),
-    )
-    best, least = (0.0, 0.0, 0.0), np.inf
-    if 0 <= i < seen.depth.shape[0] and 0 <= j < seen.depth.shape[1] and seen.depth[i, j] > z + _THROUGH:
-        ray = normalised(add(place, origin(seen.support_T_optical), -1.0))
-        for index in range(len(seen.points)):
-            way = add(row(seen.points, index), place, -1.0)
-            way = add(way, ray, -dot(way, ray))
-            if dot(way, way) < least:
-                best, least = way, dot(way, way)
-    return best
+    z = max(z, 1e-3)
+    i, j = round(y / z * seen.lens[1] + seen.lens[3]), round(x / z * seen.lens[0] + seen.lens[2])
+    if not _is_clear(seen.clear, i, j, z):
+        return 0.0, 0.0, 0.0
+    across = down = 0.0
+    for reach in range(1, _FARTHEST + 1):
+        for step in range(12):
+            cos, sin = _AROUND[step]
+            if not _is_clear(seen.clear, i + round(reach * sin), j + round(reach * cos), z):
+                across, down = across + cos, down + sin
+        if across or down:
+            way = turn(seen.support_T_optical, normalised((across, down, 0.0)))
+            return scaled(way, (reach - 0.7) * z / seen.lens[0])
+    return scaled(normalised(add(row(seen.points, len(seen.points) // 2), place, -1.0)), _FARTHEST * z / seen.lens[0])
+
+
+@kernel
+def _is_clear(clear: Array, i: int, j: int, z: float) -> bool:
+    return bool(0 <= i < clear.shape[0] and 0 <= j < clear.shape[1] and clear[i, j] > z)

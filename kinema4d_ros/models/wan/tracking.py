@@ -9,7 +9,7 @@ from kinema4d_ros.audit.measures import Readings
 from kinema4d_ros.geometry import Array, apply, inverse
 from kinema4d_ros.models.wan.colors import Palette, differ, hues
 from kinema4d_ros.models.wan.evidence import Glimpse, object_readings
-from kinema4d_ros.models.wan.posing import fitted_pose, misfit, next_pose, sighting
+from kinema4d_ros.models.wan.posing import FEWEST, Poser, misfit
 from kinema4d_ros.models.wan.registration import Sighting
 from kinema4d_ros.models.wan.stillness import Place
 from kinema4d_ros.models.wan.view import View
@@ -19,8 +19,8 @@ from kinema4d_ros.scene.perception import FIXED, Scene
 TRACKED = np.s_[::2, ::2]
 """The pixels that are followed."""
 
-_FEWEST = 12  # of those
-_MOST = 300
+_MOST = 300  # of an object's
+_THROUGH = 0.015  # m
 _UNCHANGED = 0.96  # of an object's pixels, for it to have kept still
 _FASTEST = 1.5  # m/s
 _FALLEN = -0.3  # m under the surface, where an object that went over the edge is put
@@ -42,7 +42,7 @@ class _Track:
     palette: Palette
     place: Place
     middle: Array
-    start: Array
+    poser: Poser
     pose: Array
     velocity: Array = field(default_factory=lambda: np.zeros(3))
     ring: Array = field(default_factory=lambda: np.zeros(0, int))
@@ -87,8 +87,8 @@ class Tracker:
         self._time = time
         for track in self._tracks:
             support = track.item.support
-            moved = support.base_T_support @ track.pose @ inverse(support.base_T_support @ track.start)
-            track.motions.append(np.eye(4) if track.pose is track.start else moved)
+            moved = support.base_T_support @ track.pose @ inverse(support.base_T_support @ track.poser.start)
+            track.motions.append(np.eye(4) if track.pose is track.poser.start else moved)
             track.glimpses.append(self._glimpse(track, depth, robot_depth))
 
     def readings(self, times: Array) -> Readings:
@@ -98,7 +98,7 @@ class Tracker:
 
     def _glimpse(self, track: _Track, depth: Array, robot_depth: Array) -> Glimpse:
         area, changed = float(((track.depth / self._camera.fx) ** 2).sum()), track.place.changed
-        tilt = float(np.arccos(np.clip(track.pose[2, :3] @ track.start[2, :3], -1, 1)))
+        tilt = float(np.arccos(np.clip(track.pose[2, :3] @ track.poser.start[2, :3], -1, 1)))
         if track.fallen or track.lost_for:
             # What was last seen slipping behind the robot may have been pushed along there.
             is_gone = not track.fallen and track.hidden < 0.5
@@ -118,7 +118,7 @@ class Tracker:
         pixels = np.flatnonzero(inner)
         unlike = np.abs(self._first[0][pixels] - self._seen[0][pixels]) > 0.01 + 2 * self._noise
         unlike |= differ(self._first[1][pixels], self._seen[1][pixels])
-        return float(unlike.sum() / max(len(pixels), 4 * _FEWEST))
+        return float(unlike.sum() / max(len(pixels), 4 * FEWEST))
 
     @property
     def motions(self) -> Array:
@@ -134,7 +134,7 @@ class Tracker:
         return {
             k: track.glimpses[-1].gone > 0
             for k, track in enumerate(self._tracks)
-            if not track.fallen and (track.lost_for or len(track.pixels) < _FEWEST)
+            if not track.fallen and (track.lost_for or len(track.pixels) < FEWEST)
         }
 
     def _begin(self, index: int, item: LooseObject, depth: Array, color: Array) -> _Track:
@@ -142,10 +142,8 @@ class Tracker:
         palette, others = Palette(color[pixels]), (self._owner != index) & (self._owner != FIXED)
         eye = self._scene.observation.base_T_optical
         place = Place(item, palette, self._camera, eye, others, 2 * self._noise)
-        # Motion counts from where the form fits the first frame, so that the fit's bias cancels.
-        start, points = item.form.pose, self._sampled(item, pixels, depth)
-        if len(pixels) >= _FEWEST:
-            start = fitted_pose(item, start, self._sighting(item, points, depth))[0]
+        points = self._sampled(item, pixels, depth)
+        poser = Poser(item, self._sighting(item, palette, points, depth, color))
         return _Track(
             item,
             pixels,
@@ -154,9 +152,9 @@ class Tracker:
             palette,
             place,
             points.sum(axis=0) / max(len(points), 1),
-            start,
-            start,
-            misfit=misfit(item, start, points),
+            poser,
+            poser.start,
+            misfit=misfit(item, poser.start, points),
         )
 
     def _points(self, item: LooseObject, pixels: Array, depth: Array) -> Array:
@@ -166,10 +164,11 @@ class Tracker:
     def _sampled(self, item: LooseObject, pixels: Array, depth: Array) -> Array:
         return self._points(item, pixels[:: len(pixels) // _MOST + 1], depth).astype(np.float64)
 
-    def _sighting(self, item: LooseObject, points: Array, depth: Array) -> Sighting:
-        return sighting(
-            item, points, self._noise, depth, self._camera, self._scene.observation.base_T_optical
-        )
+    def _sighting(self, item: LooseObject, palette: Palette, points: Array, depth: Array, color: Array) -> Sighting:
+        # A pixel of another colour is not the object's, however near to it.
+        clear = depth - np.where(palette.holds(color), max(_THROUGH, 2 * self._noise), self._noise)
+        eye = item.support.support_T_base @ self._scene.observation.base_T_optical
+        return Sighting(points, self._noise, clear.reshape(self._camera.shape), self._camera.lens, eye, not item.is_hollow)
 
     def _mark_ring(self, track: _Track, color: Array) -> None:
         around = np.flatnonzero(cv2.dilate(self._mask(track.pixels), np.ones((7, 7), np.uint8)))
@@ -182,9 +181,9 @@ class Tracker:
 
     def _has_changed(self, track: _Track, depth: Array, color: Array) -> bool:
         """What comes in front of it, as the robot does, says nothing."""
-        if track.lost_for or len(track.pixels) < _FEWEST:
+        if track.lost_for or len(track.pixels) < FEWEST:
             return bool(track.lost_for)
-        if track.pose is track.start and track.place.changed < (1 - _UNCHANGED) / 2:
+        if track.pose is track.poser.start and track.place.changed < (1 - _UNCHANGED) / 2:
             return False  # the robot may have uncovered more of it
         farther = depth[track.pixels] - track.depth
         shown = farther > -0.03
@@ -192,7 +191,7 @@ class Tracker:
         changed = shown & (other | (np.abs(farther) > 2 * self._noise))
         # The robot hides the side that it pushes, so the front's advance counts too.
         gained = (track.palette.holds(color[track.ring]) & np.isfinite(depth[track.ring])).sum()
-        hidden_in_motion = shown.sum() < _FEWEST and track.pose is not track.start
+        hidden_in_motion = shown.sum() < FEWEST and track.pose is not track.poser.start
         return bool(changed.sum() + gained > max((1 - _UNCHANGED) * shown.sum(), 2) or hidden_in_motion)
 
     def _follow(self, stirred: list[_Track], depth: Array, color: Array, span: float) -> None:
@@ -231,15 +230,15 @@ class Tracker:
 
     def _move(self, track: _Track, pixels: Array, depth: Array, color: Array, span: float) -> None:
         item, support = track.item, track.item.support
-        if len(pixels) < _FEWEST:
+        if len(pixels) < FEWEST:
             track.lost_for += span
             ahead = track.pose[:3, 3] + track.velocity * min(track.lost_for, 0.2)
             if support.edge[support.cells(ahead)] < 0:
                 self._drop(track)
             return
         points = self._sampled(item, pixels, depth)
-        slid, seen = points.mean(axis=0) - track.middle, self._sighting(item, points, depth)
-        pose = next_pose(item, track.pose, track.velocity, span, slid, seen)
+        slid, seen = points.mean(axis=0) - track.middle, self._sighting(item, track.palette, points, depth, color)
+        pose = track.poser.next_pose(track.pose, track.velocity * span, slid, seen)
         track.misfit = misfit(item, pose, points)
         track.velocity = (pose[:3, 3] - track.pose[:3, 3]) / (span + track.lost_for)
         track.pose, track.middle, track.lost_for = pose, points.mean(axis=0), 0.0
