@@ -16,6 +16,7 @@ from kinema4d_ros.vectors import add, dot, gap, move, move_back, origin, row, tu
 _GRAVITY = 9.81
 _TOUCHING = 0.03  # m; an object's hidden side is only guessed
 _BRUSHING, _HOLDING = 0.02, 0.012  # m
+_UNSEEN = 0.02  # m by which a fragment may reach farther than its form
 _GOING = 0.05  # of its pixels
 _ON_SURFACE = 0.03  # m from its edge, within which a point may tip over it
 _SIDE = 5  # of a form's points
@@ -58,9 +59,10 @@ def measure_objects(
 
 def _stirred(objects: Sequence[LooseObject], poses: Array, near: Array, changed: Array) -> Array:
     """[T, K]: whether the robot, or an object that the robot has set going, may have touched it by then."""
-    stirred = np.maximum.accumulate(np.minimum(near[..., _ROBOT_SOON], near[..., _OTHER_SOON]) < _BRUSHING)
-    centres = poses[..., :3, 3]
-    radii = np.array([item.radius for item in objects])
+    unseen = np.array([item.is_fragment for item in objects]) * _UNSEEN
+    nearest = np.minimum(near[..., _ROBOT_SOON], near[..., _OTHER_SOON])
+    stirred, centres = np.maximum.accumulate(nearest < _BRUSHING + unseen), poses[..., :3, 3]
+    radii = np.array([item.radius for item in objects]) + unseen
     gaps = np.linalg.norm(centres[:, :, None] - centres[:, None], axis=3) - radii - radii[:, None]
     going = np.maximum.accumulate(np.vstack([changed[1:], changed[-1:]]) > _GOING)
     for _ in objects:
@@ -118,13 +120,13 @@ def _surroundings(scene: Scene, base_T_link: Array, poses: Array) -> Array:
 def _near_robot(
     sizes: Array, poses: Array, skin: Array, spans: Array, balls: Array, track: Array, up: Array, near: Array
 ) -> None:
-    pressed = np.empty((64, 3))
+    pressed = np.empty((64, 4))  # normals, each with its solid
     for time, k, sample in np.ndindex(poses.shape[1], poses.shape[2], poses.shape[0]):
         pose, form, out = poses[sample, time, k], sizes_of(sizes, k), near[sample, time, k]
         if sample and (pose == poses[sample - 1, time, k]).all():
             out[:] = near[sample - 1, time, k]
             continue
-        count, reach = 0, form_radius(form) + _TOUCHING
+        count, reach = 0, form_radius(form) + _TOUCHING + _UNSEEN
         for solid in range(len(balls)):
             now, soon = track[time, solid], track[min(time + 1, len(track) - 1), solid]
             middle = move(now, row(balls, solid))
@@ -145,8 +147,8 @@ def _near_robot(
                     # A tall finger passes both the top and the bottom, and grips nothing.
                     sideways = abs(dot(normal, (up[0], up[1], up[2]))) < 0.5
                     for other in range(min(count, len(pressed)) * sideways):
-                        held = held or dot(normal, row(pressed, other)) < -0.7
-                    out[_HELD], pressed[count % len(pressed)], count = held, normal, count + 1
+                        held = held or (pressed[other, 3] != solid and dot(normal, row(pressed, other)) < -0.7)
+                    out[_HELD], pressed[count % len(pressed)], count = held, (*normal, float(solid)), count + 1
 
 
 @kernel

@@ -17,7 +17,6 @@ _STEPS = np.arange(0.008, _FARTHEST, 0.008)
 _PATCH = np.stack(np.meshgrid(*[np.linspace(-0.42, 0.42, 7)] * 2), axis=-1).reshape(-1, 2)
 _INSIDE = 0.016  # m
 _EVIDENCE = 4  # points of a patch
-_FRAGMENT = 250  # points; from fewer, the form's axes mean little
 _AROUND_FRAGMENT = 0.08  # m
 _NARROWEST_NECK, _WIDEST_NECK, _LONGEST_NECK = 0.02, 0.06, 0.09  # m
 _PLAINLY_ROUND = 0.4
@@ -44,7 +43,7 @@ def find_extent(item: LooseObject, is_empty: Callable[[Array], Array]) -> Extent
     """Each side of the form moves out until `is_empty` (of base-frame points) shows that it has ended."""
     form, base_T_form = item.form, item.support.base_T_support @ item.form.pose
     bounds, outward = np.array([form.points.min(axis=0), form.points.max(axis=0)]), np.array([[-1], [1]])
-    if len(item.seen) <= _FRAGMENT:
+    if item.is_fragment:
         growth = np.full((2, 3), _AROUND_FRAGMENT)
         growth[1, form.pose[2, :3].argmax()] = _FARTHEST
         return Extent(item, (bounds + outward * growth)[None])

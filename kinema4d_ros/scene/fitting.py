@@ -18,6 +18,7 @@ _MOST_POINTS = 240
 _NOISE = 0.003  # m; residuals beyond it count less and less
 _SMALLEST = 0.005  # m
 _HOLD = np.array([0, 0, 0.01, 0.07, 0.07, 0.03, 0.03, 0.03, 0.02])  # how much each keeps to its guess
+_RIM, _SMALLEST_MUG = 0.008, 0.025  # m of height, and of radius
 _EXTRA_PART = 1.2  # a neck or a flare must pay for itself
 
 Kind = tuple[bool, bool, bool]
@@ -26,6 +27,7 @@ Kind = tuple[bool, bool, bool]
 
 def fit_form(seen: Array) -> Form:
     """The best of a box, a cylinder, a bowl and a bottle, upright or lying, for points [N, 3] above z = 0."""
+    seen = _without_handle(seen)
     points = np.ascontiguousarray(seen[:: len(seen) // _MOST_POINTS + 1], dtype=np.float64)
     fits = []
     for kind, guess in _guesses(seen):
@@ -46,6 +48,20 @@ def fit_form(seen: Array) -> Form:
     sizes[[BOTTOM, SHOULDER, TOP]] -= centre
     pose[:3, 3] += centre * pose[:3, 2]
     return Form(pose, sizes, math.sqrt(cost), math.log(square / circular))
+
+
+def _without_handle(seen: Array) -> Array:
+    """Less the few points outside an open, round rim. With its handle, a mug passes for a box."""
+    rim = seen[seen[:, 2] > np.percentile(seen[:, 2], 98) - _RIM, :2]
+    if len(rim) < 20:
+        return seen
+    *middle, rest = np.linalg.lstsq(np.insert(2 * rim, 2, 1, axis=1), (rim**2).sum(axis=1))[0]
+    radius = math.sqrt(max(rest + np.dot(middle, middle), 0))
+    is_ring = np.percentile(np.abs(np.linalg.norm(rim - middle, axis=1) - radius), 90) < 0.15 * radius
+    is_whole = np.linalg.norm(rim.mean(axis=0) - middle) < 0.6 * radius
+    inside = np.linalg.norm(seen[:, :2] - middle, axis=1) < radius + _RIM
+    is_mug = is_ring and is_whole and radius > _SMALLEST_MUG and inside.mean() > 0.65
+    return seen[inside] if is_mug else seen
 
 
 def _guesses(seen: Array) -> Iterator[tuple[Kind, Array]]:

@@ -16,6 +16,7 @@ from kinema4d_ros.scene.supports import Support
 LARGEST = 0.45  # m; anything wider or taller is taken to be fixed
 _LOWEST = 0.012  # m
 _CRUMB, _HANDLE = 0.012, 0.04  # m from an object, and from a mug
+_FRAGMENT = 250  # points; from fewer, the form's axes mean little
 _SMALLEST_AREA = 2.5e-4  # m^2 of seen surface
 
 
@@ -45,6 +46,11 @@ class LooseObject:
     def radius(self) -> float:
         """How far (m) its outline reaches from its centre."""
         return float(np.linalg.norm(self.outline - self.centre, axis=1).max())
+
+    @property
+    def is_fragment(self) -> bool:
+        """Whether so little of it is seen that it may be a corner of something larger."""
+        return len(self.seen) <= _FRAGMENT
 
     @cached_property
     def is_hollow(self) -> bool:

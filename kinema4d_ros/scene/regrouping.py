@@ -58,9 +58,16 @@ def _parted(points: Array, whole: Group) -> list[Group]:
         one, other = _group(points, whole.members[first]), _group(points, whole.members[~first])
         first = one.form.distance(own) < other.form.distance(own)
     pieces = _parted(points, one) + _parted(points, other)
-    solid = all(2 * piece.form.sizes[[HALF_X, HALF_Y]].min() > _NARROWEST for piece in pieces)
+    solid = not any(map(_is_handle, pieces))
     apart = all(a.form.distance(b.form.pose[None, :3, 3])[0] > 0.008 for a, b in ((one, other), (other, one)))
     return pieces if solid and apart and _misfit(*pieces) < 0.75 * whole.form.misfit else [whole]
+
+
+def _is_handle(piece: Group) -> bool:
+    """A form that is fitted to one flat side can have any depth, so the points' own extent counts too."""
+    sides = sorted(cv2.minAreaRect(piece.seen[:, :2].astype(np.float32))[1])
+    is_tab = sides[0] < _NARROWEST and sides[1] < 2 * _NARROWEST
+    return is_tab or bool(2 * piece.form.sizes[[HALF_X, HALF_Y]].min() <= _NARROWEST)
 
 
 def _best_cut(seen: Array) -> Array | None:

@@ -9,8 +9,9 @@ from kinema4d_ros.audit.measures import Readings, Sightings, worst
 from kinema4d_ros.audit.objects import object_names
 from kinema4d_ros.geometry import Array
 
-_MOSTLY_HIDDEN = 0.8
-_GROWN = 2.0  # times its first area, which shows that its form was a guess from a sliver
+_MOSTLY_HIDDEN, _ALL_BUT_HIDDEN = 0.8, 0.9
+_STRAINED = 0.3
+_GROWN = 1.6  # times its first area; if its form then fits badly, that was a guess from a sliver
 _TIPPED, _CORNER = np.radians(15), 1 / 3
 
 
@@ -20,6 +21,7 @@ class Glimpse(NamedTuple):
     `area` (m^2) is what was last seen of it, `misfit` (m) how far that lay from its form, and `tilt` (rad)
     how far it has tipped. `hidden` is the share of it behind something or out of view, and `gone` how long
     (s) its place has been seen empty. `changed` is the share of its pixels that are not as they first were.
+    `strain` is as a Poser gives it.
     """
 
     area: float
@@ -28,14 +30,20 @@ class Glimpse(NamedTuple):
     hidden: float
     gone: float
     changed: float
+    strain: float
 
 
-def object_readings(glimpses: Sequence[Sequence[Glimpse]], unlike: Sequence[float], times: Array) -> Readings:
-    """From [K][T] glimpses, and the share of each object that starts `unlike` the camera's image."""
-    area, misfit, tilt, hidden, gone, changed = np.array(glimpses).T
-    shown = (hidden < _MOSTLY_HIDDEN) & (np.maximum.accumulate(area) <= _GROWN * area[0])
+def object_readings(
+    glimpses: Sequence[Sequence[Glimpse]], unlike: Sequence[float], fragments: Array, times: Array
+) -> Readings:
+    """From [K][T] glimpses, the share of each object that starts `unlike` the camera's image, and which
+    objects are `fragments`."""
+    area, misfit, tilt, hidden, gone, changed, strain = np.array(glimpses).T
+    upright, fits = tilt < _TIPPED, strain < _STRAINED
+    shown = hidden < np.where(upright & fits, _ALL_BUT_HIDDEN, _MOSTLY_HIDDEN)
+    shown &= fits | (np.maximum.accumulate(area) <= _GROWN * area[0])
     # A corner of something that has tipped over fits almost any pose.
-    shown &= (tilt < _TIPPED) | (area > _CORNER * area[0])
+    shown &= upright | ((area > _CORNER * area[0]) & ~fragments)
     names = object_names(len(unlike))
     measures = {
         "misplaced": worst(np.array([[unlike]]), times, names),

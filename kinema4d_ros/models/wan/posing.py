@@ -1,5 +1,7 @@
 """Chooses an object's pose in a new frame, from several guesses. Poses are in its support's frame."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy.spatial.transform import Rotation
 
@@ -16,35 +18,32 @@ _OFF_SURFACE = 0.008  # m
 # What is added to a fit's cost, which is about 0.4 for a good one.
 _PER_RADIAN, _TO_TIP = 0.15, 0.02
 _TO_LEAVE, _TO_STAY_OFF = 0.1, 0.03
-_JUTTING = 0.004  # m
+_JUTTING, _STEP_UP = 0.004, 0.025  # m
 
 
-def carved_outline(item: LooseObject, pose: Array, seen: Sighting) -> Array:
-    """Points [P, 3] all round its form, in that frame, less those that the camera sees through at `pose`."""
-    rings = item.form.points.reshape(RINGS, -1, 3)
-    between = (rings + np.roll(rings, 1, axis=1)) / 2
-    if item.form.sizes[ROUND]:
-        between[..., :2] /= np.cos(np.pi / rings.shape[1])
-    rings = np.concatenate([rings, between], axis=1)
-    # Its ends show best how high it is.
-    body = rings[: RINGS - bool(item.form.sizes[NECK])]
-    points = np.concatenate([rings, (body[1:] + body[:-1])[:, ::2].repeat(2, axis=1) / 2]).reshape(-1, 3)
-    points = np.unique(points, axis=0)
-    return np.concatenate([points[seen_through(seen, apply(pose, points)) < _JUTTING], points[:1]])
+class _Fit(NamedTuple):
+    """The `price` adds to its `cost` how unlikely the pose is."""
+
+    pose: Array
+    cost: float
+    price: float
 
 
 class Poser:
-    """Follows one object, which is `seen` where it starts."""
+    """Follows one object, which is `seen` where it starts.
+
+    `strain` is how much worse its last pose fitted than its first; about 1 for twice the gaps.
+    """
 
     def __init__(self, item: LooseObject, seen: Sighting) -> None:
         self._item, self._outline = item, item.form.points
         self._stands = _lowest(item, item.form.pose) < 0.015
-        self.start = item.form.pose
+        self.start, self._first_cost, self.strain = item.form.pose, 0.0, 0.0
         if len(seen.points) >= FEWEST:
-            self._outline = carved_outline(item, self.start, seen)
             # Motion counts from where the form fits the first frame, so that the fit's bias cancels.
-            self.start = self._fit(self.start, seen, 0.0 if self._stands else np.nan, False)[0]
-            self._outline = carved_outline(item, self.start, seen)
+            for _ in range(2):
+                self._outline = _carved_outline(item, self.start, seen)
+                self.start, self._first_cost = self._fit(self.start, seen, self._stands, may_tip=False)
 
     def next_pose(self, last: Array, coasted: Array, slid: Array, seen: Sighting) -> Array:
         """After the `last`, from which it would have `coasted`, and the middle of its points has `slid` (m).
@@ -53,31 +52,47 @@ class Poser:
         """
         item, support = self._item, self._item.support
         could_rest = self._stands and support.edge[support.cells(seen.points.mean(axis=0))] > 0
-        was_off, fits = abs(_lowest(item, last)) > 2 * _OFF_SURFACE, []
+        was_at = _lowest(item, last)
 
-        def attempt(guess: Array, level: float, may_tip: bool) -> None:
-            if not np.isnan(level):
-                guess = transform(translation=(0, 0, level - _lowest(item, guess))) @ guess
-            pose, cost = self._fit(guess, seen, level, may_tip)
-            cost += _PER_RADIAN * np.arccos(np.clip((np.sum(pose[:3, :3] * last[:3, :3]) - 1) / 2, -1, 1))
-            if could_rest and abs(_lowest(item, pose)) > _OFF_SURFACE:
-                stays = was_off and abs(_lowest(item, pose) - _lowest(item, last)) < 1.5 * _OFF_SURFACE
-                cost += _TO_STAY_OFF if stays else _TO_LEAVE
-            fits.append((cost + _TO_TIP * may_tip, len(fits), pose))
+        def attempt(guess: Array, rests: bool, may_tip: bool) -> _Fit:
+            pose, cost = self._fit(guess, seen, rests, may_tip)
+            turned = np.arccos(np.clip((np.sum(pose[:3, :3] * last[:3, :3]) - 1) / 2, -1, 1))
+            price = cost + _PER_RADIAN * turned + _TO_TIP * may_tip
+            if could_rest and abs(height := _lowest(item, pose)) > _OFF_SURFACE:
+                stays = abs(was_at) > 2 * _OFF_SURFACE and abs(height - was_at) < 1.5 * _OFF_SURFACE
+                price += _TO_STAY_OFF if stays else _TO_LEAVE
+            return _Fit(pose, cost, price)
 
         guesses = _guesses(item, last, coasted, slid, seen.points)
-        for guess in guesses:
-            attempt(guess, np.nan, True)
-        for guess in (last, transform(translation=slid) @ last, *(transform(translation=(0, 0, up)) @ last for up in (-0.025, 0.025))):
-            attempt(guess, np.nan, False)
+        fits = [attempt(guess, rests=False, may_tip=True) for guess in guesses]
+        for shift in (0 * slid, slid, (0, 0, -_STEP_UP), (0, 0, _STEP_UP)):
+            fits.append(attempt(transform(translation=shift) @ last, rests=False, may_tip=False))
         if could_rest:
-            for guess in (min(fits)[2], *guesses[:3]):
-                attempt(guess, 0.0, True)
-        return min(fits)[2]
+            fits += [attempt(one, rests=True, may_tip=True) for one in (_cheapest(fits).pose, *guesses[:3])]
+        best = _cheapest(fits)
+        self.strain = best.cost - self._first_cost
+        return best.pose
 
-    def _fit(self, guess: Array, seen: Sighting, level: float, may_tip: bool) -> tuple[Array, float]:
+    def _fit(self, guess: Array, seen: Sighting, rests: bool, may_tip: bool) -> tuple[Array, float]:
         form = self._item.form
-        return register(form.sizes[None], form.points, self._outline, guess, seen, level, may_tip)
+        guess = transform(translation=(0, 0, -float(rests) * _lowest(self._item, guess))) @ guess
+        return register(form.sizes[None], form.points, self._outline, guess, seen, rests, may_tip)
+
+
+def _cheapest(fits: list[_Fit]) -> _Fit:
+    return min(fits, key=lambda fit: fit.price)
+
+
+def _carved_outline(item: LooseObject, pose: Array, seen: Sighting) -> Array:
+    """Points [P, 3] all round its form, in that frame, less those that the camera sees through at `pose`."""
+    rings = item.form.points.reshape(RINGS, -1, 3)
+    between = (rings + np.roll(rings, 1, axis=1)) / 2
+    if item.form.sizes[ROUND]:
+        between[..., :2] /= np.cos(np.pi / rings.shape[1])
+    body = rings[: RINGS - bool(item.form.sizes[NECK])]
+    points = np.concatenate([rings, between, (body[1:] + body[:-1]) / 2]).reshape(-1, 3)
+    jutting = seen_through(seen, apply(pose, points))
+    return np.asarray(points[jutting <= max(_JUTTING, jutting.min())])
 
 
 def _lowest(item: LooseObject, pose: Array) -> float:

@@ -25,7 +25,7 @@ from kinema4d_ros.vectors import (
 )
 
 _HOLD = 0.003  # keeps it still in directions that the points do not fix
-_OUTLINE = 1.0  # how much its outline counts, beside its points
+_OUTLINE, _RESTING = 1.0, 3.0  # how much its outline and its surface count, beside its points
 _BACK = 2.0  # the cost of a point on a side that the camera cannot see
 _ACROSS = 0.004  # m; across the rays, only the form's error blurs a point
 _FARTHEST = 14  # pixels that are searched for an outline
@@ -50,18 +50,19 @@ class Sighting(NamedTuple):
 
 @kernel
 def register(
-    table: Array, corners: Array, outline: Array, guess: Array, seen: Sighting, level: float, may_tip: bool
+    table: Array, corners: Array, outline: Array, guess: Array, seen: Sighting, rests: bool, may_tip: bool
 ) -> tuple[Array, float]:
-    """The best pose near `guess` of the form with sizes `table` [1, 8] and the points `outline` [P, 3].
+    """The best pose near `guess` of the form with the sizes `table` [1, 8], and its mean Cauchy loss.
 
-    Its lowest point keeps to the height `level` (m), unless that is NaN. Also the cost: the mean Cauchy loss.
+    Its `outline` [P, 3] keeps out of clear space. If it `rests`, the lowest of its `corners` [C, 3] is on
+    the surface.
     """
     sizes, pose, count = sizes_of(table, 0), guess.copy(), len(seen.points)
     radius, rows, cost = form_radius(sizes), count + len(outline) + 1, 0.0
     # Each row says that a move along its slope closes its gap.
     slopes, gaps, shares = np.zeros((rows, 6)), np.zeros(rows), np.full(rows, 1 / count)
     spreads, hold = np.full(rows, _ACROSS), _HOLD * np.eye(6)
-    shares[count:], shares[-1] = _OUTLINE / len(outline), 0.0 if np.isnan(level) else 3.0
+    shares[count:], shares[-1] = _OUTLINE / len(outline), _RESTING * rests
     hold[3, 3] = hold[4, 4] = _HOLD if may_tip else 1e6
     for attempt in range(16):
         backs = 0
@@ -82,7 +83,7 @@ def register(
         for index in range(len(corners)):
             place = move(pose, row(corners, index))
             lowest = place if place[2] < lowest[2] else lowest
-        gaps[-1] = 0.0 if np.isnan(level) else level - lowest[2]
+        gaps[-1] = -lowest[2]
         _put_slope(slopes, rows - 1, pose, radius, lowest, (0.0, 0.0, 1.0))
         cost = (shares * np.log1p((gaps / spreads) ** 2)).sum() + _BACK * backs / count
         widths = spreads + 0.02 * 0.6**attempt  # a wide loss first, to draw a far guess in

@@ -94,7 +94,8 @@ class Tracker:
     def readings(self, times: Array) -> Readings:
         """For the audit."""
         unlike = [self._unlike_camera(index) for index in range(len(self._tracks))]
-        return object_readings([track.glimpses for track in self._tracks], unlike, times)
+        fragments = np.array([track.item.is_fragment for track in self._tracks])
+        return object_readings([track.glimpses for track in self._tracks], unlike, fragments, times)
 
     def _glimpse(self, track: _Track, depth: Array, robot_depth: Array) -> Glimpse:
         area, changed = float(((track.depth / self._camera.fx) ** 2).sum()), track.place.changed
@@ -103,14 +104,14 @@ class Tracker:
             # What was last seen slipping behind the robot may have been pushed along there.
             is_gone = not track.fallen and track.hidden < 0.5
             is_gone = is_gone and (depth[track.pixels] > track.depth + 2 * self._noise).mean() > 0.5
-            return Glimpse(area, track.misfit, tilt, 1.0, track.lost_for * is_gone, changed)
+            return Glimpse(area, track.misfit, tilt, 1.0, track.lost_for * is_gone, changed, track.poser.strain)
         points = apply(
             inverse(self._scene.observation.base_T_optical) @ track.motions[-1], track.item.outline
         )
         row, column, in_view = self._camera.pixels(points)
         covered = depth.reshape(self._camera.shape)[row, column] < points[:, 2].min() - 2 * self._noise
         track.hidden = (~in_view | covered | (robot_depth[row, column] < points[:, 2])).mean()
-        return Glimpse(area, track.misfit, tilt, track.hidden, 0.0, changed)
+        return Glimpse(area, track.misfit, tilt, track.hidden, 0.0, changed, track.poser.strain)
 
     def _unlike_camera(self, index: int) -> float:
         assert self._first is not None
