@@ -147,8 +147,14 @@ def _near_robot(
                     # A tall finger passes both the top and the bottom, and grips nothing.
                     sideways = abs(dot(normal, (up[0], up[1], up[2]))) < 0.5
                     for other in range(min(count, len(pressed)) * sideways):
-                        held = held or (pressed[other, 3] != solid and dot(normal, row(pressed, other)) < -0.7)
-                    out[_HELD], pressed[count % len(pressed)], count = held, (*normal, float(solid)), count + 1
+                        held = held or (
+                            pressed[other, 3] != solid and dot(normal, row(pressed, other)) < -0.7
+                        )
+                    out[_HELD], pressed[count % len(pressed)], count = (
+                        held,
+                        (*normal, float(solid)),
+                        count + 1,
+                    )
 
 
 @kernel

@@ -20,6 +20,7 @@ _THROUGH, _HIDDEN = 0.04, 0.1  # m behind the modelled robot, and in front of it
 SMALLEST_AREA = 0.005  # m^2 of the robot that must be seen
 _NEAREST = 0.07  # m; nearer, as a wrist is to its camera, a few mm of error move a part out of view
 _SAMPLES = 700
+_STRAY, _HOLD = 0.004, 0.01  # m; and how much a shift that the robot's shape does not show keeps to zero
 _GATES = (0.1, 0.07, 0.05, 0.035, 0.025, 0.02, 0.015, 0.015, 0.015, 0.015)  # m, round by round
 
 
@@ -106,6 +107,24 @@ def _symptom(robot: Robot, observation: Observation, found: Agreement) -> str:
     return ""
 
 
+def seen_shift(drawn: Pointmap, observation: Observation) -> Array:
+    """How far (m, base frame) depth shows the robot from where it is `drawn`, and so the scene too.
+
+    It is a few millimetres at most, and zero where depth does not follow the robot that closely.
+    """
+    points, normals, pixels = _surface(drawn, 4 * _SAMPLES)
+    gaps = (observation.depth[pixels] / points[:, 2] - 1) * (points * normals).sum(axis=1)
+    near = np.abs(gaps) < 2 * _PLAINLY_RIGHT
+    if near.sum() < max(100, 0.7 * np.isfinite(gaps).sum()):
+        return np.zeros(3)
+    normals, gaps, shift = normals[near], gaps[near], np.zeros(3)
+    for _ in range(4):
+        weighted = normals.T / (1 + ((gaps - normals @ shift) / _STRAY) ** 2)
+        shift = np.linalg.solve(weighted @ normals + _HOLD * len(gaps) * np.eye(3), weighted @ gaps)
+    is_small = np.linalg.norm(shift) < 1.5 * _PLAINLY_RIGHT
+    return np.asarray(observation.base_T_optical[:3, :3] @ shift * is_small)
+
+
 def fit_correction(robot: Robot, observations: Sequence[Observation]) -> Array:
     """`given_T_true` for the optical frame, which holds for a camera on a wrist too. By robust ICP."""
     correction = np.eye(4)
@@ -113,7 +132,7 @@ def fit_correction(robot: Robot, observations: Sequence[Observation]) -> Array:
     for number, gate in enumerate(_GATES):
         if number % 3 == 0:  # which side of the robot shows changes slowly
             moved = [replace(one, base_T_optical=one.base_T_optical @ correction) for one in observations]
-            models, step_sum = [_surface(draw_robot(robot, one)) for one in moved], np.eye(4)
+            models, step_sum = [_surface(draw_robot(robot, one), _SAMPLES)[:2] for one in moved], np.eye(4)
         for _ in range(3):
             posed = [(apply(step_sum, points), normals @ step_sum[:3, :3].T) for points, normals in models]
             step = _step(posed, trees, gate)
@@ -132,16 +151,15 @@ def _near_readings(robot: Robot, observation: Observation) -> KDTree:
     return KDTree(points[((points > low) & (points < high)).all(axis=1)], balanced_tree=False)
 
 
-def _surface(drawn: Pointmap) -> tuple[Array, Array]:
-    """Points and normals [N, 3] of the drawn robot, away from its edges."""
+def _surface(drawn: Pointmap, most: int) -> tuple[Array, Array, tuple[Array, Array]]:
+    """Points and normals [N, 3] of the drawn robot, away from its edges, and their rows and columns."""
     rows, columns = np.nonzero(drawn.mask[1:-1, 1:-1])
-    rows, columns = (index[:: len(index) // _SAMPLES + 1] + 1 for index in (rows, columns))
+    rows, columns = (index[:: len(index) // most + 1] + 1 for index in (rows, columns))
     down = drawn.points[rows + 1, columns] - drawn.points[rows - 1, columns]
     across = drawn.points[rows, columns + 1] - drawn.points[rows, columns - 1]
     smooth = np.abs(down[:, 2]) + np.abs(across[:, 2]) < 0.03
-    return drawn.points[rows, columns][smooth].astype(float), unit(np.cross(down, across)[smooth]).astype(
-        float
-    )
+    pixels = rows[smooth], columns[smooth]
+    return drawn.points[pixels].astype(float), unit(np.cross(down, across)[smooth]).astype(float), pixels
 
 
 def _step(models: list[tuple[Array, Array]], trees: list[KDTree], gate: float) -> Array:

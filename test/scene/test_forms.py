@@ -7,12 +7,16 @@ from cells import FLAT, TALL, box_depth, observe, probe
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kinema4d_ros.geometry import thin, transform
+from kinema4d_ros.geometry import apply, inverse, thin, transform
+from kinema4d_ros.pointmap.mesh import Mesh
+from kinema4d_ros.pointmap.render import render
 from kinema4d_ros.scene.extents import find_extent
 from kinema4d_ros.scene.fitting import fit_form
 from kinema4d_ros.scene.forms import ROUND
 from kinema4d_ros.scene.perception import perceive
 from kinema4d_ros.scene.sight import Sight
+from kinema4d_ros.sim.props import Prop, vessel
+from kinema4d_ros.sim.sensor import look_at, pinhole
 
 SHAPES = {
     "box": trimesh.creation.box((0.05, 0.09, 0.14)),
@@ -36,6 +40,18 @@ def test_the_hidden_side_is_found_from_the_seen_one(name, lying, yaw):
     assert form.sizes[ROUND] == (name != "box")
     assert np.percentile(np.abs(form.distance(points)), 90) < 0.005
     np.testing.assert_allclose(form.pose[:3, 3], mesh.center_mass, atol=0.01)
+
+
+@given(st.floats(0, 6.28))
+def test_a_mug_is_round_wherever_its_handle_points(yaw):
+    mug = Prop(vessel(0.065, 0.072, 0.11, handle=True)).placed(0.5, 0.5, 0, yaw)
+    pose, camera = look_at(np.array([0.5, -0.1, 0.5]), np.array([0.5, 0.5, 0.05])), pinhole(160, 16)
+    view = render(Mesh.of(mug.vertices, mug.triangles[1], np.zeros(3)), inverse(pose)[None], camera)
+    seen = apply(pose, view.points[view.mask])
+    seen = seen[seen[:, 2] > 0.005]
+    form = fit_form(seen[thin(seen, 0.004)])
+    assert form.sizes[ROUND]
+    np.testing.assert_allclose(form.pose[:2, 3], mug.base_T_prop[:2, 3], atol=0.005)
 
 
 def test_objects_that_touch_are_parted_and_one_that_a_hole_cuts_is_joined():
@@ -74,3 +90,10 @@ def test_only_empty_space_over_the_object_itself_shows_where_it_ends(jutting, to
 
     over_a_corner = np.array([[0.033, 0.036, high[2] + 0.05]])
     assert find_extent(item, is_empty).holds(over_a_corner)[0] != top_is_seen
+
+
+def test_what_is_hidden_reaches_as_far_on_a_slant_as_straight_out():
+    (item,) = perceive(probe(), observe(FLAT)).objects
+    places = np.array([(0.11, 0, 0.03), (0, 0, 0.13), (0.085, -0.085, 0.06), (0.11, -0.11, 0.12)])
+    extent = find_extent(item, lambda points: np.zeros(len(points), dtype=bool))
+    assert extent.holds(places).tolist() == [True, True, True, False]

@@ -113,13 +113,11 @@ def test_real_frames_have_one_table_their_wall_and_their_objects(data, name, wal
     assert fewest <= len(scene.objects) <= 9
 
 
-def test_a_straight_edge_is_found_to_two_millimetres_and_goes_on_behind_what_hides_it():
-    from kinema4d_ros.scene.edges import straightened_edge
-
-    scene = perceive(probe(), observe(((0.2, 0.0, 0), (0.34, 0.03, 0.25))))
-    support = scene.supports[0]
-    cells = np.moveaxis(np.indices(support.edge.shape), 0, -1) * support.cell
-    x, y, _ = np.moveaxis(apply(support.base_T_support, np.insert(cells, 2, 0, axis=2)), -1, 0)
-    strip = (np.abs(x - 0.35) < 0.03) & (y > -0.2) & (y < 0.3)
-    assert np.abs(straightened_edge(scene, support) - (0.35 - x))[strip].max() < 0.002
-    assert np.abs(support.edge - (0.35 - x))[strip].max() > 0.006
+@pytest.mark.parametrize(("nearer", "is_scene"), [(0.011, False), (0.03, True)])
+def test_a_blob_of_noise_on_the_arm_is_the_arm_but_a_thing_before_it_is_not(nearer, is_scene):
+    seen = observe(FLAT, noise=0)
+    rows, columns = np.nonzero(perceive(probe(), seen).drawn.mask)
+    away = np.hypot(*(np.indices(CAMERA.shape) - np.array([rows.mean(), columns.mean()])[:, None, None]))
+    seen.depth[:] -= nearer * np.clip(1.5 - away / 2.5, 0, 1)
+    scene = perceive(probe(), seen)
+    assert (scene.is_scene & scene.drawn.mask).any() == is_scene

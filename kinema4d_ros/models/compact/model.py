@@ -11,6 +11,7 @@ from kinema4d_ros.models.compact.rollout import roll_out
 from kinema4d_ros.models.compact.setting import FALLING_BELOW, STEP, build_setting, half_step_times
 from kinema4d_ros.models.protocol import TOPPLED, Outcome, Prediction, Report
 from kinema4d_ros.robot.motion import Motion
+from kinema4d_ros.scene.calibration import seen_shift
 from kinema4d_ros.scene.perception import Scene
 from kinema4d_ros.settings import Settings
 
@@ -35,6 +36,8 @@ class CompactModel:
         """The outcome now; the frames when they are asked for."""
         rng = np.random.default_rng(settings.seed)
         base_T_link = motion.link_poses(half_step_times(motion.duration))
+        # A graze turns on millimetres, so the robot goes where the camera would see it.
+        base_T_link[..., :3, 3] += seen_shift(scene.drawn, scene.observation)
         groups = [[k for k, item in enumerate(scene.objects) if item.support is s] for s in scene.supports]
         worlds = [
             (group, build_setting(scene, [scene.objects[k] for k in group], base_T_link))

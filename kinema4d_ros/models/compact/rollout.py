@@ -16,7 +16,7 @@ from kinema4d_ros.models.compact.twists import advanced
 SETTLING_STEPS = 25
 # Much of a step's spread in training is the form's error, which is not drawn anew each step.
 _TEMPERATURE = 0.5
-_MISPLACED = 0.002  # m, the deviation of the camera's calibration
+_MISPLACED = 0.0015  # m, the deviation of a form's place from the robot
 _MUST_YIELD = 0.008  # m of the robot inside an object
 
 

@@ -71,7 +71,9 @@ def register(
             gaps[index] = form_distance(sizes, local)
             normal = turn(pose, form_normal(sizes, local, gaps[index]))
             _put_slope(slopes, index, pose, radius, row(seen.points, index), normal)
-            facing = dot(normal, normalised(add(row(seen.points, index), origin(seen.support_T_optical), -1.0)))
+            facing = dot(
+                normal, normalised(add(row(seen.points, index), origin(seen.support_T_optical), -1.0))
+            )
             spreads[index] = math.hypot(_ACROSS, facing * seen.noise)
             backs += seen.is_solid and facing > 0.3
         for index in range(len(outline)):
@@ -126,7 +128,9 @@ def _out_of_sight(seen: Sighting, place: Vector) -> Vector:
         if across or down:
             way = turn(seen.support_T_optical, normalised((across, down, 0.0)))
             return scaled(way, (reach - 0.7) * z / seen.lens[0])
-    return scaled(normalised(add(row(seen.points, len(seen.points) // 2), place, -1.0)), _FARTHEST * z / seen.lens[0])
+    return scaled(
+        normalised(add(row(seen.points, len(seen.points) // 2), place, -1.0)), _FARTHEST * z / seen.lens[0]
+    )
 
 
 @kernel

@@ -104,7 +104,9 @@ class Tracker:
             # What was last seen slipping behind the robot may have been pushed along there.
             is_gone = not track.fallen and track.hidden < 0.5
             is_gone = is_gone and (depth[track.pixels] > track.depth + 2 * self._noise).mean() > 0.5
-            return Glimpse(area, track.misfit, tilt, 1.0, track.lost_for * is_gone, changed, track.poser.strain)
+            return Glimpse(
+                area, track.misfit, tilt, 1.0, track.lost_for * is_gone, changed, track.poser.strain
+            )
         points = apply(
             inverse(self._scene.observation.base_T_optical) @ track.motions[-1], track.item.outline
         )
@@ -165,11 +167,15 @@ class Tracker:
     def _sampled(self, item: LooseObject, pixels: Array, depth: Array) -> Array:
         return self._points(item, pixels[:: len(pixels) // _MOST + 1], depth).astype(np.float64)
 
-    def _sighting(self, item: LooseObject, palette: Palette, points: Array, depth: Array, color: Array) -> Sighting:
+    def _sighting(
+        self, item: LooseObject, palette: Palette, points: Array, depth: Array, color: Array
+    ) -> Sighting:
         # A pixel of another colour is not the object's, however near to it.
         clear = depth - np.where(palette.holds(color), max(_THROUGH, 2 * self._noise), self._noise)
         eye = item.support.support_T_base @ self._scene.observation.base_T_optical
-        return Sighting(points, self._noise, clear.reshape(self._camera.shape), self._camera.lens, eye, not item.is_hollow)
+        return Sighting(
+            points, self._noise, clear.reshape(self._camera.shape), self._camera.lens, eye, not item.is_hollow
+        )
 
     def _mark_ring(self, track: _Track, color: Array) -> None:
         around = np.flatnonzero(cv2.dilate(self._mask(track.pixels), np.ones((7, 7), np.uint8)))
@@ -238,7 +244,10 @@ class Tracker:
                 self._drop(track)
             return
         points = self._sampled(item, pixels, depth)
-        slid, seen = points.mean(axis=0) - track.middle, self._sighting(item, track.palette, points, depth, color)
+        slid, seen = (
+            points.mean(axis=0) - track.middle,
+            self._sighting(item, track.palette, points, depth, color),
+        )
         pose = track.poser.next_pose(track.pose, track.velocity * span, slid, seen)
         track.misfit = misfit(item, pose, points)
         track.velocity = (pose[:3, 3] - track.pose[:3, 3]) / (span + track.lost_for)

@@ -119,6 +119,14 @@ def test_a_pushed_object_is_not_restless_and_may_still_be_seen_to_float():
     assert (sound["floating"]["value"], afloat["floating"]["value"]) == pytest.approx((0, 0.03), abs=0.006)
 
 
+def test_a_tall_object_that_sinks_while_it_is_pushed_is_told_by_its_top():
+    def sinking(time, at):
+        return transform(translation=(max(at[0] + 0.035, 0), 0, -0.03 * (time > 3.5)))
+
+    measures = judge(NUDGE, TALL, sinking)[1].verdict.audit["measures"]
+    assert measures["sunk"]["value"] == pytest.approx(0.03, abs=0.006)
+
+
 def test_an_object_that_the_arm_only_uncovers_keeps_still():
     trial = simulate_trial("validation", 0, 1171)
     model = VideoModel("truth", TrueClips(trial, np.random.default_rng(0), "", (25, 320, 480)))
