@@ -70,13 +70,13 @@ class _Readings(NamedTuple):
 def _hidden_corners(scene: Scene, support: Support, cells: Array, inside: Array, second: Array) -> Array:
     """The cells near two lines, unless the camera sees past the surface there, as at a rounded corner."""
     corners = (second < FARTHEST_EDGE) & (inside > -FARTHEST_EDGE)
-    count, labels = cv2.connectedComponents(corners.astype(np.uint8))
+    labels: Array = cv2.connectedComponents(corners.astype(np.uint8))[1]
     within = corners & (inside > _SAME_EDGE / 2)
     optical_T_support = inverse(scene.observation.base_T_optical) @ support.base_T_support
     optical = apply(optical_T_support, np.insert(cells[within], 2, 0, axis=1))
     row, column, in_view = scene.observation.camera.pixels(optical)
     past = in_view & (scene.observation.depth[row, column] > optical[:, 2] + 0.05)
-    return np.asarray(corners & (np.bincount(labels[within], past, count) < 3)[labels])
+    return np.asarray(corners & (np.bincount(labels[within], past, labels.max() + 1) < 3)[labels])
 
 
 def _fitted(readings: _Readings, rim: Array, outward: Array, offset: float) -> Array | None:

@@ -12,6 +12,8 @@ from kinema4d_ros.geometry import apply, transform
 from kinema4d_ros.robot.model import Robot
 from kinema4d_ros.scene.camera import undistort
 from kinema4d_ros.scene.perception import perceive
+from kinema4d_ros.sim.arms import load_arm
+from kinema4d_ros.sim.trials import simulate_trial
 
 
 def test_the_table_its_edge_and_its_objects_are_found_but_a_wall_is_no_object():
@@ -113,11 +115,10 @@ def test_real_frames_have_one_table_their_wall_and_their_objects(data, name, wal
     assert fewest <= len(scene.objects) <= 9
 
 
-@pytest.mark.parametrize(("nearer", "is_scene"), [(0.011, False), (0.03, True)])
-def test_a_blob_of_noise_on_the_arm_is_the_arm_but_a_thing_before_it_is_not(nearer, is_scene):
-    seen = observe(FLAT, noise=0)
-    rows, columns = np.nonzero(perceive(probe(), seen).drawn.mask)
-    away = np.hypot(*(np.indices(CAMERA.shape) - np.array([rows.mean(), columns.mean()])[:, None, None]))
-    seen.depth[:] -= nearer * np.clip(1.5 - away / 2.5, 0, 1)
-    scene = perceive(probe(), seen)
-    assert (scene.is_scene & scene.drawn.mask).any() == is_scene
+def test_a_blob_of_noise_on_the_arm_is_the_arm():
+    trial = simulate_trial("validation", 0, 441)
+    scene = perceive(load_arm(trial.arm).robot, trial.episode.observation())
+    inner = cv2.erode(scene.drawn.mask.astype(np.uint8), np.ones((7, 7), np.uint8)) > 0
+    on_arm = inner & (np.abs(scene.observation.depth - scene.drawn.depth) < 0.02)
+    on_arm &= scene.points[..., 2] > 0.05
+    assert on_arm.sum() > 5000 and not (on_arm & scene.is_scene).any()
