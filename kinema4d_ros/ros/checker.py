@@ -18,6 +18,7 @@ from kinema4d_ros.models.protocol import Report, WorldModel
 from kinema4d_ros.refinement import needs_refining, provisional, refined
 from kinema4d_ros.robot.model import Robot
 from kinema4d_ros.robot.plan_layout import plan_from_mapping
+from kinema4d_ros.robot.planning_scene import PlanningScene
 from kinema4d_ros.ros.confirmation import confirmed, moved_joint
 from kinema4d_ros.ros.declared import Declared
 from kinema4d_ros.ros.frame_publisher import Clip
@@ -28,6 +29,7 @@ from kinema4d_ros.ros.planning_scenes import PlanningScenes
 from kinema4d_ros.ros.robot_source import RobotSource
 from kinema4d_ros.ros.tool_paths import ToolPaths
 from kinema4d_ros.safety.start import check_base
+from kinema4d_ros.safety.sweep import Sweep
 from kinema4d_ros.safety.verdict import Verdict
 from kinema4d_ros.warmup import warm_up
 from kinema4d_ros.wire.fields import fields_of
@@ -112,32 +114,28 @@ class Checker:
         verdict = found.with_findings(*live)
         if result.sweep and not job.is_preview and (verdict.status == "safe" or verdict.only_unobserved):
             report("confirming")
-            began, later = time.perf_counter(), self._later_snapshot()
-            verdict = confirmed(verdict, result.sweep, snapshot, later, (planning, self._scenes.current()))
-            verdict = _timed(
-                verdict.with_findings(*check_base(later.base_moved)), time.perf_counter() - began
-            )
+            verdict = self._confirmed(verdict, result.sweep, snapshot, planning)
         job.answer(verdict, clip(result))
         if values.log_dir:
             live = [finding for finding in verdict.findings if finding not in found.findings]
             check = Check(
                 plan.digest, values.settings, values.model, values.samples, values.refine, joints, tuple(live)
             )
+            log = Path(values.log_dir).expanduser(), values.log_size_mb
             try:
-                log_check(
-                    Path(values.log_dir).expanduser(),
-                    values.log_size_mb,
-                    robot,
-                    observation,
-                    plan,
-                    planning,
-                    check,
-                    verdict,
-                )
+                log_check(*log, robot, observation, plan, planning, check, verdict)
             except OSError as error:
                 self._node.get_logger().error(f"Cannot write to log_dir: {error}")
         if unasked and job.on_frames and result.prediction:
             job.on_frames(clip(foresee(measured, self._model, self._reporter(job, self._model))))
+
+    def _confirmed(
+        self, verdict: Verdict, sweep: Sweep, checked: Snapshot, planning: PlanningScene
+    ) -> Verdict:
+        """Held against a newer image, and the planning scene as it now is."""
+        began, later = time.perf_counter(), self._later_snapshot()
+        verdict = confirmed(verdict, sweep, checked, later, (planning, self._scenes.current()))
+        return _timed(verdict.with_findings(*check_base(later.base_moved)), time.perf_counter() - began)
 
     def _reporter(self, job: Job, model: WorldModel) -> Report:
         stages, for_frames = [""], job.is_answered

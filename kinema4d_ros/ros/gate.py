@@ -24,6 +24,7 @@ from kinema4d_ros.ros.relay import SERVING, Relay, Reply, Waits
 from kinema4d_ros.ros.topics import CHECK_ACTION, CONTROLLER_ACTION, GATE_ACTION, JOINTS, Listener
 from kinema4d_ros.ros.verdicts import status_message, verdict_of
 from kinema4d_ros.safety import admission
+from kinema4d_ros.safety.verdict import Verdict
 from kinema4d_ros.wire.fields import stamp_of
 from kinema4d_ros.wire.joint_history import JointHistory
 
@@ -119,16 +120,7 @@ class GateNode(Node):
                 self._override = "", 0.0
                 self.get_logger().warning(f"Overridden: forwarding the refused plan {digest[:12]} unchecked.")
             else:
-                reply, stage = await self._check(
-                    request, lambda: self._stopped(goal) or time.monotonic() > deadline
-                )
-                if reply.problem:
-                    if time.monotonic() > deadline:
-                        raise InputError(f"No verdict within {values.check_timeout:g} s ({stage}).")
-                    raise InputError(f"No verdict: {reply.problem}.")
-                verdict = verdict_of(reply.result.error_code)
-                admission.require_pass(verdict, digest, values.allow_unobserved)
-                admission.require_fresh(verdict, self._now() / 1e9, values.max_input_age)
+                verdict = await self._passing_verdict(goal, digest, values, deadline)
                 before, checking = dict(verdict.joints) or before, verdict.timings.get("in_predictor", 0.0)
             stamp = stamp_of(request.trajectory)
             late_by = (self._now() - stamp) / 1e9 if stamp else 0.0
@@ -141,6 +133,22 @@ class GateNode(Node):
             f"Passed after a check of {checking:.2f} s; the gate added {added * 1000:.1f} ms."
         )
         return self._stopped(goal)
+
+    async def _passing_verdict(
+        self, goal: ServerGoalHandle, digest: str, values: _Values, deadline: float
+    ) -> Verdict:
+        """The predictor's, if it comes by the monotonic `deadline` and passes the goal. Else InputError."""
+        reply, stage = await self._check(
+            goal.request, lambda: self._stopped(goal) or time.monotonic() > deadline
+        )
+        if reply.problem:
+            if time.monotonic() > deadline:
+                raise InputError(f"No verdict within {values.check_timeout:g} s ({stage}).")
+            raise InputError(f"No verdict: {reply.problem}.")
+        verdict = verdict_of(reply.result.error_code)
+        admission.require_pass(verdict, digest, values.allow_unobserved)
+        admission.require_fresh(verdict, self._now() / 1e9, values.max_input_age)
+        return verdict
 
     async def _check(self, request: FollowJointTrajectory.Goal, stop: Any) -> tuple[Reply, str]:
         check, stage = ExecuteTrajectory.Goal(), ["the predictor is silent"]

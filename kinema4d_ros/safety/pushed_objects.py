@@ -68,8 +68,7 @@ def _against_fixed(sweep: Sweep, item: LooseObject, motions: Array) -> Array:
 
 def _passed_through(sweep: Sweep, item: LooseObject, outcome: Outcome) -> Array:
     """[S, T]: whether the robot is well inside the object, which no real push allows."""
-    centre = item.centre
-    radius = np.linalg.norm(item.outline - centre, axis=1).max()
+    centre, radius = item.centre, item.radius
     allowed = np.clip(-0.8 * item.distance(centre[None])[0], 0.005, _THROUGH)
     back = inverse(outcome.motions[:, :, outcome.objects.index(item)])
     result = np.zeros(back.shape[:2], dtype=bool)
