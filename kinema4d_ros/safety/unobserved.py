@@ -98,6 +98,7 @@ def _doubts(sweep: Sweep, sight: Sight, points: Array, look: Look, touched: Sequ
     )
     doubts[3] = inside & (sight.outside_view(points) > _WELL_OUT)
     doubts[4, ~look.in_view] = sight.on_continuation(points[~look.in_view])
+    doubts[4, look.shadowed] = sight.on_wall(points[look.shadowed], sweep.settings.contact_margin)
 
     at = np.flatnonzero(doubts.any(axis=0))
     from_start = distance_to(scene.solids, scene.base_T_link, points[at])[0]

@@ -123,14 +123,20 @@ class Sight:
         sides /= np.linalg.norm(sides, axis=1, keepdims=True)
         return np.asarray((sides @ apply(self._optical_T_base, points).T).max(axis=0))
 
-    def on_continuation(self, points: Array) -> Array:
-        """Whether each lies where a wall, or something upright that the image cuts off, would go on."""
+    def on_wall(self, points: Array, margin: float) -> Array:
+        """Whether each lies in a wall as that would go on, or within `margin` (m) of it."""
         meets = np.zeros(len(points), dtype=bool)
         for wall in self._scene.walls:
-            at = np.flatnonzero(np.abs(wall.height(points) + _BESIDE) < 2 * _BESIDE)
+            height = wall.height(points)
+            at = np.flatnonzero((height < margin) & (height > -3 * _BESIDE))
             if len(at):
                 gaps = KDTree(wall.samples).query(points[at], distance_upper_bound=_CONTINUED)[0]
                 meets[at[np.isfinite(gaps)]] = True
+        return meets
+
+    def on_continuation(self, points: Array) -> Array:
+        """Whether each lies where a wall, or something upright that the image cuts off, would go on."""
+        meets = self.on_wall(points, _BESIDE)
         if self._cut_off is not None:
             gaps = self._cut_off.query(self._flat(points), distance_upper_bound=1.5 * _BESIDE)[0]
             meets |= np.isfinite(gaps)

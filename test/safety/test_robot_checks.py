@@ -3,16 +3,19 @@ from dataclasses import replace
 import mujoco
 import numpy as np
 import pytest
-from cells import FLAT, TALL, URDF, kinds, observe, path, probe
+from cells import FLAT, POSE, START, TALL, URDF, kinds, observe, path, probe
 
 from kinema4d_ros import Settings, check_plan
 from kinema4d_ros.robot.model import Robot
 from kinema4d_ros.robot.motion import Motion
+from kinema4d_ros.robot.planning_scene import PlanningScene
 from kinema4d_ros.robot.trajectory import Plan, Trajectory, Waypoint
 from kinema4d_ros.safety.efforts import check_efforts
 from kinema4d_ros.safety.self_collision import check_self_collision
 from kinema4d_ros.safety.sweep import Sweep
+from kinema4d_ros.safety.unobserved import _doubts
 from kinema4d_ros.scene.perception import perceive
+from kinema4d_ros.scene.sight import Sight
 from kinema4d_ros.sim.arms import load_arm
 from kinema4d_ros.sim.truth import self_collides
 
@@ -99,6 +102,18 @@ def test_one_object_knocks_into_another(model):
     assert next(f for f in verdict.findings if f.kind == "knock").position[0] == pytest.approx(
         0.095, abs=0.01
     )
+
+
+def test_a_wall_goes_on_behind_the_arm():
+    wall = ((-1, 0.2, -0.7), (1, 0.25, 1.5))
+    scene = perceive(probe(), observe(wall))
+    sweep = Sweep.of(
+        scene, Motion(probe(), path((-0.15, 0.0, 0.13)), np.array(START)), Settings(), PlanningScene()
+    )
+    behind_arm = POSE[:3, 3] + np.outer((1.2, 1.32), np.add(START, (0, 0, 0.02)) - POSE[:3, 3])
+    sight = Sight(scene)
+    assert sight.look(behind_arm).shadowed.all()
+    assert _doubts(sweep, sight, behind_arm, sight.look(behind_arm), []).any(axis=0).tolist() == [False, True]
 
 
 def test_a_wall_goes_on_above_the_image(model):
