@@ -13,6 +13,7 @@ from kinema4d_ros.sim.props import Prop
 
 TICK = 0.025  # s between commands to the joints
 _SUBSTEPS = 8
+_ABOVE_BASE = 0.01  # m
 
 
 class World:
@@ -34,6 +35,11 @@ class World:
         joints = [self.model.joint(f"joint{index}") for index in range(len(robot.kinematics.moving))]
         self._slots = np.array([joint.qposadr[0] for joint in joints])
         self._bodies = [self.model.body(f"prop{index}").id for index in range(len(props))]
+        self._raised = [
+            body
+            for body, prop in zip(self._bodies, props, strict=True)
+            if prop.fixed and prop.vertices[:, 2].max() > _ABOVE_BASE
+        ]
         self._is_arm = self.model.geom_contype == 2
         self.data.qpos[self._slots] = robot.kinematics.with_mimics(positions)
         mujoco.mj_forward(self.model, self.data)
@@ -63,15 +69,16 @@ class World:
         """The least gap (m, at most `horizon`) to the loose and to the fixed props, over positions [T, J].
 
         Nothing is simulated, and the world is of no further use. The first two links stand on the
-        table, so they are not measured against fixed props.
+        table, so of the fixed props they are measured only against those that rise above the base.
         """
         model, mount = self.model, self.robot.kinematics.mount
         for link in self.robot.link_meshes:
             geom = model.body(f"link{link}").geomadr[0]
-            model.geom_conaffinity[geom] = 0 if not mount[link] else 1 if mount[link] <= 2 else 5
+            model.geom_conaffinity[geom] = 0 if not mount[link] else 9 if mount[link] <= 2 else 13
             model.geom_contype[geom] = 0
             model.geom_margin[geom] = horizon
         model.geom_conaffinity[~self._is_arm] = 0
+        model.geom_contype[np.isin(model.geom_bodyid, self._raised)] = 8
         # The broad phase keeps masks and margins per body; without the middle phase it needs no boxes.
         for name in ("contype", "conaffinity"):
             masks = getattr(model, f"body_{name}")
@@ -84,7 +91,7 @@ class World:
             self.data.qpos[self._slots] = positions
             mujoco.mj_kinematics(model, self.data)
             mujoco.mj_collision(model, self.data)
-            fixed = (model.geom_contype[self.data.contact.geom] == 4).any(axis=1)
+            fixed = (model.geom_contype[self.data.contact.geom] >= 4).any(axis=1)
             np.minimum.at(least, fixed.astype(int), self.data.contact.dist)
         return float(least[0]), float(least[1])
 

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from cells import probe
 
+from kinema4d_ros.geometry import apply
 from kinema4d_ros.sim.arms import load_arm
 from kinema4d_ros.sim.episodes import Recipe, simulate_episode
 from kinema4d_ros.sim.props import Prop, block, slab
@@ -42,3 +43,16 @@ def test_true_clearance_is_the_gap_between_boxes():
     world = World(probe(), [box, slab((-1, -1, -0.1), (1, 1, 0), (0, 0, 0))], np.array([-0.2, 0, 0.03]))
     path = np.linspace((-0.2, 0.057, 0.03), (0.2, 0.057, 0.03), 50)
     assert world.clearance(path, 0.05) == pytest.approx((0.017, 0.03), abs=1e-4)
+
+
+def test_a_link_at_the_base_is_measured_against_a_wall_but_not_against_its_table():
+    robot, grey, forward = load_arm("ur5").robot, (0, 0, 0), np.array([0, -0.8, 0, 0, 0, 0])
+    poses, mount = robot.link_poses(forward), robot.kinematics.mount
+    rear = min(
+        apply(poses[link], mesh.vertices)[:, 0].min()
+        for link, mesh in robot.link_meshes.items()
+        if mount[link]
+    )
+    table, wall = slab((-1, -1, -0.1), (1, 1, 0), grey), slab((-1, -1, 0), (rear - 0.01, 1, 1), grey)
+    gaps = [World(robot, [prop], forward).clearance(forward[None], 0.05)[1] for prop in (table, wall)]
+    assert gaps == pytest.approx([0.05, 0.01], abs=0.002)
