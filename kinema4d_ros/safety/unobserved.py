@@ -84,6 +84,7 @@ def _doubts(sweep: Sweep, sight: Sight, points: Array, look: Look, touched: Sequ
     scene, inside = sweep.scene, sweep.scene.in_workspace(points, sweep.settings.workspace)
     doubts = np.zeros((len(_REASONS), len(points)), dtype=bool)
     doubts[0] = inside & look.behind & ~look.blank
+    doubts[0, doubts[0]] = ~sight.skirts_shadow(points[doubts[0]])
     blank, shadowed = inside & look.blank, inside & look.shadowed & look.occupied
     # A workspace of the user's own may hold things that stand on nothing in view.
     own_box = sweep.settings.workspace is not None

@@ -41,11 +41,14 @@ def _back_project(depth: Array, lens: Array, pose: Array) -> Array:
 @kernel
 def _without_flying_pixels(depth: Array, focal: float) -> Array:
     cleaned = depth.copy()
-    for row in range(1, depth.shape[0] - 1):
-        for column in range(1, depth.shape[1] - 1):
+    height, width = depth.shape
+    for row in range(height):
+        for column in range(width):
             z = depth[row, column]
             step = 0.004 + 8 * z / focal
             for down, across in ((0, 1), (1, 0)):
+                if not (down <= row < height - down and across <= column < width - across):
+                    continue
                 before = z - depth[row - down, column - across]
                 after = depth[row + down, column + across] - z
                 if before * after > 0 and min(abs(before), abs(after)) > step:

@@ -62,10 +62,12 @@ def filter_robot(
 
     attached = count(distance < TIGHT_MARGIN + 0.003) > 0
     # Noise swells in blobs, which is plain where one has the arm behind all of it.
-    swollen = count(drawn.mask & (distance < _SWELL)) == size
+    before_arm = off_outline < 1.5
+    swollen = count(before_arm & (distance < 2 * _SWELL)) == size
+    swollen &= count(before_arm & (distance < _SWELL)) >= 0.9 * size
     whole = attached & (swollen | (count(hugging) >= 0.97 * size))
     attached[0] = whole[0] = False
-    is_robot = core | whole[labels] | (attached[labels] & hugging & (off_outline < 1.5))
+    is_robot = core | whole[labels] | (attached[labels] & hugging & before_arm)
     labels[whole[labels]] = 0
     return SelfFilter(is_robot, labels, distance, link, halo)
 

@@ -17,6 +17,9 @@ from kinema4d_ros.scene.visibility import far_backdrop, find_visibility
 
 _BEHIND = 0.015  # m past a measured surface; nearer is the contact check's to find
 _GRAZE = 0.015  # m into a shadow, across the view
+_BLUR = 0.007  # rad by which calibration and stereo leave an outline in doubt
+_FAR_BEHIND = 0.15  # m, past where the thing in front could itself reach
+_GAP_IN_WALL = 3  # of the places _ALONG the way
 _LOWEST = 0.02  # m above a surface
 _CONTINUED = 0.6  # m that a wall may go on beyond what is seen of it
 _ROBOT_EDGE = 0.008  # m; a small error in calibration leaves such a strip of the arm in the scene
@@ -51,13 +54,12 @@ class Sight:
 
     def look(self, points: Array) -> Look:
         """What lies along the ray to each point."""
-        optical = apply(self._optical_T_base, points)
-        row, column, in_view = self._camera.pixels(optical)
+        row, column, in_view, depth = self._project(points)
         return Look(
             in_view,
-            in_view & (optical[:, 2] > self._visibility.depth[row, column] + _BEHIND),
+            in_view & (depth > self._visibility.depth[row, column] + _BEHIND),
             in_view & self._visibility.blank[row, column],
-            in_view & (optical[:, 2] > self._visibility.shadow_from[row, column]),
+            in_view & (depth > self._visibility.shadow_from[row, column]),
             self._visibility.occupied[row, column],
         )
 
@@ -75,10 +77,9 @@ class Sight:
 
     def grazes_shadow(self, points: Array) -> Array:
         """Whether each is hidden by a loose object, and only just."""
-        optical = apply(self._optical_T_base, points)
-        row, column, _ = self._camera.pixels(optical)
+        row, column, _, depth = self._project(points)
         inside = self._into_objects[row, column]
-        return np.asarray((inside > 0) & (inside * optical[:, 2] / self._camera.fx < _GRAZE))
+        return np.asarray((inside > 0) & (inside * depth / self._camera.fx < _GRAZE))
 
     @cached_property
     def _into_objects(self) -> Array:
@@ -87,11 +88,30 @@ class Sight:
         inside = cv2.distanceTransform(closed, cv2.DIST_L2, 3)
         return np.where(inside > 0, np.maximum(inside - 3, 0.1), 0)
 
-    def _shown_empty(self, points: Array) -> Array:
+    def skirts_shadow(self, points: Array) -> Array:
+        """Whether each is far behind what hides it, and within the blurred edge of that shadow."""
+        row, column, in_view, depth = self._project(points)
+        is_far = depth > self._visibility.depth[row, column] + _FAR_BEHIND
+        return np.asarray(in_view & is_far & (depth < self._clear_nearby[row, column]))
+
+    @cached_property
+    def _clear_nearby(self) -> Array:
+        side = 2 * round(_BLUR * self._camera.fx) + 1
+        return cv2.dilate(self._visibility.depth, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (side, side)))
+
+    def _project(self, points: Array) -> tuple[Array, Array, Array, Array]:
+        """Row, column, whether that is in the image, and depth (m)."""
         optical = apply(self._optical_T_base, points)
-        row, column, in_view = self._camera.pixels(optical)
-        beyond = self._scene.observation.depth[row, column] > optical[:, 2] + 0.005
-        return in_view & (beyond | self._backdrop[row, column])
+        return *self._camera.pixels(optical), optical[:, 2]
+
+    def _sees_past(self, points: Array, by: float) -> Array:
+        row, column, in_view, depth = self._project(points)
+        return np.asarray(in_view & (self._scene.observation.depth[row, column] > depth + by))
+
+    def _shown_empty(self, points: Array) -> Array:
+        row, column, in_view, depth = self._project(points)
+        beyond = self._scene.observation.depth[row, column] > depth + 0.005
+        return np.asarray(in_view & (beyond | self._backdrop[row, column]))
 
     @cached_property
     def _backdrop(self) -> Array:
@@ -130,8 +150,13 @@ class Sight:
             height = wall.height(points)
             at = np.flatnonzero((height < margin) & (height > -3 * _BESIDE))
             if len(at):
-                gaps = KDTree(wall.samples).query(points[at], distance_upper_bound=_CONTINUED)[0]
-                meets[at[np.isfinite(gaps)]] = True
+                gaps, nearest = KDTree(wall.samples).query(points[at], distance_upper_bound=_CONTINUED)
+                at, seen = at[np.isfinite(gaps)], wall.samples[nearest[np.isfinite(gaps)]]
+                # Some boxes in a row, or a table's side, pass for a wall until the camera sees it end.
+                ends = points[at] - np.outer(height[at], wall.normal)
+                ways = seen + _ALONG[:, None, None] * (ends - seen) - _BESIDE * wall.normal
+                past = self._sees_past(ways.reshape(-1, 3), _BESIDE).reshape(ways.shape[:2])
+                meets[at[past.sum(axis=0) < _GAP_IN_WALL]] = True
         return meets
 
     def on_continuation(self, points: Array) -> Array:

@@ -90,6 +90,21 @@ def test_hidden_space_is_unknown_inside_the_workspace_only(judge):
     assert judge(observe(TALL), behind, workspace=(-1, -1, 0, 1, 0, 1)).status == "safe"
 
 
+def test_the_blurred_edge_of_a_long_shadow_is_no_doubt_but_its_inside_is(judge):
+    post, start = ((-0.02, -0.25, 0), (0.02, -0.21, 0.6)), (-0.15, 0.1, 0.1)
+    edge = -0.02 * 0.75 / 0.4 - 0.01  # where the probe's side enters the shadow
+    for into, status in ((0.003, "safe"), (0.015, "unknown")):
+        assert judge(observe(post, at=start), path((edge + into, 0.1, 0.1), start=start)).status == status
+
+
+def test_a_wall_goes_on_out_of_view_unless_the_camera_sees_it_end(judge):
+    start = (0.15, -0.2, 0.12)
+    through = path((0.15, -0.2, 0.6), (0.15, 0.2, 0.6), start=start)
+    for top, status in ((1.0, "unknown"), (0.12, "safe")):
+        wall = ((-0.3, 0.1, 0), (0.3, 0.12, top))
+        assert judge(observe(wall, at=start), through).status == status
+
+
 def test_an_object_that_returns_no_depth_is_not_free_space(judge):
     seen = observe()
     glass = np.isfinite(box_depth((-0.035, -0.035, 0), (0.035, 0.035, 0.2)))

@@ -11,6 +11,7 @@ from kinema4d_ros.errors import InputError
 from kinema4d_ros.geometry import apply, transform
 from kinema4d_ros.robot.model import Robot
 from kinema4d_ros.scene.camera import undistort
+from kinema4d_ros.scene.depth import without_flying_pixels
 from kinema4d_ros.scene.perception import perceive
 from kinema4d_ros.sim.arms import load_arm
 from kinema4d_ros.sim.trials import simulate_trial
@@ -115,8 +116,15 @@ def test_real_frames_have_one_table_their_wall_and_their_objects(data, name, wal
     assert fewest <= len(scene.objects) <= 9
 
 
-def test_a_blob_of_noise_on_the_arm_is_the_arm():
-    trial = simulate_trial("validation", 0, 441)
+def test_a_flying_pixel_is_dropped_on_the_border_too():
+    depth = np.where(np.arange(CAMERA.width) < 100, 0.5, 1.0) * np.ones((CAMERA.height, 1), np.float32)
+    depth[:, 100] = 0.75
+    assert (np.isnan(without_flying_pixels(depth, CAMERA)) == (depth == 0.75)).all()
+
+
+@pytest.mark.parametrize(("seed", "number"), [(0, 441), (11, 3995)])
+def test_a_blob_of_noise_on_the_arm_is_the_arm(seed, number):
+    trial = simulate_trial("validation", seed, number)
     scene = perceive(load_arm(trial.arm).robot, trial.episode.observation())
     inner = cv2.erode(scene.drawn.mask.astype(np.uint8), np.ones((7, 7), np.uint8)) > 0
     on_arm = inner & (np.abs(scene.observation.depth - scene.drawn.depth) < 0.02)
