@@ -24,10 +24,12 @@ class Palette:
 
 def hues(colors: Array) -> Array:
     """A bin per colour, by its shares of red and green, which shading leaves alone."""
-    shares = (colors[:, :2] + 3.0) / (colors.sum(axis=1, keepdims=True) + 9.0)
-    return np.asarray((shares * _BINS).astype(int) @ (_BINS, 1))
+    red, green, blue = colors.T + 3
+    total = red + green + blue
+    return np.asarray(_BINS * red // total * _BINS + _BINS * green // total)
 
 
 def differ(colors: Array, others: Array) -> Array:
     """Which are plainly not the same, pair by pair."""
-    return np.asarray(np.abs(colors - others).max(axis=1, initial=0) > _OTHER_COLOR)
+    red, green, blue = (np.abs(colors - others) > _OTHER_COLOR).T
+    return np.asarray(red | green | blue)

@@ -31,7 +31,7 @@ _ROBOT_EDGE = 0.012  # m in depth
 class _Track:
     """`pixels` are its own in the last frame in which it moved, with their `depth`, `color` and `middle`.
 
-    `ring` is the pixels around them, of other colours, and `misfit` (m) how far they lay from its form.
+    `ring` is the pixels around them, of other colours or the robot's, and `misfit` (m) how far they lay from its form.
     `hidden` is the share of it that did not show, when it was last seen.
     """
 
@@ -40,6 +40,7 @@ class _Track:
     depth: Array
     color: Array
     palette: Palette
+    support_palette: Palette
     place: Place
     middle: Array
     poser: Poser
@@ -79,7 +80,7 @@ class Tracker:
             self._first = depth, color
             self._tracks = [self._begin(k, item, depth, color) for k, item in enumerate(self._scene.objects)]
             for track in self._tracks:
-                self._mark_ring(track, color)
+                self._mark_ring(track, depth, color)
         for track in self._tracks:
             track.place.see(depth, color)
         if stirred := [t for t in self._tracks if not t.fallen and self._has_changed(t, depth, color)]:
@@ -145,6 +146,7 @@ class Tracker:
         palette, others = Palette(color[pixels]), (self._owner != index) & (self._owner != FIXED)
         eye = self._scene.observation.base_T_optical
         place = Place(item, palette, self._camera, eye, others, 2 * self._noise)
+        fixed = np.flatnonzero((self._owner == FIXED) & np.isfinite(depth))[::7]
         points = self._sampled(item, pixels, depth)
         poser = Poser(item, self._sighting(item, palette, points, depth, color))
         return _Track(
@@ -153,6 +155,7 @@ class Tracker:
             depth[pixels],
             color[pixels],
             palette,
+            Palette(color[fixed[self._on_support(item, self._points(item, fixed, depth))]]),
             place,
             points.sum(axis=0) / max(len(points), 1),
             poser,
@@ -177,9 +180,9 @@ class Tracker:
             points, self._noise, clear.reshape(self._camera.shape), self._camera.lens, eye, not item.is_hollow
         )
 
-    def _mark_ring(self, track: _Track, color: Array) -> None:
+    def _mark_ring(self, track: _Track, depth: Array, color: Array) -> None:
         around = np.flatnonzero(cv2.dilate(self._mask(track.pixels), np.ones((7, 7), np.uint8)))
-        track.ring = around[~track.palette.holds(color[around])]
+        track.ring = around[~track.palette.holds(color[around]) | np.isnan(depth[around])]
 
     def _mask(self, pixels: Array) -> Array:
         mask = np.zeros(self._rays.shape[:2], np.uint8)
@@ -208,12 +211,14 @@ class Tracker:
         pixels = np.flatnonzero(np.isfinite(depth) & ~same)
         bins, costs = hues(color[pixels]), []
         for track in self._tracks:
-            points, cost = self._points(track.item, pixels, depth), np.full(len(pixels), np.inf)
-            at = np.flatnonzero(track.palette.by_hue[bins] & ~self._on_support(track.item, points))
+            at, cost = np.flatnonzero(track.palette.by_hue[bins]), np.full(len(pixels), np.inf)
+            points = self._points(track.item, pixels[at], depth)
+            is_support = self._on_support(track.item, points) & track.support_palette.by_hue[bins[at]]
+            at, points = at[~is_support], points[~is_support]
             expected = track.pose.copy()
             expected[:3, 3] += track.velocity * span * (track in stirred)
             back = track.item.form.pose @ inverse(expected)
-            cost[at] = np.maximum(track.item.form.distance(apply(back, points[at])), 0)
+            cost[at] = np.maximum(track.item.form.distance(apply(back, points)), 0)
             reach = 3 * self._noise + (_FASTEST * min(span + track.lost_for, 0.15) if track in stirred else 0)
             costs.append(np.where((cost < reach) & (not track.fallen), cost, np.inf))
         nearest, claimed = np.argmin(costs, axis=0), np.isfinite(np.min(costs, axis=0))
@@ -253,7 +258,7 @@ class Tracker:
         track.velocity = (pose[:3, 3] - track.pose[:3, 3]) / (span + track.lost_for)
         track.pose, track.middle, track.lost_for = pose, points.mean(axis=0), 0.0
         track.pixels, track.depth, track.color = pixels, depth[pixels], color[pixels]
-        self._mark_ring(track, color)
+        self._mark_ring(track, depth, color)
         if pose[2, 3] < -0.01 and support.edge[support.cells(pose[:3, 3])] < 0:
             self._drop(track)
 
