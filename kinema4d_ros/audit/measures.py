@@ -34,7 +34,7 @@ KINDS = {
     "in_robot": Kind("{} lets the robot pass {:.3f} m into it", 0.04, 0.05),
     "overlap": Kind("{} passes {:.3f} m into another", 0.04, 0.05),
     "unprompted": Kind("{} moves {:.3f} m before anything touches it", 0.025, 0.08),
-    "restless": Kind("{} changes in {:.0%} of its outline before anything touches it", 0.12, 0.8),
+    "restless": Kind("{} changes in {:.0%} of its outline before anything touches it", 0.09, 0.8),
     "energy": Kind("{} gains, untouched, the energy of a {:.3f} m lift", 0.025, 0.1),
 }
 

@@ -8,10 +8,10 @@ from kinema4d_ros.audit.measures import Measure, Sightings, worst
 from kinema4d_ros.compiled import kernel
 from kinema4d_ros.geometry import Array, apply
 from kinema4d_ros.robot.motion import Motion
-from kinema4d_ros.scene.forms import form_distance, form_normal, form_radius, sizes_of
+from kinema4d_ros.scene.forms import Sizes, form_distance, form_normal, form_radius, sizes_of
 from kinema4d_ros.scene.objects import LooseObject
 from kinema4d_ros.scene.perception import Scene
-from kinema4d_ros.vectors import add, dot, gap, move, move_back, origin, row, turn
+from kinema4d_ros.vectors import Vector, add, dot, gap, move, move_back, origin, row, turn
 
 _GRAVITY = 9.81
 _TOUCHING = 0.03  # m; an object's hidden side is only guessed
@@ -19,11 +19,13 @@ _BRUSHING, _HOLDING = 0.02, 0.012  # m
 _UNSEEN = 0.02  # m by which a fragment may reach farther than its form
 _GOING = 0.05  # of its pixels
 _ON_SURFACE = 0.03  # m from its edge, within which a point may tip over it
+_OVERHANG = 0.02  # m by which a centre may seem to lie beside what carries it
 _SIDE = 5  # of a form's points
 _FAR = 1.0
 # Columns of what is near an object: the robot's gap, and that gap less the robot's next step; 1 if the
-# robot grips or carries it; the same two gaps to other objects; and its height over one that could carry it.
-_ROBOT, _ROBOT_SOON, _HELD, _OTHER, _OTHER_SOON, _ABOVE_OTHER, _COLUMNS = range(7)
+# robot grips or carries it, and how far the robot has just risen beside it; the same two gaps to other
+# objects; and its height over one that could carry it.
+_ROBOT, _ROBOT_SOON, _HELD, _RISEN, _OTHER, _OTHER_SOON, _ABOVE_OTHER, _COLUMNS = range(8)
 
 
 def object_names(count: int) -> list[str]:
@@ -79,7 +81,8 @@ def _by_itself(item: LooseObject, times: Array, base_T_form: Array, near: Array)
     stays = ~np.maximum.accumulate(support.edge[support.cells(centre)] < 0, axis=1)
     # Over a whole side, since a pose that is a little tilted dips one corner.
     sunk = -np.sort(np.where(inland, height, height.clip(0)), axis=2)[..., :_SIDE].mean(axis=2).clip(None, 0)
-    floating = np.minimum(height.min(axis=2), near[..., _ABOVE_OTHER]).clip(0) * (1 - near[..., _HELD])
+    lifted = near[..., _HELD] * np.cumsum(near[..., _RISEN], axis=1)
+    floating = (np.minimum(height.min(axis=2), near[..., _ABOVE_OTHER]) - lifted).clip(0)
     touched = np.minimum(near[..., _ROBOT_SOON], near[..., _OTHER_SOON]) < _TOUCHING
     ever_touched = np.maximum.accumulate(touched, axis=1)
     travel = np.linalg.norm(centre - centre[:, :1], axis=2)
@@ -104,7 +107,7 @@ def _surroundings(scene: Scene, base_T_link: Array, poses: Array) -> Array:
     """[S, T, K, _COLUMNS], for the forms at `poses` [S, T, K, 4, 4] in the base frame."""
     solids, forms = scene.moving_solids, [item.form for item in scene.objects]
     sizes, near = np.array([form.sizes for form in forms]), np.full((*poses.shape[:3], _COLUMNS), _FAR)
-    near[..., _HELD] = 0
+    near[..., [_HELD, _RISEN]] = 0
     if solids:
         skin = np.concatenate([solid.points for solid in solids])
         spans = np.cumsum([0] + [len(solid.points) for solid in solids])
@@ -120,7 +123,7 @@ def _surroundings(scene: Scene, base_T_link: Array, poses: Array) -> Array:
 def _near_robot(
     sizes: Array, poses: Array, skin: Array, spans: Array, balls: Array, track: Array, up: Array, near: Array
 ) -> None:
-    pressed = np.empty((64, 4))  # normals, each with its solid
+    pressed, upward = np.empty((64, 4)), (up[0], up[1], up[2])  # normals, each with its solid
     for time, k, sample in np.ndindex(poses.shape[1], poses.shape[2], poses.shape[0]):
         pose, form, out = poses[sample, time, k], sizes_of(sizes, k), near[sample, time, k]
         if sample and (pose == poses[sample - 1, time, k]).all():
@@ -139,13 +142,16 @@ def _near_robot(
                 distance = form_distance(form, local)
                 out[_ROBOT] = min(out[_ROBOT], distance)
                 out[_ROBOT_SOON] = min(out[_ROBOT_SOON], distance - gap(place, move(soon, row(skin, index))))
+                if distance < _TOUCHING:
+                    before = move(track[max(time - 1, 0), solid], row(skin, index))
+                    out[_RISEN] = max(out[_RISEN], dot(add(place, before, -1.0), upward))
                 if abs(distance) < _HOLDING and not out[_HELD]:
                     normal = turn(pose, form_normal(form, local, distance))
                     # A finger beside an object's lower edge does not carry it.
-                    raised = move_back(pose, add(place, (up[0], up[1], up[2]), 2 * _HOLDING))
-                    held = dot(normal, (up[0], up[1], up[2])) < -0.5 and form_distance(form, raised) < -0.005
+                    raised = move_back(pose, add(place, upward, 2 * _HOLDING))
+                    held = dot(normal, upward) < -0.5 and form_distance(form, raised) < -0.005
                     # A tall finger passes both the top and the bottom, and grips nothing.
-                    sideways = abs(dot(normal, (up[0], up[1], up[2]))) < 0.5
+                    sideways = abs(dot(normal, upward)) < 0.5
                     for other in range(min(count, len(pressed)) * sideways):
                         held = held or (
                             pressed[other, 3] != solid and dot(normal, row(pressed, other)) < -0.7
@@ -166,12 +172,13 @@ def _near_others(sizes: Array, points: Array, solid: Array, poses: Array, up: Ar
         reach = form_radius(form) + form_radius(sizes_of(sizes, k)) + _TOUCHING + 2 * step
         if k == other or gap(origin(own), origin(theirs)) > reach:
             continue
+        over = _lies_over(own, theirs, form, upward), _lies_over(theirs, own, sizes_of(sizes, k), upward)
         # Forms have few points, so each pair is measured both ways round.
         for index in range(points.shape[1]):
             local = move_back(theirs, move(own, row(points[k], index)))
             distance = form_distance(form, local)
             rise = dot(turn(theirs, form_normal(form, local, distance)), upward)
-            for one, by, way in ((k, other, rise), (other, k, -rise)):
+            for one, by, way in ((k, other, rise * over[0]), (other, k, -rise * over[1])):
                 out = near[sample, time, one]
                 if solid[by]:
                     out[_OTHER] = min(out[_OTHER], distance)
@@ -181,3 +188,12 @@ def _near_others(sizes: Array, points: Array, solid: Array, poses: Array, up: Ar
                 if not (later == poses[sample, 0, by]).all():
                     swing = 2 * gap(origin(later), origin(poses[sample, time, by]))
                     out[_OTHER_SOON] = min(out[_OTHER_SOON], distance - swing)
+
+
+@kernel
+def _lies_over(pose: Array, lower: Array, form: Sizes, up: Vector) -> bool:
+    """Whether the plumb line from the one's centre meets the `form` at the pose `lower`."""
+    for drop in np.arange(0, gap(origin(pose), origin(lower)) + form_radius(form), _OVERHANG):
+        if form_distance(form, move_back(lower, add(origin(pose), up, -drop))) < _OVERHANG:
+            return True
+    return False

@@ -67,6 +67,24 @@ def test_each_fault_of_an_object_is_measured_by_its_own_check(two_boxes, near, f
     )
 
 
+@pytest.mark.parametrize(("probe_rises", "floats"), [(0.03, 0), (0, 0.03)])
+def test_the_robot_carries_an_object_only_as_high_as_it_has_itself_risen(probe_rises, floats):
+    scene, start = perceive(probe(), observe(FLAT)), (0, 0, -0.05 - probe_rises)
+    motion = Motion(probe(), path((0, 0, -0.05), start=start), np.array(start))
+    motions = shifted(z=np.interp(TIMES, (0, 2), (0, 0.03)))[None, :, None]
+    assert measure_objects(scene, motion, TIMES, motions)["floating"].value == pytest.approx(
+        floats, abs=0.004
+    )
+
+
+@pytest.mark.parametrize(("x", "z", "floats"), [(-0.2, 0.04, 0), (-0.118, 0.04, 0.04)])
+def test_an_object_is_carried_by_one_under_it_and_not_by_one_beside_it(two_boxes, x, z, floats):
+    scene, order = two_boxes
+    motions = np.stack([shifted(), shifted(x * LATER, z * LATER)], axis=1)[None, :, order]
+    found = measure_objects(scene, Motion(probe(), path(), np.array(START)), TIMES, motions)
+    assert found["floating"].value == pytest.approx(floats, abs=0.005)
+
+
 class Scripted:
     """Pushes the one box, and lifts it by `height` once the probe has gone."""
 

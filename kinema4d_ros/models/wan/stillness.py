@@ -34,6 +34,11 @@ class Place:
         self._own = np.zeros(len(self._pixels), dtype=bool)
         self.changed = 0.0
 
+    @property
+    def own_pixels(self) -> Array:
+        """Those that showed the object when they were first seen."""
+        return np.asarray(self._pixels[self._own])
+
     def see(self, depth: Array, color: Array) -> None:
         """Take the next frame."""
         depth, color = depth[self._pixels], color[self._pixels]

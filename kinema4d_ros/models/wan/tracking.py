@@ -9,6 +9,7 @@ from kinema4d_ros.audit.measures import Readings
 from kinema4d_ros.geometry import Array, apply, inverse
 from kinema4d_ros.models.wan.colors import Palette, differ, hues
 from kinema4d_ros.models.wan.evidence import Glimpse, object_readings
+from kinema4d_ros.models.wan.likeness import Picture, share_unlike
 from kinema4d_ros.models.wan.posing import FEWEST, Poser, misfit
 from kinema4d_ros.models.wan.registration import Sighting
 from kinema4d_ros.models.wan.stillness import Place
@@ -31,8 +32,9 @@ _ROBOT_EDGE = 0.012  # m in depth
 class _Track:
     """`pixels` are its own in the last frame in which it moved, with their `depth`, `color` and `middle`.
 
-    `ring` is the pixels around them, of other colours or the robot's, and `misfit` (m) how far they lay from its form.
-    `hidden` is the share of it that did not show, when it was last seen.
+    `ring` is the pixels around them that are the robot's or of other colours, and `misfit` (m) how far they
+    lay from its form. `hidden` is the share of it that did not show, when it was last seen, and `unlike` the
+    share that the first frame shows otherwise than the camera.
     """
 
     item: LooseObject
@@ -45,6 +47,7 @@ class _Track:
     middle: Array
     poser: Poser
     pose: Array
+    unlike: float
     velocity: Array = field(default_factory=lambda: np.zeros(3))
     ring: Array = field(default_factory=lambda: np.zeros(0, int))
     lost_for: float = 0.0
@@ -94,7 +97,7 @@ class Tracker:
 
     def readings(self, times: Array) -> Readings:
         """For the audit."""
-        unlike = [self._unlike_camera(index) for index in range(len(self._tracks))]
+        unlike = [track.unlike for track in self._tracks]
         fragments = np.array([track.item.is_fragment for track in self._tracks])
         return object_readings([track.glimpses for track in self._tracks], unlike, fragments, times)
 
@@ -116,14 +119,6 @@ class Tracker:
         track.hidden = (~in_view | covered | (robot_depth[row, column] < points[:, 2])).mean()
         return Glimpse(area, track.misfit, tilt, track.hidden, 0.0, changed, track.poser.strain)
 
-    def _unlike_camera(self, index: int) -> float:
-        assert self._first is not None
-        inner = cv2.erode(self._mask(np.flatnonzero(self._owner == index)), np.ones((3, 3), np.uint8))
-        pixels = np.flatnonzero(inner)
-        unlike = np.abs(self._first[0][pixels] - self._seen[0][pixels]) > 0.01 + 2 * self._noise
-        unlike |= differ(self._first[1][pixels], self._seen[1][pixels])
-        return float(unlike.sum() / max(len(pixels), 4 * FEWEST))
-
     @property
     def motions(self) -> Array:
         """[T, K, 4, 4], as an Outcome has them."""
@@ -144,9 +139,13 @@ class Tracker:
     def _begin(self, index: int, item: LooseObject, depth: Array, color: Array) -> _Track:
         pixels = np.flatnonzero((self._owner == index) & np.isfinite(depth))
         palette, others = Palette(color[pixels]), (self._owner != index) & (self._owner != FIXED)
+        fixed = np.flatnonzero((self._owner == FIXED) & np.isfinite(depth))[::7]
+        support_palette = Palette(color[fixed[self._on_support(item, self._points(item, fixed, depth))]])
         eye = self._scene.observation.base_T_optical
         place = Place(item, palette, self._camera, eye, others, 2 * self._noise)
-        fixed = np.flatnonzero((self._owner == FIXED) & np.isfinite(depth))[::7]
+        place.see(depth, color)
+        seen = Picture(*self._seen, self._mask(np.flatnonzero(self._owner == index)))
+        first = Picture(depth, color, self._mask(place.own_pixels))
         points = self._sampled(item, pixels, depth)
         poser = Poser(item, self._sighting(item, palette, points, depth, color))
         return _Track(
@@ -155,11 +154,12 @@ class Tracker:
             depth[pixels],
             color[pixels],
             palette,
-            Palette(color[fixed[self._on_support(item, self._points(item, fixed, depth))]]),
+            support_palette,
             place,
             points.sum(axis=0) / max(len(points), 1),
             poser,
             poser.start,
+            share_unlike(item, seen, first, support_palette, 2 * self._noise),
             misfit=misfit(item, poser.start, points),
         )
 
@@ -228,9 +228,9 @@ class Tracker:
                 self._move(track, own, depth, color, span)
 
     def _on_support(self, item: LooseObject, points: Array) -> Array:
-        return np.asarray(
-            (points[:, 2] < 1.5 * self._noise) & (item.support.edge[item.support.cells(points)] > -0.015)
-        )
+        """Or level with it, since it may go on where the robot first hid it."""
+        height, within = points[:, 2], item.support.edge[item.support.cells(points)] > -0.015
+        return np.asarray((height < 1.5 * self._noise) & (within | (height > -1.5 * self._noise)))
 
     def _largest_parts(self, pixels: Array) -> Array:
         """Less the specks and slivers that the edges of other things leave."""

@@ -127,6 +127,22 @@ def test_a_tall_object_that_sinks_while_it_is_pushed_is_told_by_its_top():
     assert measures["sunk"]["value"] == pytest.approx(0.03, abs=0.006)
 
 
+@pytest.mark.parametrize(("height", "misplaced"), [(0, False), (0.03, True), (-0.03, True)])
+def test_a_tall_object_that_starts_too_high_or_too_low_shows_at_its_ends(height, misplaced):
+    lifted = transform(translation=(0, 0, height))
+    measures = judge(path((-0.1, 0, 0.12)), TALL, lambda time, at: lifted)[1].verdict.audit["measures"]
+    assert (measures["misplaced"]["value"] > KINDS["misplaced"].finest) == misplaced
+
+
+@pytest.mark.parametrize("number", [84, 535], ids=["of the arm's colour", "near table that the arm hid"])
+def test_an_object_that_sinks_behind_the_arm_is_found_as_it_is_uncovered(number):
+    trial = simulate_trial("validation", 11, number)
+    model = VideoModel("truth", TrueClips(trial, np.random.default_rng(number), "sunk", (49, 320, 480)))
+    episode = trial.episode
+    audit = check_plan(load_arm(trial.arm).robot, episode.observation(), episode.plan, model).verdict.audit
+    assert audit["measures"]["sunk"]["value"] == pytest.approx(0.03, abs=0.01)
+
+
 def test_an_object_that_the_arm_only_uncovers_keeps_still():
     trial = simulate_trial("validation", 0, 1171)
     model = VideoModel("truth", TrueClips(trial, np.random.default_rng(0), "", (25, 320, 480)))
