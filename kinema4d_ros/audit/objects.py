@@ -156,11 +156,9 @@ def _near_robot(
                         held = held or (
                             pressed[other, 3] != solid and dot(normal, row(pressed, other)) < -0.7
                         )
-                    out[_HELD], pressed[count % len(pressed)], count = (
-                        held,
-                        (*normal, float(solid)),
-                        count + 1,
-                    )
+                    out[_HELD] = held
+                    pressed[count % len(pressed)] = (*normal, float(solid))
+                    count += 1
 
 
 @kernel
