@@ -49,11 +49,12 @@ class Measure:
 
 
 class Sightings(NamedTuple):
-    """Of K objects in T frames, each [T, K]: whether enough is `shown` for its pose to be judged, and the
-    share of its pixels that have `changed`."""
+    """Of K objects in T frames, each [T, K]: whether enough is `shown` for its pose to be judged, the
+    share of its pixels that have `changed`, and how far (m) it is seen to be `aloft`, whatever its pose."""
 
     shown: Array
     changed: Array
+    aloft: Array
 
 
 @dataclass(frozen=True, eq=False)

@@ -55,6 +55,9 @@ def measure_objects(
         curves[name] = (inside - inside[:, :1]) * solid
     if seen is not None:
         curves = {name: curve * seen.shown for name, curve in curves.items()}
+        curves["floating"] = np.maximum(curves["floating"], _uncarried(seen.aloft, near))
+        # Energy is compared with earlier poses, so one that was only a guess spoils the rest.
+        curves["energy"] *= np.minimum.accumulate(seen.shown)
         curves["restless"] = (seen.changed * ~_stirred(objects, poses[0], near[0], seen.changed))[None]
     return {name: worst(curve, times, object_names(len(objects))) for name, curve in curves.items()}
 
@@ -72,6 +75,12 @@ def _stirred(objects: Sequence[LooseObject], poses: Array, near: Array, changed:
     return np.asarray(stirred)
 
 
+def _uncarried(height: Array, near: Array) -> Array:
+    """What neither another object nor the robot explains of a `height` (m). `near` is [S, T, ...]."""
+    lifted = near[..., _HELD] * np.cumsum(near[..., _RISEN], axis=1)
+    return np.asarray((np.minimum(height, near[..., _ABOVE_OTHER]) - lifted).clip(0))
+
+
 def _by_itself(item: LooseObject, times: Array, base_T_form: Array, near: Array) -> dict[str, Array]:
     """Curves [S, T]. Once it has left its surface, nothing is known of what it meets."""
     support = item.support
@@ -81,8 +90,7 @@ def _by_itself(item: LooseObject, times: Array, base_T_form: Array, near: Array)
     stays = ~np.maximum.accumulate(support.edge[support.cells(centre)] < 0, axis=1)
     # Over a whole side, since a pose that is a little tilted dips one corner.
     sunk = -np.sort(np.where(inland, height, height.clip(0)), axis=2)[..., :_SIDE].mean(axis=2).clip(None, 0)
-    lifted = near[..., _HELD] * np.cumsum(near[..., _RISEN], axis=1)
-    floating = (np.minimum(height.min(axis=2), near[..., _ABOVE_OTHER]) - lifted).clip(0)
+    floating = _uncarried(height.min(axis=2), near)
     touched = np.minimum(near[..., _ROBOT_SOON], near[..., _OTHER_SOON]) < _TOUCHING
     ever_touched = np.maximum.accumulate(touched, axis=1)
     travel = np.linalg.norm(centre - centre[:, :1], axis=2)

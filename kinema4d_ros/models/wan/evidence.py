@@ -8,11 +8,11 @@ import numpy as np
 from kinema4d_ros.audit.measures import Readings, Sightings, worst
 from kinema4d_ros.audit.objects import object_names
 from kinema4d_ros.geometry import Array
+from kinema4d_ros.models.wan.posing import STRAINED
 
 _MOSTLY_HIDDEN, _ALL_BUT_HIDDEN = 0.8, 0.9
-_STRAINED = 0.3
 _GROWN = 1.6  # times its first area; if its form then fits badly, that was a guess from a sliver
-_TIPPED, _CORNER = np.radians(15), 1 / 3
+_TIPPED, _CORNER = np.radians(25), 1 / 3
 
 
 class Glimpse(NamedTuple):
@@ -21,7 +21,7 @@ class Glimpse(NamedTuple):
     `area` (m^2) is what was last seen of it, `misfit` (m) how far that lay from its form, and `tilt` (rad)
     how far it has tipped. `hidden` is the share of it behind something or out of view, and `gone` how long
     (s) its place has been seen empty. `changed` is the share of its pixels that are not as they first were.
-    `strain` is as a Poser gives it.
+    `strain` is as a Poser gives it, and `aloft` (m) as `height_aloft` does.
     """
 
     area: float
@@ -31,6 +31,7 @@ class Glimpse(NamedTuple):
     gone: float
     changed: float
     strain: float
+    aloft: float = 0.0
 
 
 def object_readings(
@@ -38,8 +39,8 @@ def object_readings(
 ) -> Readings:
     """From [K][T] glimpses, the share of each object that starts `unlike` the camera's image, and which
     objects are `fragments`."""
-    area, misfit, tilt, hidden, gone, changed, strain = np.array(glimpses).T
-    upright, fits = tilt < _TIPPED, strain < _STRAINED
+    area, misfit, tilt, hidden, gone, changed, strain, aloft = np.array(glimpses).T
+    upright, fits = tilt < _TIPPED, strain < STRAINED
     shown = hidden < np.where(upright & fits, _ALL_BUT_HIDDEN, _MOSTLY_HIDDEN)
     shown &= fits | (np.maximum.accumulate(area) <= _GROWN * area[0])
     # A corner of something that has tipped over fits almost any pose.
@@ -50,4 +51,4 @@ def object_readings(
         "deformed": worst(((misfit - misfit[0]) * shown)[None], times, names),
         "vanished": worst(gone[None], times, names),
     }
-    return Readings(measures, objects=Sightings(shown, changed))
+    return Readings(measures, objects=Sightings(shown, changed, aloft))

@@ -13,11 +13,19 @@ from kinema4d_ros.scene.objects import LooseObject
 FEWEST = 12
 """The pixels of an object that must show for it to have a pose."""
 
+STRAINED = 0.3
+"""The `strain` from which a form no longer fits."""
+
 _WELL_EXPLAINED = 0.008  # m
 _OFF_SURFACE = 0.008  # m
 # What is added to a fit's cost, which is about 0.4 for a good one.
 _PER_RADIAN, _TO_TIP = 0.15, 0.02
 _TO_LEAVE, _TO_STAY_OFF = 0.1, 0.03
+_SECOND_CHOICE = 0.2  # rad
+_MUCH = 0.5  # of its first area
+_ENOUGH = 40  # points
+_INLAND, _FOOT = 0.03, 0.01  # m from its surface's edge, and over its lowest point
+_CURVED = 0.007  # m by which its underside may dip out of sight
 _JUTTING, _STEP_UP = 0.004, 0.025  # m
 
 
@@ -44,11 +52,13 @@ class Poser:
             for _ in range(2):
                 self._outline = _carved_outline(item, self.start, seen)
                 self.start, self._first_cost = self._fit(self.start, seen, self._stands, may_tip=False)
+        self._sure, self._first_area = self.start, seen.area
 
     def next_pose(self, last: Array, coasted: Array, slid: Array, seen: Sighting) -> Array:
         """After the `last`, from which it would have `coasted`, and the middle of its points has `slid` (m).
 
-        Of poses that fit alike, it takes one that rests on its surface, and has turned least.
+        Of poses that fit alike, it takes one that rests on its surface, and has turned least. A corner fits
+        many, so a turn may also count from the last pose at which much of it showed.
         """
         item, support = self._item, self._item.support
         could_rest = self._stands and support.edge[support.cells(seen.points.mean(axis=0))] > 0
@@ -56,7 +66,7 @@ class Poser:
 
         def attempt(guess: Array, rests: bool, may_tip: bool) -> _Fit:
             pose, cost = self._fit(guess, seen, rests, may_tip)
-            turned = np.arccos(np.clip((np.sum(pose[:3, :3] * last[:3, :3]) - 1) / 2, -1, 1))
+            turned = min(_turn(pose, last), _turn(pose, self._sure) + _SECOND_CHOICE)
             price = cost + _PER_RADIAN * turned + _TO_TIP * may_tip
             if could_rest and abs(height := _lowest(item, pose)) > _OFF_SURFACE:
                 stays = abs(was_at) > 2 * _OFF_SURFACE and abs(height - was_at) < 1.5 * _OFF_SURFACE
@@ -67,16 +77,27 @@ class Poser:
         fits = [attempt(guess, rests=False, may_tip=True) for guess in guesses]
         for shift in (0 * slid, slid, (0, 0, -_STEP_UP), (0, 0, _STEP_UP)):
             fits.append(attempt(transform(translation=shift) @ last, rests=False, may_tip=False))
+        if _turn(last, self._sure) > _SECOND_CHOICE:
+            for place in (last[:3, 3], seen.points.mean(axis=0)):
+                for rise in (0, -_STEP_UP, _STEP_UP):
+                    guess = transform(self._sure[:3, :3], (*place[:2], self._sure[2, 3] + rise))
+                    fits.append(attempt(guess, rests=False, may_tip=False))
         if could_rest:
             fits += [attempt(one, rests=True, may_tip=True) for one in (_cheapest(fits).pose, *guesses[:3])]
         best = _cheapest(fits)
         self.strain = best.cost - self._first_cost
+        if seen.area > _MUCH * self._first_area and self.strain < STRAINED:
+            self._sure = best.pose
         return best.pose
 
     def _fit(self, guess: Array, seen: Sighting, rests: bool, may_tip: bool) -> tuple[Array, float]:
         form = self._item.form
         guess = transform(translation=(0, 0, -float(rests) * _lowest(self._item, guess))) @ guess
         return register(form.sizes[None], form.points, self._outline, guess, seen, rests, may_tip)
+
+
+def _turn(pose: Array, other: Array) -> float:
+    return float(np.arccos(np.clip((np.sum(pose[:3, :3] * other[:3, :3]) - 1) / 2, -1, 1)))
 
 
 def _cheapest(fits: list[_Fit]) -> _Fit:
@@ -102,6 +123,19 @@ def _lowest(item: LooseObject, pose: Array) -> float:
 def misfit(item: LooseObject, pose: Array, points: Array) -> float:
     """How far (m) the worst quarter of the points lie from its form, at that pose."""
     return float(np.percentile(_gaps(item, pose, points), 75)) if len(points) else 0.0
+
+
+def height_aloft(item: LooseObject, seen: Sighting) -> float:
+    """The height (m) of its underside, if the camera sees clear air under all its lowest points; else 0.
+
+    Unlike a pose, that needs no true form.
+    """
+    points, support = seen.points, item.support
+    if len(points) <= _ENOUGH or support.edge[support.cells(points.mean(axis=0))] <= _INLAND:
+        return 0.0
+    lowest = float(np.percentile(points[:, 2], 2))
+    beneath = points[points[:, 2] < lowest + _FOOT] * (1, 1, 0.5)
+    return max(lowest - _CURVED, 0.0) if seen_through(seen, beneath).all() else 0.0
 
 
 def _gaps(item: LooseObject, pose: Array, points: Array) -> Array:

@@ -37,7 +37,7 @@ class Sighting(NamedTuple):
     """An object's `points` [N, 3] in its support's frame, which stray by `noise` (m) along their rays.
 
     `clear` [H, W] is the depth (m) up to which each pixel shows that the object is not there, or NaN.
-    Only a hollow object shows its far side.
+    Only a hollow object shows its far side. `area` (m^2) is how much of it shows.
     """
 
     points: Array
@@ -46,6 +46,7 @@ class Sighting(NamedTuple):
     lens: Array
     support_T_optical: Array
     is_solid: bool
+    area: float
 
 
 @kernel

@@ -10,7 +10,7 @@ from kinema4d_ros.geometry import Array, apply, inverse
 from kinema4d_ros.models.wan.colors import Palette, differ, hues
 from kinema4d_ros.models.wan.evidence import Glimpse, object_readings
 from kinema4d_ros.models.wan.likeness import Picture, share_unlike
-from kinema4d_ros.models.wan.posing import FEWEST, Poser, misfit
+from kinema4d_ros.models.wan.posing import FEWEST, Poser, height_aloft, misfit
 from kinema4d_ros.models.wan.registration import Sighting
 from kinema4d_ros.models.wan.stillness import Place
 from kinema4d_ros.models.wan.view import View
@@ -34,7 +34,7 @@ class _Track:
 
     `ring` is the pixels around them that are the robot's or of other colours, and `misfit` (m) how far they
     lay from its form. `hidden` is the share of it that did not show, when it was last seen, and `unlike` the
-    share that the first frame shows otherwise than the camera.
+    share that the first frame shows otherwise than the camera. `aloft` is as a Glimpse has it.
     """
 
     item: LooseObject
@@ -54,6 +54,7 @@ class _Track:
     fallen: bool = False
     misfit: float = 0.0
     hidden: float = 0.0
+    aloft: float = 0.0
     motions: list[Array] = field(default_factory=list)
     glimpses: list[Glimpse] = field(default_factory=list)
 
@@ -102,7 +103,7 @@ class Tracker:
         return object_readings([track.glimpses for track in self._tracks], unlike, fragments, times)
 
     def _glimpse(self, track: _Track, depth: Array, robot_depth: Array) -> Glimpse:
-        area, changed = float(((track.depth / self._camera.fx) ** 2).sum()), track.place.changed
+        area, changed = self._area(track.depth), track.place.changed
         tilt = float(np.arccos(np.clip(track.pose[2, :3] @ track.poser.start[2, :3], -1, 1)))
         if track.fallen or track.lost_for:
             # What was last seen slipping behind the robot may have been pushed along there.
@@ -117,7 +118,7 @@ class Tracker:
         row, column, in_view = self._camera.pixels(points)
         covered = depth.reshape(self._camera.shape)[row, column] < points[:, 2].min() - 2 * self._noise
         track.hidden = (~in_view | covered | (robot_depth[row, column] < points[:, 2])).mean()
-        return Glimpse(area, track.misfit, tilt, track.hidden, 0.0, changed, track.poser.strain)
+        return Glimpse(area, track.misfit, tilt, track.hidden, 0.0, changed, track.poser.strain, track.aloft)
 
     @property
     def motions(self) -> Array:
@@ -146,8 +147,8 @@ class Tracker:
         place.see(depth, color)
         seen = Picture(*self._seen, self._mask(np.flatnonzero(self._owner == index)))
         first = Picture(depth, color, self._mask(place.own_pixels))
-        points = self._sampled(item, pixels, depth)
-        poser = Poser(item, self._sighting(item, palette, points, depth, color))
+        sighting = self._sighting(item, palette, pixels, depth, color)
+        points, poser = sighting.points, Poser(item, sighting)
         return _Track(
             item,
             pixels,
@@ -171,14 +172,17 @@ class Tracker:
         return self._points(item, pixels[:: len(pixels) // _MOST + 1], depth).astype(np.float64)
 
     def _sighting(
-        self, item: LooseObject, palette: Palette, points: Array, depth: Array, color: Array
+        self, item: LooseObject, palette: Palette, pixels: Array, depth: Array, color: Array
     ) -> Sighting:
         # A pixel of another colour is not the object's, however near to it.
         clear = depth - np.where(palette.holds(color), max(_THROUGH, 2 * self._noise), self._noise)
         eye = item.support.support_T_base @ self._scene.observation.base_T_optical
-        return Sighting(
-            points, self._noise, clear.reshape(self._camera.shape), self._camera.lens, eye, not item.is_hollow
-        )
+        points, area = self._sampled(item, pixels, depth), self._area(depth[pixels])
+        clear = clear.reshape(self._camera.shape)
+        return Sighting(points, self._noise, clear, self._camera.lens, eye, not item.is_hollow, area)
+
+    def _area(self, depths: Array) -> float:
+        return float(((depths / self._camera.fx) ** 2).sum())
 
     def _mark_ring(self, track: _Track, depth: Array, color: Array) -> None:
         around = np.flatnonzero(cv2.dilate(self._mask(track.pixels), np.ones((7, 7), np.uint8)))
@@ -248,17 +252,15 @@ class Tracker:
             if support.edge[support.cells(ahead)] < 0:
                 self._drop(track)
             return
-        points = self._sampled(item, pixels, depth)
-        slid, seen = (
-            points.mean(axis=0) - track.middle,
-            self._sighting(item, track.palette, points, depth, color),
-        )
+        seen = self._sighting(item, track.palette, pixels, depth, color)
+        points, slid = seen.points, seen.points.mean(axis=0) - track.middle
         pose = track.poser.next_pose(track.pose, track.velocity * span, slid, seen)
         track.misfit = misfit(item, pose, points)
         track.velocity = (pose[:3, 3] - track.pose[:3, 3]) / (span + track.lost_for)
         track.pose, track.middle, track.lost_for = pose, points.mean(axis=0), 0.0
         track.pixels, track.depth, track.color = pixels, depth[pixels], color[pixels]
         self._mark_ring(track, depth, color)
+        track.aloft = height_aloft(item, seen)
         if pose[2, 3] < -0.01 and support.edge[support.cells(pose[:3, 3])] < 0:
             self._drop(track)
 

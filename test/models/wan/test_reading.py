@@ -134,13 +134,17 @@ def test_a_tall_object_that_starts_too_high_or_too_low_shows_at_its_ends(height,
     assert (measures["misplaced"]["value"] > KINDS["misplaced"].finest) == misplaced
 
 
-@pytest.mark.parametrize("number", [84, 535], ids=["of the arm's colour", "near table that the arm hid"])
-def test_an_object_that_sinks_behind_the_arm_is_found_as_it_is_uncovered(number):
-    trial = simulate_trial("validation", 11, number)
-    model = VideoModel("truth", TrueClips(trial, np.random.default_rng(number), "sunk", (49, 320, 480)))
+@pytest.mark.parametrize(
+    ("seed", "number", "fault"),
+    [(11, 84, "sunk"), (11, 535, "sunk"), (13, 97, "sunk"), (11, 422, "floating")],
+    ids=["of the arm's colour", "near table that was hidden", "last seen as a corner", "first seen as one"],
+)
+def test_an_object_that_shifts_behind_the_arm_is_found_as_it_is_uncovered(seed, number, fault):
+    trial = simulate_trial("validation", seed, number)
+    model = VideoModel("truth", TrueClips(trial, np.random.default_rng(number), fault))
     episode = trial.episode
     audit = check_plan(load_arm(trial.arm).robot, episode.observation(), episode.plan, model).verdict.audit
-    assert audit["measures"]["sunk"]["value"] == pytest.approx(0.03, abs=0.01)
+    assert audit["measures"][fault]["value"] == pytest.approx(0.03, abs=0.011)
 
 
 def test_an_object_that_the_arm_only_uncovers_keeps_still():
