@@ -90,6 +90,13 @@ class Poser:
             self._sure = best.pose
         return best.pose
 
+    def motion_to(self, pose: Array) -> Array:
+        """From its start. A round form that stood upright does not show its spin, so that is left out."""
+        form, rotation = self._item.form, pose[:3, :3] @ self.start[:3, :3].T
+        if form.sizes[ROUND] and form.pose[2, 2] > 0.5:
+            rotation = Rotation.align_vectors(pose[:3, 2], self.start[:3, 2])[0].as_matrix()
+        return transform(rotation, pose[:3, 3] - rotation @ self.start[:3, 3])
+
     def _fit(self, guess: Array, seen: Sighting, rests: bool, may_tip: bool) -> tuple[Array, float]:
         form = self._item.form
         guess = transform(translation=(0, 0, -float(rests) * _lowest(self._item, guess))) @ guess

@@ -92,7 +92,7 @@ class Tracker:
         self._time = time
         for track in self._tracks:
             support = track.item.support
-            moved = support.base_T_support @ track.pose @ inverse(support.base_T_support @ track.poser.start)
+            moved = support.base_T_support @ track.poser.motion_to(track.pose) @ support.support_T_base
             track.motions.append(np.eye(4) if track.pose is track.poser.start else moved)
             track.glimpses.append(self._glimpse(track, depth, robot_depth))
 
