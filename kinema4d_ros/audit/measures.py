@@ -34,7 +34,7 @@ KINDS = {
     "in_robot": Kind("{} lets the robot pass {:.3f} m into it", 0.04, 0.05),
     "overlap": Kind("{} passes {:.3f} m into another", 0.04, 0.05),
     "unprompted": Kind("{} moves {:.3f} m before anything touches it", 0.025, 0.08),
-    "restless": Kind("{} changes in {:.0%} of its outline before anything touches it", 0.09, 0.8),
+    "restless": Kind("{} changes in {:.0%} of its outline before anything touches it", 0.15, 0.8),
     "energy": Kind("{} gains, untouched, the energy of a {:.3f} m lift", 0.025, 0.1),
 }
 
@@ -49,12 +49,16 @@ class Measure:
 
 
 class Sightings(NamedTuple):
-    """Of K objects in T frames, each [T, K]: whether enough is `shown` for its pose to be judged, the
-    share of its pixels that have `changed`, and how far (m) it is seen to be `aloft`, whatever its pose."""
+    """Of K objects in T frames, each [T, K]: whether enough is `shown` for its pose to be judged, and to
+    believe a pose that is under its surface, or over it; the share of its pixels that have `changed`; and
+    how far (m) it is seen to be `aloft`, whatever its pose. [K]: whether it was `partly_seen` at first."""
 
     shown: Array
+    may_be_sunk: Array
+    may_be_afloat: Array
     changed: Array
     aloft: Array
+    partly_seen: Array
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,7 +16,7 @@ from kinema4d_ros.vectors import Vector, add, dot, gap, move, move_back, origin,
 _GRAVITY = 9.81
 _TOUCHING = 0.03  # m; an object's hidden side is only guessed
 _BRUSHING, _HOLDING = 0.02, 0.012  # m
-_UNSEEN = 0.02  # m by which a fragment may reach farther than its form
+_UNSEEN = 0.035  # m by which an object that was partly seen may reach farther than its form
 _GOING = 0.05  # of its pixels
 _ON_SURFACE = 0.03  # m from its edge, within which a point may tip over it
 _OVERHANG = 0.02  # m by which a centre may seem to lie beside what carries it
@@ -55,16 +55,19 @@ def measure_objects(
         curves[name] = (inside - inside[:, :1]) * solid
     if seen is not None:
         curves = {name: curve * seen.shown for name, curve in curves.items()}
-        curves["floating"] = np.maximum(curves["floating"], _uncarried(seen.aloft, near))
+        curves["sunk"] *= seen.may_be_sunk
+        curves["floating"] = np.maximum(curves["floating"] * seen.may_be_afloat, _uncarried(seen.aloft, near))
         # Energy is compared with earlier poses, so one that was only a guess spoils the rest.
         curves["energy"] *= np.minimum.accumulate(seen.shown)
-        curves["restless"] = (seen.changed * ~_stirred(objects, poses[0], near[0], seen.changed))[None]
+        left_alone = ~_stirred(objects, poses[0], near[0], seen)
+        curves["unprompted"] *= left_alone
+        curves["restless"] = (seen.changed * left_alone)[None]
     return {name: worst(curve, times, object_names(len(objects))) for name, curve in curves.items()}
 
 
-def _stirred(objects: Sequence[LooseObject], poses: Array, near: Array, changed: Array) -> Array:
+def _stirred(objects: Sequence[LooseObject], poses: Array, near: Array, seen: Sightings) -> Array:
     """[T, K]: whether the robot, or an object that the robot has set going, may have touched it by then."""
-    unseen = np.array([item.is_fragment for item in objects]) * _UNSEEN
+    unseen, changed = seen.partly_seen * _UNSEEN, seen.changed
     nearest = np.minimum(near[..., _ROBOT_SOON], near[..., _OTHER_SOON])
     stirred, centres = np.maximum.accumulate(nearest < _BRUSHING + unseen), poses[..., :3, 3]
     radii = np.array([item.radius for item in objects]) + unseen

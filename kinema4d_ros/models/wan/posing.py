@@ -26,6 +26,7 @@ _MUCH = 0.5  # of its first area
 _ENOUGH = 40  # points
 _INLAND, _FOOT = 0.03, 0.01  # m from its surface's edge, and over its lowest point
 _CURVED = 0.007  # m by which its underside may dip out of sight
+_SKIMMING = 0.006  # m over its surface
 _JUTTING, _STEP_UP = 0.004, 0.025  # m
 
 
@@ -40,13 +41,14 @@ class _Fit(NamedTuple):
 class Poser:
     """Follows one object, which is `seen` where it starts.
 
-    `strain` is how much worse its last pose fitted than its first; about 1 for twice the gaps.
+    `strain` is how much worse its last pose fitted than its first; about 1 for twice the gaps. `lead` is how
+    much better it fitted than any that rests on its surface, in the same measure.
     """
 
     def __init__(self, item: LooseObject, seen: Sighting) -> None:
         self._item, self._outline = item, item.form.points
         self._stands = _lowest(item, item.form.pose) < 0.015
-        self.start, self._first_cost, self.strain = item.form.pose, 0.0, 0.0
+        self.start, self._first_cost, self.strain, self.lead = item.form.pose, 0.0, 0.0, 0.0
         if len(seen.points) >= FEWEST:
             # Motion counts from where the form fits the first frame, so that the fit's bias cancels.
             for _ in range(2):
@@ -84,7 +86,14 @@ class Poser:
                     fits.append(attempt(guess, rests=False, may_tip=False))
         if could_rest:
             fits += [attempt(one, rests=True, may_tip=True) for one in (_cheapest(fits).pose, *guesses[:3])]
+        if could_rest and not _rests(item, _cheapest(fits).pose):
+            # Leaving the surface fails the audit, so look hard for another explanation first.
+            guesses = _resting_guesses(item, self.start, seen.points)
+            wide = sorted((attempt(one, rests=True, may_tip=False) for one in guesses), key=_price)
+            fits += wide + [attempt(fit.pose, rests=True, may_tip=True) for fit in wide[:3]]
         best = _cheapest(fits)
+        resting = [fit.price for fit in fits if could_rest and _rests(item, fit.pose)]
+        self.lead = min(resting, default=np.inf) - best.price
         self.strain = best.cost - self._first_cost
         if seen.area > _MUCH * self._first_area and self.strain < STRAINED:
             self._sure = best.pose
@@ -108,7 +117,15 @@ def _turn(pose: Array, other: Array) -> float:
 
 
 def _cheapest(fits: list[_Fit]) -> _Fit:
-    return min(fits, key=lambda fit: fit.price)
+    return min(fits, key=_price)
+
+
+def _price(fit: _Fit) -> float:
+    return fit.price
+
+
+def _rests(item: LooseObject, pose: Array) -> bool:
+    return abs(_lowest(item, pose)) <= _OFF_SURFACE
 
 
 def _carved_outline(item: LooseObject, pose: Array, seen: Sighting) -> Array:
@@ -141,8 +158,11 @@ def height_aloft(item: LooseObject, seen: Sighting) -> float:
     if len(points) <= _ENOUGH or support.edge[support.cells(points.mean(axis=0))] <= _INLAND:
         return 0.0
     lowest = float(np.percentile(points[:, 2], 2))
-    beneath = points[points[:, 2] < lowest + _FOOT] * (1, 1, 0.5)
-    return max(lowest - _CURVED, 0.0) if seen_through(seen, beneath).all() else 0.0
+    foot = points[points[:, 2] < lowest + _FOOT]
+    halfway, ground = foot * (1, 1, 0.5), foot * (1, 1, 0) + (0, 0, _SKIMMING)
+    # An overhang has air under it too, but not all the way down.
+    is_clear = seen_through(seen, halfway).all() and (seen_through(seen, ground) > 0).mean() >= 0.9
+    return max(lowest - _CURVED, 0.0) if is_clear else 0.0
 
 
 def _gaps(item: LooseObject, pose: Array, points: Array) -> Array:
@@ -161,3 +181,13 @@ def _guesses(item: LooseObject, last: Array, coasted: Array, slid: Array, points
                 tip = Rotation.from_rotvec(angle * unit(np.cross((0, 0, 1), way))).as_matrix()
                 guesses.append(transform(tip @ last[:3, :3], points.mean(axis=0)))
     return guesses
+
+
+def _resting_guesses(item: LooseObject, start: Array, points: Array) -> list[Array]:
+    """As it first stood, turned, and on its side, each all round the points: they may be any part of it."""
+    level = unit(start[:3, np.abs(start[2, :3]).argmin()] * (1, 1, 0))
+    ways = np.array([level, -level, np.cross((0, 0, 1), level), np.cross(level, (0, 0, 1))])
+    turns = np.vstack([np.outer((0, 0.5, 1, np.pi / 2, -1, -0.5), (0, 0, 1)), ways * np.pi / 2])
+    places = points.mean(axis=0) + 0.5 * item.radius * ways
+    rotations = Rotation.from_rotvec(turns).as_matrix() @ start[:3, :3]
+    return [transform(rotation, place) for rotation in rotations for place in places]

@@ -104,21 +104,20 @@ class Tracker:
 
     def _glimpse(self, track: _Track, depth: Array, robot_depth: Array) -> Glimpse:
         area, changed = self._area(track.depth), track.place.changed
+        fit = track.poser.strain, track.poser.lead
         tilt = float(np.arccos(np.clip(track.pose[2, :3] @ track.poser.start[2, :3], -1, 1)))
         if track.fallen or track.lost_for:
             # What was last seen slipping behind the robot may have been pushed along there.
             is_gone = not track.fallen and track.hidden < 0.5
             is_gone = is_gone and (depth[track.pixels] > track.depth + 2 * self._noise).mean() > 0.5
-            return Glimpse(
-                area, track.misfit, tilt, 1.0, track.lost_for * is_gone, changed, track.poser.strain
-            )
+            return Glimpse(area, track.misfit, tilt, 1.0, track.lost_for * is_gone, changed, *fit)
         points = apply(
             inverse(self._scene.observation.base_T_optical) @ track.motions[-1], track.item.outline
         )
         row, column, in_view = self._camera.pixels(points)
         covered = depth.reshape(self._camera.shape)[row, column] < points[:, 2].min() - 2 * self._noise
         track.hidden = (~in_view | covered | (robot_depth[row, column] < points[:, 2])).mean()
-        return Glimpse(area, track.misfit, tilt, track.hidden, 0.0, changed, track.poser.strain, track.aloft)
+        return Glimpse(area, track.misfit, tilt, track.hidden, 0.0, changed, *fit, track.aloft)
 
     @property
     def motions(self) -> Array:
