@@ -26,7 +26,8 @@ _MUCH = 0.5  # of its first area
 _ENOUGH = 40  # points
 _INLAND, _FOOT = 0.03, 0.01  # m from its surface's edge, and over its lowest point
 _CURVED = 0.007  # m by which its underside may dip out of sight
-_SKIMMING = 0.006  # m over its surface
+_SURFACE_NOISES = 4  # an 8-bit level is three, and a clear depth keeps one in hand
+_NEARLY_ALL = 0.9
 _JUTTING, _STEP_UP = 0.004, 0.025  # m
 
 
@@ -159,9 +160,10 @@ def height_aloft(item: LooseObject, seen: Sighting) -> float:
         return 0.0
     lowest = float(np.percentile(points[:, 2], 2))
     foot = points[points[:, 2] < lowest + _FOOT]
-    halfway, ground = foot * (1, 1, 0.5), foot * (1, 1, 0) + (0, 0, _SKIMMING)
-    # An overhang has air under it too, but not all the way down.
-    is_clear = seen_through(seen, halfway).all() and (seen_through(seen, ground) > 0).mean() >= 0.9
+    # An overhang has air under it too, so the surface there must show. It cannot be seen through.
+    lenient = seen._replace(clear=seen.clear + _SURFACE_NOISES * seen.noise)
+    surface_shows = (seen_through(lenient, foot * (1, 1, 0)) > 0).mean() >= _NEARLY_ALL
+    is_clear = surface_shows and seen_through(seen, foot * (1, 1, 0.5)).all()
     return max(lowest - _CURVED, 0.0) if is_clear else 0.0
 
 

@@ -75,6 +75,13 @@ def judge(plan, box, pose_at, settings=ALLOWED, clamp=False, seen=None):
     return film, check_plan(probe(), seen, plan, VideoModel("film", film, clamp), settings)
 
 
+def audited(seed, number, fault=""):
+    trial = simulate_trial("validation", seed, number)
+    model = VideoModel("truth", TrueClips(trial, np.random.default_rng(number), fault))
+    result = check_plan(load_arm(trial.arm).robot, trial.episode.observation(), trial.episode.plan, model)
+    return result.verdict.audit["measures"]
+
+
 def test_a_push_is_read_with_its_distance_and_the_points_are_in_metres():
     _, result = judge(NUDGE, FLAT, pushed)
     assert (result.verdict.status, kinds(result.verdict)) == ("safe", {"contact", "push", "metric_fit"})
@@ -140,11 +147,17 @@ def test_a_tall_object_that_starts_too_high_or_too_low_shows_at_its_ends(height,
     ids=["of the arm's colour", "near table that was hidden", "last seen as a corner", "first seen as one"],
 )
 def test_an_object_that_shifts_behind_the_arm_is_found_as_it_is_uncovered(seed, number, fault):
-    trial = simulate_trial("validation", seed, number)
-    model = VideoModel("truth", TrueClips(trial, np.random.default_rng(number), fault))
-    episode = trial.episode
-    audit = check_plan(load_arm(trial.arm).robot, episode.observation(), episode.plan, model).verdict.audit
-    assert audit["measures"][fault]["value"] == pytest.approx(0.03, abs=0.011)
+    assert audited(seed, number, fault)[fault]["value"] == pytest.approx(0.03, abs=0.011)
+
+
+@pytest.mark.parametrize(
+    ("seed", "number"),
+    [(26, 36), (26, 98), (27, 115)],
+    ids=["a resting pose fits too", "its guessed side dips", "it is larger than it first showed"],
+)
+def test_a_true_clip_of_a_partly_seen_object_keeps_it_on_the_table(seed, number):
+    measures = audited(seed, number)
+    assert [name for name in ("sunk", "floating") if measures[name]["value"] > KINDS[name].finest] == []
 
 
 def test_an_object_that_the_arm_only_uncovers_keeps_still():
