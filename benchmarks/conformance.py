@@ -3,11 +3,13 @@
 import argparse
 import sys
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import torch
+from running_sum import running_sum_attention
 
 from kinema4d_ros.files.clips import read_clip
 from kinema4d_ros.geometry import Array
@@ -19,7 +21,7 @@ _LOOSE = ("velocity", "final_latents", "decoded")
 
 
 @torch.inference_mode()
-def values(folder: Path, quick: bool) -> Iterator[tuple[str, Array]]:
+def values(folder: Path, quick: bool, running_sum: bool) -> Iterator[tuple[str, Array]]:
     """Our arrays, by their keys in `expected.npz`. `quick` finishes one case, and decodes five frames."""
 
     def grid(latent: torch.Tensor) -> Array:
@@ -32,7 +34,8 @@ def values(folder: Path, quick: bool) -> Iterator[tuple[str, Array]]:
     a, b = (load_generator(str(folder / name), options) for name in ("kinema4d_ckpt", "kinema4d_pmcond_ckpt"))
     scheduler = new_scheduler(folder / "base", options)
     yield from (("timesteps", scheduler.timesteps.numpy()), ("sigmas", scheduler.sigmas.numpy()))
-    both = a.encode(read_clip(folder / "inputs.npz"), quiet)
+    with running_sum_attention() if running_sum else nullcontext():
+        both = a.encode(read_clip(folder / "inputs.npz"), quiet)
     rgb, xyz = both.robot.chunk(2, dim=-1)
     yield from (("mask", both.mask[0].numpy()), ("clip_tokens", both.clip[0].numpy()))
     yield from (
@@ -66,9 +69,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="the conformance vectors")
     parser.add_argument("--quick", action="store_true")
+    parser.add_argument("--running-sum", action="store_true", help="round as the vectors' own CPU did")
     given = parser.parse_args()
     expected, failed = np.load(given.folder / "expected.npz"), False
-    for key, ours in values(given.folder, given.quick):
+    for key, ours in values(given.folder, given.quick, given.running_sum):
         difference = np.abs(ours - expected[key][: len(ours)]).max()
         tolerance = 1e-3 if any(word in key for word in _LOOSE) else 1e-6 if key == "sigmas" else 1e-4
         failed |= not difference <= tolerance

@@ -58,7 +58,7 @@ def test_the_verdict_benchmark_writes_its_figures_and_pictures(tmp_path):
 
 def test_both_variants_match_the_authors_code(data):
     printed = subprocess.check_output(
-        [sys.executable, FOLDER / "conformance.py", data / "conformance", "--quick"]
+        [sys.executable, FOLDER / "conformance.py", data / "conformance", "--quick", "--running-sum"]
     )
     assert all(key in printed for key in (b"a_velocity_pass1", b"b_g5_final_latents", b"b_g5_decoded_xyz"))
 
