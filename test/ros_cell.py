@@ -3,6 +3,7 @@
 import json
 import signal
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import numpy as np
@@ -97,6 +98,13 @@ class Cell:
     def pause(self, seconds):
         until = time.monotonic() + seconds
         self.wait(lambda: time.monotonic() > until)
+
+    def in_thread(self, work):
+        """For work that blocks, while this thread goes on playing the cell."""
+        with ThreadPoolExecutor(1) as pool:
+            done = pool.submit(work)
+            self.wait(done.done, 90)
+        return done.result()
 
     def await_health(self, text):
         self.health.clear()

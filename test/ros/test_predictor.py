@@ -1,8 +1,13 @@
 """The predictor runs as its own process; this one plays the camera, the robot and MoveIt over DDS."""
 
+import runpy
+from pathlib import Path
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from cells import JOINTS, POSE, START, path, probe
+from moveit_parts import Server
 from ros_cell import SECOND, running_cell, values
 
 from kinema4d_ros import check_plan
@@ -122,6 +127,118 @@ def test_a_failed_input_is_named_and_unknown(cell, fault, value, named):
     cell.await_health(named)
     verdict = cell.check(CLEAR)
     assert (verdict["status"], named in verdict["summary"]) == ("unknown", True)
+
+
+def test_a_tool_path_becomes_joint_motion_and_an_unreachable_pose_is_named(cell):
+    from geometry_msgs.msg import PoseStamped
+    from nav_msgs.msg import Path as PathMessage
+    from sensor_msgs.msg import JointState
+    from trajectory_msgs.msg import JointTrajectory
+
+    from kinema4d_ros.ros.messages import LATCHED
+
+    paths = cell.node.create_publisher(PathMessage, "kinema4d/tool_path", 1)
+    solved = cell.listen(JointTrajectory, "kinema4d/tool_trajectory", LATCHED)
+    openings = cell.node.create_publisher(JointState, "kinema4d/tool_openings", 1)
+    cell.wait(lambda: paths.get_subscription_count() and openings.get_subscription_count())
+    cell.pause(0.3)
+
+    def verdict(*places):
+        message = PathMessage(poses=[PoseStamped() for _ in places])
+        message.header.frame_id = "map"
+        for item, place in zip(message.poses, places, strict=True):
+            item.pose.position.x, item.pose.position.y, item.pose.position.z = place
+        cell.verdicts.clear()
+        paths.publish(message)
+        cell.wait(lambda: cell.verdicts, 30)
+        return values(cell.verdicts[0].status[0])["status"], cell.verdicts[0].status[0].message
+
+    assert verdict((0.08, 0.0, 0.12))[0] == "unsafe"
+    cell.wait(lambda: solved, 30)
+    assert np.allclose(solved[0].points[-1].positions, (0.08, 0, 0.12), atol=1e-3)
+    status, text = verdict((-0.15, -0.1, 0.12), (-1.5, -0.1, 0.12))
+    assert (status, "cannot reach pose 1" in text) == ("unknown", True)
+    openings.publish(JointState(position=[1.0]))
+    assert "gives openings, but no limited finger joint" in verdict((-0.15, -0.1, 0.12))[1]
+    assert verdict((-0.15, -0.1, 0.12))[0] == "safe"
+
+
+def test_the_client_checks_every_kind_of_plan_and_the_example_plans_again(cell):
+    from moveit_msgs.msg import RobotTrajectory
+
+    from kinema4d_ros import Client, InputError
+    from kinema4d_ros.ros.messages import trajectory_message
+
+    class Planned(SimpleNamespace):
+        def __bool__(self):
+            return self.trajectory is not None
+
+    def planned(plan):
+        message = RobotTrajectory(joint_trajectory=trajectory_message(plan.trajectories[0]))
+        return Planned(trajectory=SimpleNamespace(get_robot_trajectory_msg=lambda: message))
+
+    plans, executed = [Planned(trajectory=None), planned(STRIKE), planned(CLEAR)], []
+    arm = SimpleNamespace(
+        set_start_state_to_current_state=lambda: None,
+        set_goal_state=lambda configuration_name: None,
+        plan=iter(plans).__next__,
+    )
+    moveit = SimpleNamespace(
+        get_planning_component=lambda _: arm,
+        execute=lambda trajectory, controllers: executed.append(trajectory) or True,
+    )
+    move_to = runpy.run_path(str(Path(__file__).parents[2] / "examples/plan_check_execute.py"))["move_to"]
+    with Client("/cell") as client:
+        assert cell.in_thread(lambda: move_to(moveit, client, "arm", "ready"))
+        assert executed == [plans[2].trajectory]
+        message = plans[1].trajectory.get_robot_trajectory_msg()
+        for plan in (plans[1].trajectory, message, message.joint_trajectory):
+            verdict = cell.in_thread(lambda plan=plan: client.check(plan))
+            assert (verdict.status, bool(verdict), verdict.trajectory_hash) == (
+                "unsafe",
+                False,
+                STRIKE.digest,
+            )
+        for wrong in (plans[0], "home"):
+            with pytest.raises(InputError):
+                client.check(wrong)
+    with Client("/nowhere", timeout=0.3) as client:
+        assert client.check(message).status == "unknown"
+
+
+def test_execute_trajectory_hands_on_only_a_safe_plan_and_a_cancel_stops_the_arm(cell):
+    from moveit_msgs.action import ExecuteTrajectory
+    from rclpy.action import ActionClient
+    from std_msgs.msg import String
+
+    from kinema4d_ros import Client, ExecutionError
+    from kinema4d_ros.ros.messages import trajectory_message
+    from kinema4d_ros.wire.fields import fields_of
+
+    clear, strike = (trajectory_message(plan.trajectories[0]) for plan in (CLEAR, STRIKE))
+    with Client("/cell") as client:
+        with pytest.raises(ExecutionError, match="execute_trajectory is not running"):
+            cell.in_thread(lambda: client.execute(clear))
+        move_group = Server(cell.node, ExecuteTrajectory, "execute_trajectory", ExecuteTrajectory.Feedback())
+        move_group.result.error_code.val = 1
+        assert (cell.in_thread(lambda: client.execute(strike)).status, move_group.goals) == ("unsafe", [])
+        assert cell.in_thread(lambda: client.execute(clear)).status == "safe"
+        assert fields_of([goal.trajectory.joint_trajectory for goal in move_group.goals]) == fields_of(
+            [clear]
+        )
+        move_group.result.error_code.val, move_group.succeeds = -4, False
+        with pytest.raises(ExecutionError, match="-4"):
+            cell.in_thread(lambda: client.execute(clear))
+
+    events, move_group.result = cell.listen(String, "trajectory_execution_event"), None
+    action = ActionClient(cell.node, ExecuteTrajectory, "kinema4d/execute_trajectory")
+    cell.wait(action.server_is_ready)
+    cell.wait((sent := action.send_goal_async(move_group.goals[0])).done)
+    cell.wait(lambda: move_group.running, 30)
+    sent.result().cancel_goal_async()
+    cell.wait((ended := sent.result().get_result_async()).done)
+    cell.wait(lambda: events, 30)
+    assert (ended.result().result.error_code.val, events[0].data, move_group.cancelled) == (-7, "stop", 1)
 
 
 def test_parameters_change_at_run_time_and_bad_values_are_refused(cell):
