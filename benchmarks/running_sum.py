@@ -45,6 +45,7 @@ def _attend(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
     return (total / weight).T
 
 
+# Not `compiled.kernel`, which would round each product: a matrix product fuses it with the addition.
 @numba.njit(fastmath={"contract"})
 def _add_in_order(total: Array, values: Array, shares: Array) -> None:
     for key in range(len(values)):
