@@ -17,6 +17,7 @@ _PLAIN = (
     "confirmed_stamp",
     "joints",
     "audit",
+    "inputs",
 )
 _WORST_FIRST = ("unsafe", "unknown", "safe")
 
@@ -26,7 +27,8 @@ class Verdict:
     """The findings, worst first, and what they are about. `timings` holds seconds per stage.
 
     A verdict that was compared with later depth has that image's `confirmed_stamp`, and the `joints` for
-    which it holds. One that rests on a prediction has that prediction's `audit`.
+    which it holds. One that rests on a prediction has that prediction's `audit`. `inputs` names each
+    input that it rests on, with a fingerprint of its content, or says that there was none.
     """
 
     findings: tuple[Finding, ...]
@@ -38,6 +40,7 @@ class Verdict:
     confirmed_stamp: float | None = None
     joints: Mapping[str, float] = field(default_factory=dict)
     audit: Mapping[str, Any] | None = None
+    inputs: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         def rank(finding: Finding) -> tuple[int, bool, float]:
@@ -96,6 +99,7 @@ class Verdict:
             "trajectory_hash": self.trajectory_hash,
             "observation_stamp": self.observation_stamp,
             "timings": {stage: round(seconds, 4) for stage, seconds in self.timings.items()},
+            **({"inputs": dict(self.inputs)} if self.inputs else {}),
             **({"audit": self.audit} if self.audit else {}),
             **(confirmed if self.confirmed_stamp is not None else {}),
         }
