@@ -24,7 +24,8 @@ __all__ = [
 if TYPE_CHECKING:
     from kinema4d_ros.audit.probes import effective_inertia, velocity_reversal
     from kinema4d_ros.errors import ExecutionError, InputError, Kinema4DError
-    from kinema4d_ros.files.captures import read_capture, read_planning_scene
+    from kinema4d_ros.files.captures import read_capture
+    from kinema4d_ros.files.planning_scenes import read_planning_scene
     from kinema4d_ros.files.plans import read_plan
     from kinema4d_ros.lookahead import check_plan
     from kinema4d_ros.models.loading import load_model
@@ -46,7 +47,7 @@ _HOMES = {
     "velocity_reversal": "audit.probes",
     "load_model": "models.loading",
     "read_capture": "files.captures",
-    "read_planning_scene": "files.captures",
+    "read_planning_scene": "files.planning_scenes",
     "read_plan": "files.plans",
 }
 

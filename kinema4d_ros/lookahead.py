@@ -17,16 +17,18 @@ from kinema4d_ros.models.protocol import Prediction, Report, WorldModel
 from kinema4d_ros.robot.bodies import holding
 from kinema4d_ros.robot.model import Robot
 from kinema4d_ros.robot.motion import Motion
+from kinema4d_ros.robot.placing import placed
 from kinema4d_ros.robot.planning_scene import PlanningScene
 from kinema4d_ros.robot.trajectory import Plan
 from kinema4d_ros.safety.clearance import check_clearance
 from kinema4d_ros.safety.consequences import check_consequences
 from kinema4d_ros.safety.contact import check_contact
+from kinema4d_ros.safety.declarations import check_declarations, list_inputs
 from kinema4d_ros.safety.efforts import check_efforts
 from kinema4d_ros.safety.findings import Finding
 from kinema4d_ros.safety.inputs import check_calibration, check_inputs
 from kinema4d_ros.safety.intent import require_known_links
-from kinema4d_ros.safety.known_contact import check_known_objects
+from kinema4d_ros.safety.known_contact import check_fixtures, check_known_objects
 from kinema4d_ros.safety.limits import check_limits
 from kinema4d_ros.safety.pushed_objects import check_pushed_objects
 from kinema4d_ros.safety.self_collision import check_self_collision
@@ -64,8 +66,8 @@ def check_plan(
 ) -> Result:
     """Check `plan`. Raises InputError if it does not fit the robot.
 
-    `current_joints` is where the robot is now, if that is newer than the observation. `on_stage` is told
-    each stage's name, and may raise CancelledError.
+    `planning_scene` replaces the observation's own. `current_joints` is where the robot is now, if that is
+    newer than the observation. `on_stage` is told each stage's name, and may raise CancelledError.
     """
     measured = measure(
         robot, observation, plan, settings or Settings(), planning_scene, current_joints, on_stage
@@ -86,9 +88,12 @@ def measure(
     timings: dict[str, float] = {}
     sweep = None
     with _stage("plan", on_stage, timings):
-        current = robot.positions(observation.joints if current_joints is None else current_joints)
-        planning = (planning or PlanningScene()).also_holding(plan.held_objects)
-        robot = holding(robot, planning, current)
+        joints = observation.joints if current_joints is None else current_joints
+        current = robot.positions(joints)
+        planning = planning or observation.planning_scene or PlanningScene()
+        planning = placed(planning.also_holding(plan.held_objects), robot, current)
+        inputs = list_inputs(robot, observation, plan, settings, planning, joints)
+        robot = holding(robot, planning)
         motion = Motion(robot, plan, current)
         findings = check_start(plan, motion, current)
     if not findings:
@@ -102,12 +107,18 @@ def measure(
             if doubts := check_calibration(scene):
                 findings, sweep = findings + doubts, None
             else:
-                contacts = check_contact(sweep) + check_known_objects(sweep)
+                contacts = check_contact(sweep)
+                # A fixture's own points have usually told already.
+                if not any(contact.blocking and contact.object is None for contact in contacts):
+                    contacts += check_fixtures(sweep)
+                contacts += check_known_objects(sweep)
                 findings += (contacts or check_clearance(sweep)) + check_unobserved(sweep, contacts)
                 findings += check_inputs(sweep, plan)
-    return Result(
-        Verdict(tuple(findings), "", settings.seed, plan.digest, observation.stamp, timings), None, sweep
+    findings += check_declarations(robot, planning, joints)
+    verdict = Verdict(
+        tuple(findings), "", settings.seed, plan.digest, observation.stamp, timings, inputs=inputs
     )
+    return Result(verdict, None, sweep)
 
 
 def foresee(measured: Result, model: WorldModel, on_stage: Report) -> Result:

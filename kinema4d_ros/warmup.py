@@ -7,8 +7,8 @@ from kinema4d_ros.lookahead import check_plan
 from kinema4d_ros.models.protocol import WorldModel
 from kinema4d_ros.pointmap.mesh import Mesh
 from kinema4d_ros.pointmap.render import render
-from kinema4d_ros.robot.meshes import primitive
 from kinema4d_ros.robot.model import Robot
+from kinema4d_ros.robot.parts import primitive
 from kinema4d_ros.robot.trajectory import Plan, Trajectory, Waypoint
 from kinema4d_ros.scene.camera import Camera
 from kinema4d_ros.scene.observation import Observation

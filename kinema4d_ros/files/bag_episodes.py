@@ -13,16 +13,15 @@ import cv2
 import numpy as np
 
 from kinema4d_ros.errors import InputError
-from kinema4d_ros.files.bags import input_roles, opened, timed_messages
+from kinema4d_ros.files.bags import input_roles, opened, plan_of, plan_topics, timed_messages
 from kinema4d_ros.files.cases import BagOptions
 from kinema4d_ros.files.episodes import Episode
 from kinema4d_ros.geometry import Array
 from kinema4d_ros.robot.model import Robot
 from kinema4d_ros.robot.motion import Motion
-from kinema4d_ros.robot.plan_layout import plan_from_mapping
 from kinema4d_ros.robot.trajectory import Plan
 from kinema4d_ros.scene.observation import Observation
-from kinema4d_ros.wire.fields import fields_of, stamp_of
+from kinema4d_ros.wire.fields import stamp_of
 from kinema4d_ros.wire.streams import Streams
 
 _SETTLING = 1.5  # s after the plan
@@ -52,7 +51,10 @@ def bag_episodes(
 ) -> Iterator[Episode]:
     """Episodes without object motion, one at a time. `skip` is told of each plan that gives none."""
     with opened(path) as reader:
-        chosen, roles = input_roles(reader, options.topics, with_depth=True, plans=True)
+        # A displayed plan comes again on the controller's topic, which would cut its search short.
+        topics = plan_topics(reader, options.topics)
+        topics = [name for name in topics if reader.topics[name].msgtype == reader.topics[topics[0]].msgtype]
+        chosen, roles = input_roles(reader, options.topics, with_depth=True, plans=topics)
         plans, joints = _plans_and_joints(reader, roles, robot, skip)
         waiting = _executions(robot, plans, joints, skip)
 
@@ -86,7 +88,7 @@ def _plans_and_joints(
     for role, now, message in timed_messages(reader, wanted):
         if role == "plan":
             try:
-                plans.append((now / 1e9, plan_from_mapping(fields_of(message))))
+                plans.append((now / 1e9, plan_of(message)))
             except InputError as error:
                 skip(f"the plan at {now / 1e9:.1f} s: {error}")
         elif len(message.name) == len(message.position):

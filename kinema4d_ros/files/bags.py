@@ -1,6 +1,6 @@
 """Recorded cells: ROS 2 bags in MCAP or SQLite, and ROS 1 bags. No ROS is needed."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
@@ -10,22 +10,19 @@ from typing import Any
 import yaml
 
 from kinema4d_ros.errors import InputError, Kinema4DError
-from kinema4d_ros.files.descriptions import NAMES, find_file, read_robot
+from kinema4d_ros.files.bag_scenes import SCENE_TYPES, RecordedScene
+from kinema4d_ros.files.descriptions import NAMES, find_file, read_robot, with_declarations
 from kinema4d_ros.files.text import blaming
-from kinema4d_ros.robot.description import parse_srdf
 from kinema4d_ros.robot.model import Robot
 from kinema4d_ros.robot.plan_layout import plan_from_mapping
 from kinema4d_ros.robot.planning_scene import PlanningScene
 from kinema4d_ros.robot.trajectory import Plan
 from kinema4d_ros.wire.fields import fields_of, nanoseconds
 from kinema4d_ros.wire.images import is_depth
-from kinema4d_ros.wire.streams import ROLES, Reading, Snapshot, Streams
+from kinema4d_ros.wire.streams import OWN_OPTICAL, ROLES, Reading, Snapshot, Streams
 
-_PLANS = ("DisplayTrajectory", "RobotTrajectory", "JointTrajectory")
-_NO_SCENE = (
-    "The bag has no whole planning scene before this plan, so what is held is not known: "
-    "record /display_planned_path."
-)
+_PLANS = ("DisplayTrajectory", "RobotTrajectory", "JointTrajectory", "FollowJointTrajectoryActionGoal")
+_NO_PLAN = "It holds no plan: record /display_planned_path, or give predict --trajectory."
 _INTERFACES = Path(__file__).parents[1] / "ros" / "portable" / "interfaces.yaml"
 
 
@@ -45,30 +42,40 @@ def is_bag(path: Path) -> bool:
 
 
 def bag_plans(path: Path) -> list[Plan]:
-    """Every plan in the bag, in order."""
+    """Every plan in the bag, in order. One that is displayed and then sent to a controller counts once."""
     with opened(path) as reader:
-        topic = _plan_topic(reader, {})
-        if topic is None:
-            raise InputError(f"It holds no {' or '.join(_PLANS)}: record /display_planned_path.")
-        return [plan_from_mapping(fields_of(message)) for _, _, message in _messages(reader, [topic])]
+        plans: list[Plan] = []
+        last_topic = ""
+        for topic, _, message in _messages(reader, plan_topics(reader, {})):
+            if not _is_stop(message):
+                plan = plan_of(message)
+                if not plans or topic == last_topic or plan.digest != plans[-1].digest:
+                    plans.append(plan)
+                last_topic = topic
+        return plans
 
 
 def bag_robot(path: Path, urdf: Path | None) -> Robot:
-    """From `urdf` if given; else from the recorded description; else from a file in or beside the bag."""
+    """From `urdf` if given; else from the recorded description; else from a file in or beside the bag.
+
+    An SRDF in a file comes before a recorded one.
+    """
     folders = [path.resolve(), path.resolve().parent]
-    if urdf is None:
-        with opened(path) as reader:
-            texts = [
-                name for name in _of_kind(reader, "String") if name.endswith(("_description", "_semantic"))
-            ]
-            last = {name.rpartition("_")[2]: message.data for name, _, message in _messages(reader, texts)}
-            if "description" in last:
-                robot = Robot(last["description"], folders)
-                robot.allowed_pairs = parse_srdf(last["semantic"]) if "semantic" in last else None
-                return robot
-    if (file := urdf or find_file(folders, *NAMES)) is None:
+    with opened(path) as reader:
+        texts = [name for name in _of_kind(reader, "String") if name.endswith(("_description", "_semantic"))]
+        last = {name.rpartition("_")[2]: message.data for name, _, message in _messages(reader, texts)}
+    if urdf is None and "description" in last:
+        with blaming(path):
+            robot = Robot(last["description"], folders)
+        robot = with_declarations(robot, folders)
+    elif file := urdf or find_file(folders, *NAMES):
+        robot = read_robot(file, folders)
+    else:
         raise InputError(f"{path} holds no robot_description: give --urdf, or put robot.urdf beside it.")
-    return read_robot(file, folders)
+    if "semantic" in last and not robot.srdf:
+        with blaming(path):
+            robot = robot.declaring(last["semantic"], robot.joint_limits)
+    return robot
 
 
 def bag_moments(
@@ -78,14 +85,17 @@ def bag_moments(
     topics: Mapping[str, str],
     with_depth: bool = True,
     plans: bool = True,
+    planning: PlanningScene | None = None,
 ) -> Iterator[Moment]:
     """The cell at each recorded plan; without `plans`, once, at the bag's last usable image.
 
-    `topics` names any of the ROLES, or `plan`, for which the bag has several candidates.
+    `topics` names any of the ROLES, or `plan`, for which the bag has several candidates. `planning` is
+    the planning scene at the bag's start.
     """
     with opened(path) as reader:
-        chosen, roles = input_roles(reader, topics, with_depth, plans)
-        streams, planning, now = Streams(chosen), PlanningScene(), 0
+        chosen, roles = input_roles(reader, topics, with_depth, plan_topics(reader, topics) if plans else ())
+        recorded = RecordedScene(robot, planning, has_scene_topic=bool(_of_kind(reader, "PlanningScene")))
+        streams, now, count = Streams(chosen), 0, 0
 
         def gather() -> Callable[[], Snapshot]:
             missing = "Nothing had been recorded on {} yet.".format
@@ -93,29 +103,48 @@ def bag_moments(
                 raise InputError(" ".join(problems))
             return streams.gather(robot, now, reading)
 
-        knows_hand = "scene" not in roles.values()
+        def last_usable() -> Snapshot:
+            snapshot = (last or gather())()
+            streams.require_one_parent(snapshot.observation.optical_frame.removesuffix(OWN_OPTICAL), robot)
+            return snapshot
+
         last: Callable[[], Snapshot] | None = None
         for role, now, message in timed_messages(reader, roles):
             if role == "scene":
-                planning, knows_hand = planning.updated(fields_of(message)), knows_hand or not message.is_diff
-            elif role == "plan":
-                moment = _moment(message, lambda: gather()(), planning)
-                # A displayed plan's start state says what is held.
-                is_blind = moment.plan is not None and not (knows_hand or moment.plan.start)
-                yield Moment(moment.plan, None, planning, _NO_SCENE) if is_blind else moment
-            else:
+                recorded.add(message, streams)
+            elif role != "plan":
                 streams.add(role, message, now)
                 if not plans and role in ("color", "depth"):
                     with suppress(InputError):
                         last = gather()
+            elif not _is_stop(message):
+                count += 1
+                yield _moment(message, lambda: gather()(), recorded.scene)
         if not plans:
-            yield _moment(None, last or (lambda: gather()()), planning)
+            yield _moment(None, last_usable, recorded.scene)
+        elif not count:
+            raise InputError(_NO_PLAN)
+
+
+def plan_topics(reader: Any, given: Mapping[str, str]) -> list[str]:
+    """Every topic with plans on it, the displayed ones first; or the one that `given` names."""
+    found = [name for kind in _PLANS for name in _of_kind(reader, kind)]
+    if "plan" in given:
+        return [_one("plan", found, given)]
+    if not found:
+        raise InputError(_NO_PLAN)
+    return found
+
+
+def plan_of(message: Any) -> Plan:
+    """The plan in a message of any of the `plan_topics`."""
+    return plan_from_mapping(fields_of(message.goal.trajectory if hasattr(message, "goal") else message))
 
 
 def input_roles(
-    reader: Any, topics: Mapping[str, str], with_depth: bool, plans: bool
+    reader: Any, topics: Mapping[str, str], with_depth: bool, plans: Sequence[str]
 ) -> tuple[dict[str, str], dict[str, str]]:
-    """The topic for each of the ROLES; and the role of every topic that matters, TF and the plan included."""
+    """The topic for each of the ROLES; and the role of every topic that matters, TF and `plans` included."""
     chosen = {role: _input_topic(reader, role, topics) for role in ROLES if with_depth or role != "depth"}
     roles = {name: role for role, name in chosen.items()}
     roles |= {
@@ -123,12 +152,8 @@ def input_roles(
         for name in _of_kind(reader, "TFMessage", "tfMessage")
     }
     roles |= dict.fromkeys(_of_kind(reader, "Clock"), "clock")
-    roles |= {name: "scene" for name in _of_kind(reader, "PlanningScene") if "monitored" in name}
-    if plans:
-        if (topic := _plan_topic(reader, topics)) is None:
-            raise InputError("It holds no plan: record /display_planned_path, or give predict --trajectory.")
-        roles[topic] = "plan"
-    return chosen, roles
+    roles |= dict.fromkeys(_of_kind(reader, *SCENE_TYPES), "scene")
+    return chosen, roles | dict.fromkeys(plans, "plan")
 
 
 def timed_messages(reader: Any, roles: Mapping[str, str]) -> Iterator[tuple[str, int, Any]]:
@@ -144,7 +169,7 @@ def timed_messages(reader: Any, roles: Mapping[str, str]) -> Iterator[tuple[str,
 def _moment(message: Any, snapshot: Callable[[], Snapshot], planning: PlanningScene) -> Moment:
     plan = None
     try:
-        plan = None if message is None else plan_from_mapping(fields_of(message))
+        plan = None if message is None else plan_of(message)
         return Moment(plan, snapshot(), planning)
     except InputError as error:
         return Moment(plan, None, planning, str(error))
@@ -192,11 +217,9 @@ def _of_kind(reader: Any, *kinds: str) -> list[str]:
     return sorted(name for name in found if "kinema4d/" not in name)
 
 
-def _plan_topic(reader: Any, given: Mapping[str, str]) -> str | None:
-    if "plan" in given:
-        return _one("plan", _of_kind(reader, *_PLANS), given)
-    found = next(filter(None, (_of_kind(reader, kind) for kind in _PLANS)), None)
-    return _one("plan", found, given) if found else None
+def _is_stop(message: Any) -> bool:
+    """Whether it is a JointTrajectory without points, which tells a controller to stand still."""
+    return hasattr(message, "points") and not len(message.points)
 
 
 def _input_topic(reader: Any, role: str, given: Mapping[str, str]) -> str:

@@ -1,11 +1,11 @@
 """Capture folders: one RGB-D frame with the robot, its joints and the calibration."""
 
 import shutil
+from contextlib import suppress
 from pathlib import Path
 from tokenize import TokenError
 from types import SimpleNamespace
 from typing import Any
-from xml.sax.saxutils import quoteattr
 
 import cv2
 import numpy as np
@@ -13,10 +13,12 @@ import numpy as np
 from kinema4d_ros.bounds import require_image_size
 from kinema4d_ros.errors import InputError
 from kinema4d_ros.files.descriptions import NAMES, find_file, read_robot
+from kinema4d_ros.files.planning_scenes import read_planning_scene
 from kinema4d_ros.files.text import blaming, read_bytes, read_documents, write_document
 from kinema4d_ros.geometry import Array, is_rigid
-from kinema4d_ros.robot.meshes import resolve
+from kinema4d_ros.robot.meshes import MissingFileError, resolve
 from kinema4d_ros.robot.model import Robot
+from kinema4d_ros.robot.placing import placed
 from kinema4d_ros.robot.planning_scene import PlanningScene
 from kinema4d_ros.robot.trajectory import START_TOLERANCE
 from kinema4d_ros.scene.camera import Camera, undistort
@@ -25,7 +27,10 @@ from kinema4d_ros.wire.images import camera_of, decode
 
 
 def read_capture(folder: str | Path, with_depth: bool = True) -> tuple[Robot, Observation]:
-    """The robot and the observation in `folder`. What it lacks is looked up in its parent."""
+    """The robot and the observation in `folder`, with its planning scene.
+
+    The robot, the calibration and the planning scene may be its parent's. The images and joints never are.
+    """
     if not Path(folder).is_dir():
         raise InputError(f"The capture {folder} is not a folder: give the one that holds color.png.")
     folders = [Path(folder).resolve(), Path(folder).resolve().parent]
@@ -35,16 +40,25 @@ def read_capture(folder: str | Path, with_depth: bool = True) -> tuple[Robot, Ob
             raise InputError(f"There is no {' or '.join(names)} in {folders[0]} or its parent: add it.")
         return path
 
-    color = read_image(find("color.png", "color.jpg", "color.jpeg"), cv2.IMREAD_COLOR)[..., ::-1].copy()
+    def own(*names: str) -> Path:
+        if (path := find_file(folders[:1], *names)) is None:
+            raise InputError(f"There is no {' or '.join(names)} in {folders[0]}: add it.")
+        return path
+
+    if any(folders[0].glob("views/*/depth.*")):
+        raise InputError(
+            f"{folder} has further images in views/, which would be passed over: check each as a capture."
+        )
+    color = read_image(own("color.png", "color.jpg", "color.jpeg"), cv2.IMREAD_COLOR)[..., ::-1].copy()
     depth = (
-        _read_depth(find("depth.png", "depth.npy")) if with_depth else np.zeros(color.shape[:2], np.float32)
+        _read_depth(own("depth.png", "depth.npy")) if with_depth else np.zeros(color.shape[:2], np.float32)
     )
     with blaming(path := find("camera.yaml")):
         camera, model, coefficients = _camera(read_documents(path)[0])
         require_same_grid(color, depth, camera)
         color, depth = undistort(color, depth, camera, model, coefficients)
     robot = read_robot(find(*NAMES), folders)
-    with blaming(path := find("joints.yaml")):
+    with blaming(path := own("joints.yaml")):
         joints = _joints(read_documents(path))
         base_T_link = robot.link_poses(robot.positions(joints))
     with blaming(path := find("extrinsics.yaml")):
@@ -68,23 +82,22 @@ def read_capture(folder: str | Path, with_depth: bool = True) -> tuple[Robot, Ob
         stamp = float(fields.get("stamp", 0.0))
         if not np.isfinite(stamp):
             raise InputError("stamp must be a number of seconds.")
-    return robot, Observation(color, depth, camera, base_T_optical, joints, stamp, frame, mount)
+    planning = _planning_scene(folders[0])
+    return robot, Observation(color, depth, camera, base_T_optical, joints, stamp, frame, mount, planning)
 
 
-def read_planning_scene(folder: str | Path) -> PlanningScene:
-    """The capture's `planning_scene.yaml`: a PlanningScene, any diffs after it, or the service's reply."""
-    scene = PlanningScene()
-    if path := find_file([Path(folder), Path(folder).resolve().parent], "planning_scene.yaml"):
-        with blaming(path):
-            for document in read_documents(path):
-                if not {"scene", "robot_state", "world", "allowed_collision_matrix"} & set(document):
-                    raise InputError("It is no moveit_msgs/PlanningScene: save it with `ros2 topic echo`.")
-                scene = scene.updated(document.get("scene", document))
-    return scene
+def _planning_scene(folder: Path) -> PlanningScene:
+    """A scene that cannot be read is a doubt and no error, since the check may be given another."""
+    try:
+        return read_planning_scene(folder)
+    except InputError as error:
+        return PlanningScene(doubts=(str(error),))
 
 
 def write_capture(folder: Path, robot: Robot, observation: Observation, planning: PlanningScene) -> None:
     """Fill `folder` so that it reads back exactly. The meshes stay where the URDF names them."""
+    if planning.doubts:
+        raise InputError(f"A capture would pass this scene off as whole. {planning.doubts[0]}")
     camera = observation.camera
     (folder / "color.png").write_bytes(cv2.imencode(".png", observation.color[..., ::-1])[1].tobytes())
     millimetres = np.rint(np.nan_to_num(observation.depth) * 1000).astype(np.uint16)
@@ -93,10 +106,8 @@ def write_capture(folder: Path, robot: Robot, observation: Observation, planning
     else:
         np.save(folder / "depth.npy", observation.depth)
     (folder / "robot.urdf").write_text(robot.urdf, encoding="utf-8")
-    if robot.allowed_pairs is not None:
-        names = sorted((quoteattr(min(pair)), quoteattr(max(pair))) for pair in robot.allowed_pairs)
-        pairs = "".join(f"  <disable_collisions link1={one} link2={other}/>\n" for one, other in names)
-        (folder / "robot.srdf").write_text(f"<robot>\n{pairs}</robot>\n", encoding="utf-8")
+    if robot.srdf:
+        (folder / "robot.srdf").write_text(robot.srdf, encoding="utf-8")
     matrix = {"rows": 3, "cols": 3, "data": camera.matrix.ravel().tolist()}
     documents: dict[str, dict[str, Any]] = {
         "joints": {name: float(position) for name, position in observation.joints.items()},
@@ -107,8 +118,10 @@ def write_capture(folder: Path, robot: Robot, observation: Observation, planning
             "stamp": observation.stamp,
             "base_T_optical": observation.base_T_optical.tolist(),
         },
-        "planning_scene": planning.to_mapping(),
+        "planning_scene": placed(planning, robot, robot.positions(observation.joints)).to_mapping(),
     }
+    if robot.joint_limits:
+        documents["joint_limits"] = {"joint_limits": dict(robot.joint_limits)}
     if mount := observation.mount:
         documents["extrinsics"]["mount"] = vars(mount) | {"child_T_optical": mount.child_T_optical.tolist()}
     for name, fields in documents.items():
@@ -117,11 +130,13 @@ def write_capture(folder: Path, robot: Robot, observation: Observation, planning
 
 def copy_meshes(robot: Robot, folder: Path) -> None:
     """Put the `package://` meshes under the capture's packages/, so that it opens on another machine."""
-    for name in {visual.filename for visuals in robot.description.links.values() for visual in visuals}:
+    links = robot.description.links.values()
+    for name in {geometry.filename for link in links for geometry in (*link.visuals, *link.collisions)}:
         target = folder / "packages" / name.removeprefix("package://")
         if name.startswith("package://") and target.resolve().is_relative_to(folder.resolve()):
             target.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(resolve(name, robot.search), target)
+            with suppress(MissingFileError):  # the robot's doubts name it, here and in the copy
+                shutil.copyfile(resolve(name, robot.search), target)
 
 
 def _camera(fields: dict[str, Any]) -> tuple[Camera, str, list[float]]:

@@ -5,11 +5,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from kinema4d_ros.errors import InputError
-from kinema4d_ros.files.bags import bag_moments, bag_robot, is_bag
-from kinema4d_ros.files.captures import read_capture, read_planning_scene
+from kinema4d_ros.files.bags import Moment, bag_moments, bag_robot, is_bag
+from kinema4d_ros.files.captures import read_capture
 from kinema4d_ros.files.check_log import Check, read_check
+from kinema4d_ros.files.planning_scenes import read_planning_scene
 from kinema4d_ros.files.plans import read_motion
 from kinema4d_ros.robot.model import Robot
+from kinema4d_ros.robot.motion import Motion
 from kinema4d_ros.robot.planning_scene import PlanningScene
 from kinema4d_ros.robot.trajectory import Plan
 from kinema4d_ros.safety.findings import Finding
@@ -41,47 +43,60 @@ class Case:
 
 
 def read_view(
-    source: Path, options: BagOptions, with_depth: bool = True
+    source: Path, options: BagOptions, with_depth: bool = True, planning: PlanningScene | None = None
 ) -> tuple[Robot, Observation, PlanningScene]:
-    """The cell in a capture, or at the end of a bag."""
+    """The cell in a capture, or at the end of a bag. `planning` replaces a capture's planning scene."""
     if not is_bag(source):
         if options != BagOptions():
             raise InputError(
                 f"--urdf, --topic and the camera's options are for bags: edit the files in {source}."
             )
-        return (*read_capture(source, with_depth), read_planning_scene(source))
+        return (*read_capture(source, with_depth), planning or read_planning_scene(source))
     robot = bag_robot(source, options.urdf)
-    (moment,) = bag_moments(source, robot, options.reading, options.topics, with_depth, plans=False)
+    (moment,) = bag_moments(
+        source, robot, options.reading, options.topics, with_depth, plans=False, planning=planning
+    )
     if moment.snapshot is None:
         raise InputError(f"{source}: {moment.problem}")
     return robot, moment.snapshot.observation, moment.planning
 
 
 def read_cases(
-    source: Path, trajectory: Path | None, options: BagOptions, with_depth: bool
+    source: Path,
+    trajectory: Path | None,
+    options: BagOptions,
+    with_depth: bool,
+    scene_file: Path | None = None,
 ) -> Iterator[Case | Verdict]:
-    """The plan in `trajectory`, or else the source's own.
+    """The plan in `trajectory`, or else the source's own; likewise the planning scene in `scene_file`.
 
     One of a bag's that cannot be checked is a verdict.
     """
+    if scene_file is not None and scene_file.is_dir():
+        raise InputError(f"--planning-scene takes a YAML or .scene file, and {scene_file} is a folder.")
+    given = read_planning_scene(scene_file) if scene_file else None
     if trajectory is None and is_bag(source):
         robot = bag_robot(source, options.urdf)
-        for moment in bag_moments(source, robot, options.reading, options.topics, with_depth):
-            plan, seen = moment.plan, moment.snapshot
-            if plan is None or seen is None:
-                yield Verdict(
-                    (Finding("bad_input", False, moment.problem),),
-                    trajectory_hash=plan.digest if plan else "",
-                )
-            else:
-                doubts = tuple(check_base(seen.base_moved))
-                check = Check(
-                    plan.digest, Settings(), current_joints=seen.current_joints, live_findings=doubts
-                )
-                yield Case(robot, seen.observation, moment.planning, plan, check)
+        for moment in bag_moments(source, robot, options.reading, options.topics, with_depth, planning=given):
+            yield _recorded_case(robot, moment)
         return
-    robot, observation, planning = read_view(source, options, with_depth)
+    robot, observation, planning = read_view(source, options, with_depth, given)
     if trajectory is None and not (source / "plan.yaml").exists():
         raise InputError(f"There is no plan.yaml in {source}: give the plan with --trajectory.")
     plan = read_motion(trajectory or source / "plan.yaml", robot, observation)
     yield Case(robot, observation, planning, plan, read_check(source, plan))
+
+
+def _recorded_case(robot: Robot, moment: Moment) -> Case | Verdict:
+    plan, seen, problem = moment.plan, moment.snapshot, moment.problem
+    if plan is not None and seen is not None:
+        try:
+            # One plan that does not fit the robot must not hide the verdicts on the others.
+            Motion(robot, plan, robot.positions(seen.current_joints))
+        except InputError as error:
+            problem = str(error)
+        else:
+            doubts = tuple(check_base(seen.base_moved))
+            check = Check(plan.digest, Settings(), current_joints=seen.current_joints, live_findings=doubts)
+            return Case(robot, seen.observation, moment.planning, plan, check)
+    return Verdict((Finding("bad_input", False, problem),), trajectory_hash=plan.digest if plan else "")

@@ -1,124 +1,110 @@
-"""The planning scene's objects as triangles, and the robot that holds some of them."""
+"""The shapes of the planning scene's objects, and the robot that holds some of them."""
 
 import json
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
+import coal
 import numpy as np
 import trimesh
-from scipy.spatial.transform import Rotation
 
 from kinema4d_ros import bounds
 from kinema4d_ros.errors import InputError
-from kinema4d_ros.geometry import Array, apply, frame_with_z, inverse, transform
-from kinema4d_ros.pointmap.mesh import Mesh
-from kinema4d_ros.robot.meshes import primitive
+from kinema4d_ros.geometry import Array, frame_with_z
+from kinema4d_ros.robot.collision_objects import Body
 from kinema4d_ros.robot.model import Robot
-from kinema4d_ros.robot.planning_scene import Body, PlanningScene
+from kinema4d_ros.robot.parts import Part, primitive
+from kinema4d_ros.robot.penetration import Collider
+from kinema4d_ros.robot.placing import matrix_of
+from kinema4d_ros.robot.planning_scene import PlanningScene
 
 _COLOR = np.array([150, 90, 200])
 _PLANE = 40.0  # m, the side of the square that stands for a plane
-_BOX, _SPHERE, _CYLINDER, _CONE = 1, 2, 3, 4
+_PRIMITIVES = {1: ("box", 3), 2: ("sphere", 1), 3: ("cylinder", 2), 4: ("cone", 2)}
+_COAL_SHAPES = {"box": coal.Box, "sphere": coal.Sphere, "cylinder": coal.Cylinder, "cone": coal.Cone}
 
 
-def pose_from_mapping(pose: Mapping[str, Any] | None) -> Array:
-    """From a Pose or a Transform. As in MoveIt, a quaternion of zeros is no rotation."""
-    pose = pose or {}
-    shift = pose.get("position") or pose.get("translation") or {}
-    turn = pose.get("orientation") or pose.get("rotation") or {}
-    numbers = np.array([float(shift.get(a, 0)) for a in "xyz"] + [float(turn.get(a, 0)) for a in "xyzw"])
-    if not np.isfinite(numbers).all():
-        raise ValueError("a pose is not finite")
-    return transform(Rotation.from_quat(numbers[3:]).as_matrix() if numbers[3:].any() else None, numbers[:3])
-
-
-@lru_cache(maxsize=256)
-def body_mesh(body: Body) -> Mesh:
-    """Its triangles in its frame; none if it came without shapes."""
-    fields, pieces = json.loads(body.geometry), []
+def body_parts(body: Body) -> list[Part]:
+    """Its shapes, posed in the frame that it stands in."""
     try:
-        for name, build in (("primitive", _primitive), ("mesh", _mesh), ("plane", _plane)):
-            shapes, poses = (
-                fields.get("meshes" if name == "mesh" else f"{name}s", ()),
-                fields.get(f"{name}_poses", ()),
-            )
-            for index, shape in enumerate(map(build, shapes)):
-                pose = pose_from_mapping(fields.get("pose")) @ pose_from_mapping(
-                    [*poses, None][min(index, len(poses))]
-                )
-                if not (np.isfinite(shape.vertices).all() and shape.area > 0):
-                    raise ValueError(f"its {name} has no size")
-                pieces.append(Mesh.of(apply(pose, shape.vertices), shape.faces, _COLOR))
+        parts = [_part(shape.kind, shape.definition) for shape in body.shapes]
     except (KeyError, TypeError, ValueError, IndexError, AttributeError) as error:
         raise InputError(
             f"The planning scene's object '{body.name}' cannot be used ({error}): add it again, as boxes, "
             "spheres, cylinders, cones, planes or meshes."
         ) from error
-    return Mesh.join(pieces)
+    poses = [matrix_of(body.pose) @ matrix_of(shape.pose) for shape in body.shapes]
+    return [part.moved(pose) for part, pose in zip(parts, poses, strict=True)]
 
 
-def base_T_frame(body: Body, planning: PlanningScene, robot: Robot, base_T_link: Array) -> Array:
-    """Where the frame of `body` is, with the links at `base_T_link` [L, 4, 4]."""
-    frame = body.frame or body.link or robot.base_frame
-    if frame in robot.link_names:
-        return np.asarray(base_T_link[robot.link_names.index(frame)])
-    if planning.placement and planning.placement[0] == frame:
-        return inverse(pose_from_mapping(json.loads(planning.placement[1])))
-    raise InputError(
-        f"The planning scene's object '{body.name}' is in the frame '{frame}', which is neither a link of "
-        "the URDF nor the parent of its virtual joint: give MoveIt and the predictor the same URDF."
-    )
+def body_colliders(body: Body) -> list[tuple[Collider, Array]]:
+    """Each of its shapes for coal, with its pose in the frame that the object stands in."""
+    return [
+        (_collider(shape.kind, shape.definition), part.pose)
+        for shape, part in zip(body.shapes, body_parts(body), strict=True)
+    ]
 
 
-def holding(robot: Robot, planning: PlanningScene, positions: Array) -> Robot:
-    """The robot with a link for each held object that has a shape."""
-    loads = []
-    for body in planning.held:
-        if body.has_shapes:
-            if body.link not in robot.link_names:
-                raise InputError(f"'{body.name}' is attached to '{body.link}', which is no link of the URDF.")
-            link_T_frame, poses = np.eye(4), robot.link_poses(positions)
-            if body.frame not in ("", body.link):
-                link = poses[robot.link_names.index(body.link)]
-                link_T_frame = inverse(link) @ base_T_frame(body, planning, robot, poses)
-            loads.append((body, tuple(link_T_frame.ravel().tolist())))
-    return _holding(robot, tuple(loads)) if loads else robot
+def holding(robot: Robot, planning: PlanningScene) -> Robot:
+    """The robot with a link for each held object that has a shape. The scene must have been placed."""
+    loads = tuple(body for body in planning.held if body.shapes)
+    return _holding(robot, loads) if loads else robot
 
 
 @lru_cache(maxsize=2)
-def _holding(robot: Robot, loads: tuple[tuple[Body, tuple[float, ...]], ...]) -> Robot:
-    for body, pose in loads:
-        robot = robot.with_held(body, np.reshape(pose, (4, 4)), body_mesh(body))
+def _holding(robot: Robot, loads: tuple[Body, ...]) -> Robot:
+    for body in loads:
+        robot = robot.with_held(body, body_parts(body))
     return robot
 
 
-def _primitive(shape: Mapping[str, Any]) -> trimesh.Trimesh:
-    kind, size = shape["type"], np.array(shape["dimensions"], dtype=float)
-    if not (np.isfinite(size).all() and (size >= 0).all()):
-        raise ValueError(f"a primitive has the dimensions {size.tolist()}")
-    if kind in (_BOX, _SPHERE):
-        return primitive("box" if kind == _BOX else "sphere", size[:3])
-    if kind == _CYLINDER:
-        return primitive("cylinder", size[[1, 0]])
-    if kind == _CONE:
-        return trimesh.creation.cone(size[1], size[0]).apply_translation((0, 0, -size[0] / 2))
-    raise ValueError(f"it has a primitive of type {kind}")
+@lru_cache(maxsize=1024)
+def _collider(kind: str, definition: str) -> Collider:
+    part = _part(kind, definition)
+    # A primitive is solid and exactly round, which its triangles are not.
+    is_solid = part.kind in _COAL_SHAPES and part.size.all()
+    return Collider(part.vertices, part.faces, _COAL_SHAPES[part.kind](*part.size) if is_solid else None)
 
 
-def _mesh(shape: Mapping[str, Any]) -> trimesh.Trimesh:
+@lru_cache(maxsize=1024)
+def _part(kind: str, definition: str) -> Part:
+    build = {"primitives": _primitive, "meshes": _mesh, "planes": _plane}[kind]
+    part = build(json.loads(definition))
+    surface = trimesh.Trimesh(part.vertices, part.faces, process=False)
+    if not (np.isfinite(part.vertices).all() and surface.area > 0):
+        raise ValueError(f"one of its {kind} has no size")
+    return part
+
+
+def _primitive(shape: Mapping[str, Any]) -> Part:
+    if shape["type"] not in _PRIMITIVES:
+        raise ValueError(f"it has a primitive of type {shape['type']}")
+    (kind, count), size = _PRIMITIVES[shape["type"]], np.array(shape["dimensions"], dtype=float)
+    if len(size) < count or not (np.isfinite(size).all() and (size >= 0).all()):
+        raise ValueError(f"a {kind} has the dimensions {size.tolist()}")
+    # The message gives a height before a radius.
+    size = size[[1, 0]] if count == 2 else size[:count]
+    surface = primitive(kind, size)
+    return Part(kind, size, np.array(surface.vertices), np.array(surface.faces), np.eye(4), _COLOR)
+
+
+def _mesh(shape: Mapping[str, Any]) -> Part:
     bounds.require_at_most(
         len(shape["triangles"]), bounds.TRIANGLES, "A mesh has {} triangles", "simplify it"
     )
-    vertices = [[vertex[axis] for axis in "xyz"] for vertex in shape["vertices"]]
-    return trimesh.Trimesh(vertices, [face["vertex_indices"] for face in shape["triangles"]], process=False)
+    vertices = np.array([[vertex[axis] for axis in "xyz"] for vertex in shape["vertices"]], dtype=float)
+    faces = np.array([face["vertex_indices"] for face in shape["triangles"]], dtype=np.int64)
+    if faces.shape[1:] != (3,) or not 0 <= faces.min() <= faces.max() < len(vertices):
+        raise ValueError("a mesh's triangles do not each name three of its vertices")
+    return Part("mesh", np.ones(3), vertices, faces, np.eye(4), _COLOR)
 
 
-def _plane(shape: Mapping[str, Any]) -> trimesh.Trimesh:
+def _plane(shape: Mapping[str, Any]) -> Part:
     coefficients = np.array(shape["coef"], dtype=float)
-    if not coefficients[:3].any():
+    if coefficients.shape != (4,) or not coefficients[:3].any():
         raise ValueError("a plane has no normal")
-    *normal, offset = coefficients / np.linalg.norm(coefficients[:3])
+    coefficients /= np.linalg.norm(coefficients[:3])
+    pose = frame_with_z(coefficients[:3], -coefficients[3] * coefficients[:3])
     square = _PLANE / 2 * np.array([(-1, -1, 0), (1, -1, 0), (1, 1, 0), (-1, 1, 0)])
-    corners = apply(frame_with_z(np.array(normal), -offset * np.array(normal)), square)
-    return trimesh.Trimesh(corners, [(0, 1, 2), (0, 2, 3)], process=False)
+    return Part("plane", np.ones(3), square, np.array([(0, 1, 2), (0, 2, 3)]), pose, _COLOR)

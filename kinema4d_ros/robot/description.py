@@ -1,6 +1,7 @@
 """Reads a URDF's links, joints and geometry into plain data."""
 
 import xml.etree.ElementTree as ElementTree
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from xml.etree.ElementTree import Element
@@ -11,24 +12,34 @@ from scipy.spatial.transform import Rotation
 from kinema4d_ros import bounds
 from kinema4d_ros.errors import InputError
 from kinema4d_ros.geometry import Array, transform, unit
+from kinema4d_ros.robot.allowed_collisions import AllowedCollisions
 
 JOINT_KINDS = ("fixed", "revolute", "continuous", "prismatic")
+_VERSIONS = ("1.0", "1.1", "1.2")
 
 
 @dataclass(frozen=True, eq=False)
-class Visual:
-    """A `box` (sides), `cylinder` (radius, length), `sphere` (radius) or `mesh` (scale per axis)."""
+class Geometry:
+    """A `box` (sides), `sphere` (radius), `cylinder` or `capsule` (radius, length), or `mesh` (scale)."""
 
     kind: str
     size: Array
     filename: str
-    link_T_visual: Array
+    link_T_geometry: Array
     color: Array | None
 
 
 @dataclass(frozen=True, eq=False)
+class Link:
+    """What a link looks like, and what it collides with. It occupies both."""
+
+    visuals: tuple[Geometry, ...] = ()
+    collisions: tuple[Geometry, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
 class Joint:
-    """Limits are SI, and infinite where the URDF gives none.
+    """Limits are SI, and infinite where the URDF gives none. A safety controller's are part of them.
 
     `mimic` is the joint that this one follows, with the multiplier and the offset.
     """
@@ -66,7 +77,7 @@ class Inertial:
 class Description:
     """Each link's geometry, with the root first and parents before children, and the joints."""
 
-    links: Mapping[str, tuple[Visual, ...]]
+    links: Mapping[str, Link]
     joints: tuple[Joint, ...]
     inertials: Mapping[str, Inertial]
 
@@ -83,12 +94,14 @@ def parse_xml(text: str, what: str) -> Element:
 
 
 def parse_urdf(text: str) -> Description:
-    """Parse URDF text. A link without visuals is described by its collision geometry."""
-    root = parse_xml(text, "URDF")
-    if root.tag != "robot":
-        raise InputError(f"The URDF's top element is <{root.tag}>, where <robot> is needed.")
-    if any("xacro}" in element.tag for element in root.iter()):
-        raise InputError("The robot description still holds xacro macros: expand it with `xacro`.")
+    """Parse URDF text."""
+    root = _robot_element(text, "URDF")
+    if root.get("version", "1.0") not in _VERSIONS:
+        raise InputError(f"The URDF has version {root.get('version')}: use one of {', '.join(_VERSIONS)}.")
+    for tag in ("link", "joint"):
+        for name, count in Counter(_text(element, "name") for element in root.findall(tag)).items():
+            if count > 1:
+                raise InputError(f"The URDF has {count} {tag}s named '{name}': give each a name of its own.")
     bounds.require_at_most(
         len(root.findall("link")), bounds.LINKS, "The URDF has {} links", "merge fixed ones"
     )
@@ -98,8 +111,8 @@ def parse_urdf(text: str) -> Description:
         if (color := material.find("color")) is not None
     }
     links = {
-        _text(link, "name"): tuple(
-            _visual(shape, palette) for shape in link.findall("visual") or link.findall("collision")
+        _text(link, "name"): Link(
+            _geometries(link, "visual", palette), _geometries(link, "collision", palette)
         )
         for link in root.findall("link")
     }
@@ -114,12 +127,25 @@ def parse_urdf(text: str) -> Description:
     return Description({name: links[name] for name in order}, tuple(joints), inertials)
 
 
-def parse_srdf(text: str) -> frozenset[frozenset[str]]:
-    """The pairs of links that an SRDF allows to touch."""
-    root = parse_xml(text, "SRDF")
-    return frozenset(
-        frozenset((pair.get("link1", ""), pair.get("link2", ""))) for pair in root.iter("disable_collisions")
-    )
+def parse_srdf(text: str) -> AllowedCollisions:
+    """The matrix that MoveIt builds from an SRDF, in which disabling a pair wins over enabling it."""
+    root = _robot_element(text, "SRDF")
+
+    def pairs(tag: str) -> frozenset[frozenset[str]]:
+        return frozenset(frozenset((_text(one, "link1"), _text(one, "link2"))) for one in root.findall(tag))
+
+    allowed = pairs("disable_collisions")
+    defaults = frozenset((_text(one, "link"), True) for one in root.findall("disable_default_collisions"))
+    return AllowedCollisions(allowed, pairs("enable_collisions") - allowed, defaults)
+
+
+def _robot_element(text: str, what: str) -> Element:
+    root = parse_xml(text, what)
+    if root.tag != "robot":
+        raise InputError(f"The {what}'s top element is <{root.tag}>, where <robot> is needed.")
+    if any("xacro" in element.tag for element in root.iter()):
+        raise InputError(f"The {what} still holds xacro macros: expand it with `xacro`.")
+    return root
 
 
 def _tree_order(links: list[str], joints: list[Joint]) -> list[str]:
@@ -144,7 +170,7 @@ def _tree_order(links: list[str], joints: list[Joint]) -> list[str]:
 def _text(element: Element, attribute: str) -> str:
     value = element.get(attribute)
     if value is None:
-        raise InputError(f"A <{element.tag}> in the URDF lacks its '{attribute}'.")
+        raise InputError(f"A <{element.tag}> in the robot's description lacks its '{attribute}'.")
     return value
 
 
@@ -170,30 +196,67 @@ def _numbers(element: Element | None, attribute: str, count: int, default: str =
 
 def _origin(element: Element) -> Array:
     origin = element.find("origin")
-    rotation = Rotation.from_euler("xyz", _numbers(origin, "rpy", 3, "0 0 0"))
-    return transform(rotation.as_matrix(), _numbers(origin, "xyz", 3, "0 0 0"))
+    rpy, position = _numbers(origin, "rpy", 3, "0 0 0"), _numbers(origin, "xyz", 3, "0 0 0")
+    quaternion = _numbers(origin, "quat_xyzw", 4, "0 0 0 1")
+    if not (np.isfinite([*rpy, *position, *quaternion]).all() and quaternion.any()):
+        raise InputError(
+            f"An <origin> of a <{element.tag}> in the URDF is infinite or has a zero quaternion."
+        )
+    if origin is None or "quat_xyzw" not in origin.attrib:
+        return transform(Rotation.from_euler("xyz", rpy).as_matrix(), position)
+    if "rpy" in origin.attrib:
+        raise InputError("An <origin> in the URDF has both rpy and quat_xyzw: keep one.")
+    return transform(Rotation.from_quat(quaternion).as_matrix(), position)
 
 
-def _visual(element: Element, palette: Mapping[str, Array]) -> Visual:
-    shapes = list(_child(element, "geometry"))
-    kind = shapes[0].tag if shapes else "nothing"
-    if kind == "mesh":
-        size = _numbers(shapes[0], "scale", 3, "1 1 1")
-    elif kind == "box":
-        size = _numbers(shapes[0], "size", 3)
-    elif kind == "sphere":
-        size = _numbers(shapes[0], "radius", 1)
-    elif kind == "cylinder":
-        size = np.concatenate([_numbers(shapes[0], name, 1) for name in ("radius", "length")])
-    else:
-        raise InputError(f"A <geometry> in the URDF holds {kind}: use mesh, box, cylinder or sphere.")
-    material, own_color = element.find("material"), element.find("material/color")
-    rgba = palette.get(material.get("name", "")) if material is not None else None
-    if own_color is not None:
-        rgba = _numbers(own_color, "rgba", 4)
-    color = None if rgba is None else np.clip(rgba[:3], 0, 1) * 255
-    filename = _text(shapes[0], "filename") if kind == "mesh" else ""
-    return Visual(kind, size, filename, _origin(element), color)
+def _geometries(link: Element, tag: str, palette: Mapping[str, Array]) -> tuple[Geometry, ...]:
+    found = []
+    for element in link.findall(tag):
+        if not (shapes := element.findall("geometry/*")):
+            raise InputError(
+                f"A <{tag}> of the URDF's link '{link.get('name')}' has no shape in a <geometry>."
+            )
+        material, own_color = element.find("material"), element.find("material/color")
+        rgba = palette.get(material.get("name", "")) if material is not None else None
+        if own_color is not None:
+            rgba = _numbers(own_color, "rgba", 4)
+        color = None if rgba is None else np.clip(rgba[:3], 0, 1) * 255
+        for shape in shapes:
+            filename = _text(shape, "filename") if shape.tag == "mesh" else ""
+            found.append(Geometry(shape.tag, _size(shape), filename, _origin(element), color))
+    return tuple(found)
+
+
+def _size(shape: Element) -> Array:
+    if shape.tag == "mesh":
+        return _numbers(shape, "scale", 3, "1 1 1")
+    if shape.tag == "box":
+        return _numbers(shape, "size", 3)
+    if shape.tag == "sphere":
+        return _numbers(shape, "radius", 1)
+    if shape.tag in ("cylinder", "capsule"):
+        return np.concatenate([_numbers(shape, name, 1) for name in ("radius", "length")])
+    raise InputError(
+        f"A <geometry> in the URDF holds {shape.tag}: use mesh, box, cylinder, capsule or sphere."
+    )
+
+
+def _position_limits(joint: Element) -> tuple[float, float]:
+    """The tighter of the limits and the safety controller's. Two zeros are urdfdom's way to say none."""
+    lower, upper = -np.inf, np.inf
+    for tag, names in (
+        ("limit", ("lower", "upper")),
+        ("safety_controller", ("soft_lower_limit", "soft_upper_limit")),
+    ):
+        low, high = (float(_numbers(joint.find(tag), name, 1, "0")[0]) for name in names)
+        if low or high:
+            lower, upper = max(lower, low), min(upper, high)
+    if lower > upper:
+        raise InputError(
+            f"The URDF's joint '{joint.get('name')}' has the lower limit {lower:g} above the upper one, "
+            f"{upper:g}: correct its <limit> or <safety_controller>."
+        )
+    return lower, upper
 
 
 def _joint(element: Element) -> Joint:
@@ -204,10 +267,7 @@ def _joint(element: Element) -> Joint:
             "Give a moving base's pose through TF."
         )
     limit, follows = element.find("limit"), element.find("mimic")
-    lower = float(_numbers(limit, "lower", 1, "0")[0])
-    upper = float(_numbers(limit, "upper", 1, "0")[0])
-    if kind == "continuous" or lower >= upper:
-        lower, upper = -np.inf, np.inf
+    lower, upper = _position_limits(element) if kind in ("revolute", "prismatic") else (-np.inf, np.inf)
     mimic = None
     if follows is not None and kind != "fixed":
         multiplier = float(_numbers(follows, "multiplier", 1, "1")[0])
@@ -216,8 +276,8 @@ def _joint(element: Element) -> Joint:
     if kind != "fixed" and not axis.any():
         raise InputError(f"The URDF's joint '{name}' has a zero axis: give it a direction.")
     parent, child = (_text(_child(element, tag), "link") for tag in ("parent", "child"))
-    velocity = float(_numbers(limit, "velocity", 1, "0")[0]) or np.inf
-    effort = float(_numbers(limit, "effort", 1, "0")[0]) or np.inf
+    velocity = abs(float(_numbers(limit, "velocity", 1, "0")[0])) or np.inf
+    effort = abs(float(_numbers(limit, "effort", 1, "0")[0])) or np.inf
     drag = (float(_numbers(element.find("dynamics"), word, 1, "0")[0]) for word in ("damping", "friction"))
     return Joint(
         name, kind, parent, child, _origin(element), axis, lower, upper, velocity, effort, mimic, *drag

@@ -51,6 +51,14 @@ class Kinematics:
         """Positions [..., J] extended to every entry of `moving`."""
         return positions @ self._gain.T + self._offset
 
+    def leader_of(self, joint: Joint) -> tuple[str, float, float]:
+        """The independent joint that a joint is, or follows at any depth, with the multiplier and the offset."""
+        by_name, leader = {one.name: one for one in self.moving}, joint
+        while leader.mimic is not None:
+            leader = by_name[leader.mimic[0]]
+        row = self.moving.index(joint)
+        return leader.name, float(self._gain[row, self.joints.index(leader)]), float(self._offset[row])
+
     def link_poses(self, positions: Array) -> Array:
         """`base_T_link` [..., L, 4, 4] for positions [..., J]."""
         leading = positions.shape[:-1]

@@ -3,20 +3,21 @@
 import os
 import sysconfig
 from collections.abc import Sequence
-from functools import lru_cache
 from pathlib import Path
 from urllib.parse import unquote
 
 import numpy as np
-import trimesh
 
-from kinema4d_ros import bounds
 from kinema4d_ros.errors import InputError
-from kinema4d_ros.geometry import Array, apply
-from kinema4d_ros.pointmap.mesh import Mesh
-from kinema4d_ros.robot.description import Visual
+from kinema4d_ros.robot.description import Geometry
+from kinema4d_ros.robot.mesh_files import read_mesh
+from kinema4d_ros.robot.parts import Part, primitive
 
 _GREY = np.array([200, 200, 205])
+
+
+class MissingFileError(InputError):
+    """A file that a description names is in none of the folders that were searched."""
 
 
 def package_roots() -> list[Path]:
@@ -41,84 +42,22 @@ def resolve(filename: str, folders: Sequence[Path] = ()) -> Path:
     for candidate in candidates:
         if candidate.is_file():
             return candidate.resolve()
-    raise InputError(
+    raise MissingFileError(
         f"Cannot find '{filename}'. Searched: {', '.join(map(str, candidates))}. "
         "Source the workspace that holds it, or put its package in a capture's packages/ folder."
     )
 
 
-def load_visual(visual: Visual, part: int, folders: Sequence[Path]) -> Mesh:
-    """The visual's triangles in its link's frame, in metres."""
-    pieces: Sequence[tuple[Array, Array, Array | None]]
-    if visual.kind == "mesh":
-        path = resolve(visual.filename, folders)
-        _require_small(path)
-        pieces = [
-            (vertices * visual.size, faces, color)
-            for vertices, faces, color in _read(path, path.stat().st_mtime_ns)
-        ]
-    else:
-        shape = primitive(visual.kind, visual.size)
-        pieces = [(shape.vertices, shape.faces, None)]
-    fallback = _GREY if visual.color is None else visual.color
-    return Mesh.join(
-        [
-            Mesh.of(apply(visual.link_T_visual, points), faces, fallback if own is None else own, part)
-            for points, faces, own in pieces
-        ]
-    )
-
-
-def primitive(kind: str, size: Array) -> trimesh.Trimesh:
-    """A centred box, sphere or cylinder along z, sized as in a URDF."""
-    if kind == "box":
-        return trimesh.creation.box(size)
-    if kind == "sphere":
-        return trimesh.creation.icosphere(3, size[0])
-    return trimesh.creation.cylinder(size[0], size[1], sections=48)
-
-
-def _require_small(path: Path) -> None:
-    size = path.stat().st_size
-    bounds.require_at_most(size, bounds.MESH_BYTES, f"The mesh {path} has {{}} bytes", "simplify it")
-    if path.suffix.lower() == ".stl":
-        with path.open("rb") as file:
-            count = int.from_bytes(file.read(84)[80:], "little")
-        if size == 84 + 50 * count:  # a binary one states its size
-            bounds.require_at_most(
-                count, bounds.TRIANGLES, f"The mesh {path} has {{}} triangles", "simplify it"
-            )
-
-
-@lru_cache(maxsize=64)
-def _read(path: Path, modified: int) -> list[tuple[Array, Array, Array | None]]:
-    """Vertices, faces and colour (if the file gives one) of each piece. `modified` keys the cache."""
-    try:
-        scene = trimesh.load_scene(path, file_type=path.suffix[1:].lower(), process=False)
-        # As in RViz, COLLADA's unit is applied and its up axis is not.
-        metres = 1.0
-        if path.suffix.lower() == ".dae" and scene.units:
-            metres = trimesh.units.unit_conversion(scene.units, "meters")
-        pieces = []
-        for node in scene.graph.nodes_geometry:
-            pose, name = scene.graph[node]
-            piece = scene.geometry[name]
-            if isinstance(piece, trimesh.Trimesh) and len(piece.faces):
-                # Files repeat each vertex for every face, which would triple the posing work.
-                vertices, index = np.unique(piece.vertices, axis=0, return_inverse=True)
-                faces = index.reshape(-1)[piece.faces]
-                pieces.append((apply(pose, vertices) * metres, faces, _color(piece)))
-    except Exception as error:  # each format's parser has errors of its own
-        raise InputError(f"Cannot read the mesh {path} ({error}): export it again.") from error
-    if not pieces or not all(np.isfinite(vertices).all() for vertices, _, _ in pieces):
-        raise InputError(f"The mesh {path} holds no usable triangles: export it again.")
-    return pieces
-
-
-def _color(piece: trimesh.Trimesh) -> Array | None:
-    look = piece.visual
-    if isinstance(look, trimesh.visual.TextureVisuals):
-        return np.asarray(look.material.main_color[:3])
-    if isinstance(look, trimesh.visual.ColorVisuals) and look.defined:
-        return np.asarray(look.face_colors[:, :3])
-    return None
+def load_geometry(geometry: Geometry, folders: Sequence[Path]) -> list[Part]:
+    """The triangles of a <visual> or a <collision>, posed in its link's frame, in metres."""
+    kind, size, pose = geometry.kind, geometry.size, geometry.link_T_geometry
+    color = _GREY if geometry.color is None else geometry.color
+    if kind != "mesh":
+        surface = primitive(kind, size)
+        return [Part(kind, size, np.array(surface.vertices), np.array(surface.faces), pose, color)]
+    # A mirroring scale turns the faces inside out, and padding follows their normals.
+    order = [0, 2, 1] if size.prod() < 0 else [0, 1, 2]
+    return [
+        Part(kind, size, vertices * size, faces[:, order], pose, color if own is None else own)
+        for vertices, faces, own in read_mesh(resolve(geometry.filename, folders))
+    ]

@@ -1,23 +1,27 @@
 """The robot: kinematics and geometry from one URDF."""
 
 import copy
+import hashlib
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import trimesh
+from scipy.spatial import KDTree
 
 from kinema4d_ros import bounds
 from kinema4d_ros.errors import InputError
-from kinema4d_ros.geometry import Array, apply, inverse
+from kinema4d_ros.geometry import Array, apply, inverse, transform
 from kinema4d_ros.pointmap.mesh import Mesh
 from kinema4d_ros.pointmap.render import stream
-from kinema4d_ros.robot.description import Description, Joint, parse_srdf, parse_urdf
+from kinema4d_ros.robot.collision_objects import Body
+from kinema4d_ros.robot.description import Description, Inertial, Joint, Link, parse_srdf, parse_urdf
+from kinema4d_ros.robot.joint_limits import JointLimits, narrowed
 from kinema4d_ros.robot.kinematics import Kinematics
-from kinema4d_ros.robot.meshes import load_visual
-from kinema4d_ros.robot.planning_scene import Body
+from kinema4d_ros.robot.meshes import MissingFileError, load_geometry
+from kinema4d_ros.robot.parts import Part, mesh_of
+from kinema4d_ros.robot.penetration import Collider
 from kinema4d_ros.robot.solid import Solid
 
 _LARGEST_BASE = 0.6  # m; a static link longer than this is furniture
@@ -27,26 +31,27 @@ _LARGEST_LINK = 30.0  # m
 
 
 class Robot:
-    """A URDF with its meshes loaded. The base frame is its root link.
+    """A URDF with its meshes loaded, its SRDF and MoveIt's joint limits. The base frame is its root link.
 
-    Static links other than the arm's base (a table, a camera post) are `fixtures`: they belong to
-    the scene, so they are neither drawn as the robot nor filtered out of the depth.
+    A link is drawn by its visual geometry, or by its collision geometry if it has no other, and it
+    occupies both. Static links other than the arm's base (a table, a camera post) are `fixtures`: they
+    belong to the scene, so they are neither drawn as the robot nor filtered out of the depth.
     """
 
-    def __init__(self, urdf: str, search: Sequence[Path] = (), srdf: str = "") -> None:
+    def __init__(
+        self, urdf: str, search: Sequence[Path] = (), srdf: str = "", joint_limits: JointLimits | None = None
+    ) -> None:
         """`search` lists folders in which relative mesh paths and packages are looked for first."""
-        self.allowed_pairs = parse_srdf(srdf) if srdf else None
-        """The pairs of links that may touch, or None where nobody has said."""
         self.urdf, self.search = urdf, tuple(search)
-        self.description = parse_urdf(urdf)
-        self.kinematics = Kinematics(self.description)
+        self._declare(srdf, joint_limits or {})
         self.link_names = tuple(self.description.links)
         self.joint_names = tuple(joint.name for joint in self.kinematics.joints)
         self.held: dict[int, Body] = {}
         """The links that are held objects."""
-        meshes = _load_meshes(self.description, search)
+        meshes, self.collision_parts, self.doubts = _load_links(self.description, search)
         for link, mesh in meshes.items():
-            if not 0 < (size := np.ptp(mesh.vertices, axis=0).max()) < _LARGEST_LINK:
+            size = np.ptp(_occupied(mesh, self.collision_parts[link]).vertices, axis=0).max()
+            if not (size < _LARGEST_LINK and np.ptp(mesh.vertices, axis=0).any()):
                 raise InputError(
                     f"The link '{self.link_names[link]}' is {size:.0f} m long: check its size. "
                     'A mesh in millimetres needs scale="0.001 0.001 0.001".'
@@ -56,6 +61,20 @@ class Robot:
         self.fixtures = {link: mesh for link, mesh in meshes.items() if self._is_fixture(link, mesh)}
         self.link_meshes = {link: mesh for link, mesh in meshes.items() if link not in self.fixtures}
         self.mesh = Mesh.join(list(self.link_meshes.values()))
+        self._padded: dict[tuple[int, float, float], Collider] = {}
+
+    def declaring(self, srdf: str, joint_limits: JointLimits) -> "Robot":
+        """A copy with this SRDF and these joint limits in place of its own. The geometry is shared."""
+        robot = copy.copy(self)
+        robot._declare(srdf, joint_limits)
+        return robot
+
+    def _declare(self, srdf: str, joint_limits: JointLimits) -> None:
+        self.srdf, self.joint_limits = srdf, joint_limits
+        self.allowed_collisions = parse_srdf(srdf) if srdf else None
+        """The links that may touch, or None without an SRDF."""
+        self.description = narrowed(parse_urdf(self.urdf), joint_limits)
+        self.kinematics = Kinematics(self.description)
 
     @property
     def base_frame(self) -> str:
@@ -66,41 +85,93 @@ class Robot:
         """What MoveIt calls a link, or the held object that it is."""
         return self.held[link].name if link in self.held else self.link_names[link]
 
-    def with_held(self, body: Body, link_T_mesh: Array, mesh: Mesh) -> "Robot":
-        """A copy with one more link, which is `body` fixed to the link that holds it."""
+    def with_held(self, body: Body, parts: Sequence[Part]) -> "Robot":
+        """A copy with one more link, which is `body`, with these parts in the frame of its holder."""
         robot, link, name = copy.copy(self), len(self.link_names), f"held {body.name}"
         name += f" {link}" * (name in self.link_names)
-        joint = Joint(name, "fixed", body.link, name, link_T_mesh, np.zeros(3), 0, 0, np.inf, np.inf, None)
-        links, joints = {**self.description.links, name: ()}, (*self.description.joints, joint)
-        robot.description = replace(self.description, links=links, joints=joints)
-        robot.kinematics, robot.link_names = Kinematics(robot.description), tuple(links)
+        mesh = mesh_of(parts, link)
+        joint = Joint(name, "fixed", body.link, name, np.eye(4), np.zeros(3), 0, 0, np.inf, np.inf, None)
+        # Nothing says how the weight is spread, so it fills the box around the object.
+        low, high = mesh.vertices.min(axis=0), mesh.vertices.max(axis=0)
+        squares = (high - low) ** 2
+        tensor = np.diag(body.weight * (squares.sum() - squares) / 12)
+        inertial = {name: Inertial(body.weight, transform(None, (low + high) / 2), tensor)}
+        robot.description = Description(
+            {**self.description.links, name: Link()},
+            (*self.description.joints, joint),
+            {**self.description.inertials, **(inertial if body.weight else {})},
+        )
+        robot.kinematics, robot.link_names = Kinematics(robot.description), (*self.link_names, name)
         robot.held = self.held | {link: body}
-        robot.link_meshes = self.link_meshes | {link: replace(mesh, parts=np.full_like(mesh.parts, link))}
+        robot.link_meshes = self.link_meshes | {link: mesh}
+        robot.collision_parts = self.collision_parts | {link: list(parts)}
         robot.mesh = Mesh.join(list(robot.link_meshes.values()))
         for stale in ("hand_links", "reach"):
             vars(robot).pop(stale, None)
-        robot.solids = (*self.solids, Solid.from_triangles(link, mesh.vertices, mesh.faces))
+        solid = Solid.from_triangles(link, mesh.vertices, mesh.faces)
+        robot._solids, robot._padded = (*self._solids, (solid, solid)), {}
         return robot
 
-    @cached_property
-    def solids(self) -> tuple[Solid, ...]:
-        """A distance field for each drawn link."""
+    @property
+    def visible_solids(self) -> tuple[Solid, ...]:
+        """A distance field for each link as it is drawn, which is what a camera sees of it."""
+        return tuple(visible for visible, _ in self._solids)
 
-        def build(link: int) -> Solid:
-            mesh = self.link_meshes[link]
-            return Solid.from_triangles(link, mesh.vertices, mesh.faces)
+    @property
+    def solids(self) -> tuple[Solid, ...]:
+        """A distance field for all that each drawn link occupies."""
+        return tuple(occupied for _, occupied in self._solids)
+
+    @cached_property
+    def _solids(self) -> tuple[tuple[Solid, Solid], ...]:
+        def build(link: int) -> tuple[Solid, Solid]:
+            drawn, collision = self.link_meshes[link], mesh_of(self.collision_parts[link])
+            if np.array_equal(drawn.vertices, collision.vertices):
+                solid = Solid.from_triangles(link, drawn.vertices, drawn.faces)
+                return solid, solid
+            visible, other = Solid.on_one_grid(
+                link, [(one.vertices, one.faces) for one in (drawn, collision)]
+            )
+            return visible, visible.union(other)
 
         return tuple(stream(build, self.link_meshes))
+
+    def padded_collider(self, link: int, scale: float, padding: float) -> Collider:
+        """The link's collision geometry as MoveIt enlarges it. `padding` is in m."""
+        if (key := (link, scale, padding)) not in self._padded:
+            mesh = mesh_of([part.padded(scale, padding) for part in self.collision_parts[link]])
+            self._padded[key] = Collider(mesh.vertices, mesh.faces)
+        return self._padded[key]
+
+    @cached_property
+    def fixture_colliders(self) -> dict[int, Collider]:
+        """All that each fixture occupies, in its link's frame."""
+        meshes = {link: _occupied(mesh, self.collision_parts[link]) for link, mesh in self.fixtures.items()}
+        return {link: Collider(mesh.vertices, mesh.faces) for link, mesh in meshes.items()}
 
     @cached_property
     def fixture_points(self) -> dict[int, Array]:
         """Points [N, 3] about 5 mm apart on each fixture, in its link's frame."""
         points = {}
-        for link, mesh in self.fixtures.items():
-            surface = trimesh.Trimesh(mesh.vertices, mesh.faces, process=False)
+        for link, collider in self.fixture_colliders.items():
+            surface = trimesh.Trimesh(collider.vertices, collider.faces, process=False)
             count = int(min(surface.area / 0.005**2, 400_000)) + 8
             points[link] = trimesh.sample.sample_surface(surface, count, seed=0)[0]
         return points
+
+    @cached_property
+    def fixture_trees(self) -> dict[int, KDTree]:
+        """A search tree of each fixture's points."""
+        return {link: KDTree(points) for link, points in self.fixture_points.items()}
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """SHA-256 of the URDF and of every mesh that it names."""
+        digest = hashlib.sha256(self.urdf.encode())
+        for link, mesh in (self.link_meshes | self.fixtures).items():
+            if link not in self.held:
+                digest.update(_occupied(mesh, self.collision_parts[link]).vertices.astype("<f4").tobytes())
+        return digest.hexdigest()
 
     @cached_property
     def hand_links(self) -> tuple[int, ...]:
@@ -135,8 +206,8 @@ class Robot:
             if joint.kind == "prismatic":
                 farthest[child] += min(max(-joint.lower, joint.upper), _LARGEST_LINK)
         return centre, max(
-            float(farthest[link] + np.linalg.norm(mesh.vertices, axis=1).max())
-            for link, mesh in self.link_meshes.items()
+            float(farthest[solid.link] + np.linalg.norm(solid.collider.vertices, axis=1).max())
+            for solid in self.solids
         )
 
     def positions(self, joints: Mapping[str, float]) -> Array:
@@ -169,19 +240,39 @@ class Robot:
         return bool(gap > _BASE_REACH or (high - low).max() > _LARGEST_BASE)
 
 
-def _load_meshes(description: Description, search: Sequence[Path]) -> dict[int, Mesh]:
-    meshes, triangles = {}, 0
-    for link, visuals in enumerate(description.links.values()):
-        pieces = []
-        for visual in visuals:
-            pieces.append(load_visual(visual, link, search))
-            triangles += len(pieces[-1].faces)
-            bounds.require_at_most(
-                triangles, bounds.TRIANGLES, "The robot has {} triangles or more", "simplify its meshes"
-            )
-        if pieces:
-            meshes[link] = Mesh.join(pieces)
-    return meshes
+def _load_links(
+    description: Description, search: Sequence[Path]
+) -> tuple[dict[int, Mesh], dict[int, list[Part]], tuple[str, ...]]:
+    """Each link's drawn mesh and its collision parts, either standing in where the other is not declared.
+
+    A link that can be drawn does without a collision mesh that is missing, and the doubts name that.
+    """
+    meshes, collision_parts, doubts, triangles = {}, {}, [], 0
+    for index, (name, link) in enumerate(description.links.items()):
+        visual: list[Part] = []
+        collision: list[Part] = []
+        for parts, geometries in ((visual, link.visuals), (collision, link.collisions)):
+            for geometry in geometries:
+                try:
+                    loaded = load_geometry(geometry, search)
+                except MissingFileError as error:
+                    if parts is visual or not visual:
+                        raise
+                    doubts.append(f"The collision geometry of {name} is not known. {error}")
+                    continue
+                parts.extend(loaded)
+                triangles += sum(len(part.faces) for part in loaded)
+                bounds.require_at_most(
+                    triangles, bounds.TRIANGLES, "The robot has {} triangles or more", "simplify its meshes"
+                )
+        if visual or collision:
+            meshes[index], collision_parts[index] = mesh_of(visual or collision, index), collision or visual
+    return meshes, collision_parts, tuple(doubts)
+
+
+def _occupied(drawn: Mesh, collision_parts: Sequence[Part]) -> Mesh:
+    collision = mesh_of(collision_parts)
+    return drawn if np.array_equal(drawn.vertices, collision.vertices) else Mesh.join([drawn, collision])
 
 
 def distance_to(solids: Sequence[Solid], base_T_link: Array, points: Array) -> tuple[Array, Array]:

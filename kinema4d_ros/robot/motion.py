@@ -13,6 +13,7 @@ from kinema4d_ros.robot.model import Robot
 from kinema4d_ros.robot.solid import Solid
 from kinema4d_ros.robot.trajectory import AT_ONCE, Plan, Trajectory
 
+MIMIC_TOLERANCE = {"rad": 0.01, "m": 0.002}
 _MOST_SAMPLES = 100_000
 
 Knot = tuple[float, list[Array]]  # time; then position, and whichever derivatives the point gives
@@ -101,8 +102,7 @@ def _knots(robot: Robot, trajectory: Trajectory, current: Array) -> list[Knot]:
                 f"The plan moves the joint '{name}', which the URDF lacks or fixes. "
                 f"Its joints are: {', '.join(robot.joint_names)}."
             )
-        if (mimic := moving[name].mimic) and mimic[0] not in trajectory.joint_names:
-            raise InputError(f"The plan moves '{name}', which only mimics: move '{mimic[0]}' instead.")
+    _require_mimics_follow(robot, trajectory)
     given = [index for index, name in enumerate(trajectory.joint_names) if not moving[name].mimic]
     slots = [robot.joint_names.index(trajectory.joint_names[index]) for index in given]
     knots = []
@@ -120,6 +120,30 @@ def _knots(robot: Robot, trajectory: Trajectory, current: Array) -> list[Knot]:
     for _, state in knots:
         state[0] += offset
     return knots
+
+
+def _require_mimics_follow(robot: Robot, trajectory: Trajectory) -> None:
+    """Refuse a plan that takes a mimic joint off its leader, as nothing says which the joint would obey."""
+    names, points = trajectory.joint_names, trajectory.points
+    for joint in robot.kinematics.moving:
+        if joint.mimic is None or joint.name not in names:
+            continue
+        leader, multiplier, offset = robot.kinematics.leader_of(joint)
+        if leader not in names:
+            raise InputError(f"The plan moves '{joint.name}', which only mimics: move '{leader}' instead.")
+        own, other = names.index(joint.name), names.index(leader)
+        spans = np.diff([0.0, *(point.time for point in points), points[-1].time])
+        for index, point in enumerate(points):
+            gap = abs(point.positions[own] - multiplier * point.positions[other] - offset)
+            # A speed or an acceleration of its own bends the curve between two points, by this at most.
+            span = spans[index : index + 2].max()
+            for values, reach in ((point.velocities, span / 5), (point.accelerations, span**2 / 50)):
+                gap += abs(values[own] - multiplier * values[other]) * reach if values else 0.0
+            if gap > MIMIC_TOLERANCE[joint.unit]:
+                raise InputError(
+                    f"At point {index} the plan takes '{joint.name}' {gap:.3f} {joint.unit} from where it "
+                    f"mimics '{leader}': remove its <mimic> from the URDF if it is driven by itself."
+                )
 
 
 def _coefficients(head: list[Array], tail: list[Array], span: float) -> Array:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from kinema4d_ros.errors import InputError
-from kinema4d_ros.robot.planning_scene import attached_fields, held_bodies
+from kinema4d_ros.robot.planning_scene import held_bodies
 from kinema4d_ros.robot.trajectory import Plan, Trajectory, Waypoint, require_few_points
 
 
@@ -94,6 +94,6 @@ def plan_to_mapping(plan: Plan) -> dict[str, Any]:
         ],
         "trajectory_start": {
             "joint_state": {"name": list(plan.start), "position": list(plan.start.values())},
-            "attached_collision_objects": attached_fields(plan.held_objects),
+            "attached_collision_objects": [body.to_mapping() for body in plan.held_objects],
         },
     }

@@ -1,6 +1,7 @@
 """A rigid piece of the robot as a distance field and as surface samples."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import trimesh
@@ -8,6 +9,7 @@ from scipy import ndimage
 
 from kinema4d_ros.compiled import kernel
 from kinema4d_ros.geometry import Array, hull_vertices, thin
+from kinema4d_ros.robot.penetration import Collider
 from kinema4d_ros.vectors import move
 
 FINEST_CELL = 0.003  # m
@@ -21,7 +23,7 @@ class Solid:
 
     `field` holds signed distance on a grid with the given `origin` and `cell`. It errs towards
     contact, by up to a cell. `points` and `normals` [N, 3] sample the surface, and `hull` [V, 3]
-    spans its convex hull.
+    spans its convex hull. `collider` has its triangles, for exact tests.
     """
 
     link: int
@@ -32,28 +34,53 @@ class Solid:
     normals: Array
     bounds: Array
     hull: Array
+    collider: Collider
 
     @classmethod
     def from_triangles(cls, link: int, vertices: Array, faces: Array) -> "Solid":
         """Build from a mesh, which need not be closed."""
-        mesh = trimesh.Trimesh(vertices, faces, process=False)
-        bounds = np.array(mesh.bounds)
-        size = bounds[1] - bounds[0] + 2 * PADDING
+        return cls.on_one_grid(link, [(vertices, faces)])[0]
+
+    @classmethod
+    def on_one_grid(cls, link: int, meshes: Sequence[tuple[Array, Array]]) -> list["Solid"]:
+        """A solid for each mesh of vertices and faces, on a grid that holds them all."""
+        every = np.concatenate([vertices for vertices, _ in meshes])
+        size = np.ptp(every, axis=0) + 2 * PADDING
         cell = max(FINEST_CELL, float(size.prod() / _MOST_CELLS) ** (1 / 3))
-        origin, shape = bounds[0] - PADDING - cell, np.ceil(size / cell).astype(int) + 3
-        nearest = np.full((*shape, 3), np.nan, dtype=np.float32)
-        _mark_surface((np.array(mesh.triangles) - origin) / cell, nearest)
-        shell = ~np.isnan(nearest[..., 0])
-        source = ndimage.distance_transform_edt(~shell, return_distances=False, return_indices=True)
-        regions = ndimage.label(~shell)[0]
-        field = _signed_distance(nearest, source, regions == regions[0, 0, 0]) * np.float32(cell)
-        spacing = float(np.clip(np.sqrt(mesh.area / 600), 0.005, 0.018))
-        count = int(min(6 * mesh.area / spacing**2, 400_000)) + 8
-        points, face = trimesh.sample.sample_surface(mesh, count, seed=0)[:2]
-        keep = thin(points, spacing)
-        normals = np.array(mesh.face_normals[face[keep]])
-        return cls(
-            link, field, origin, cell, np.array(points[keep]), normals, bounds, hull_vertices(vertices)
+        origin, shape = every.min(axis=0) - PADDING - cell, np.ceil(size / cell).astype(int) + 3
+        solids = []
+        for vertices, faces in meshes:
+            mesh = trimesh.Trimesh(vertices, faces, process=False)
+            nearest = np.full((*shape, 3), np.nan, dtype=np.float32)
+            _mark_surface((np.array(mesh.triangles) - origin) / cell, nearest)
+            shell = ~np.isnan(nearest[..., 0])
+            source = ndimage.distance_transform_edt(~shell, return_distances=False, return_indices=True)
+            regions = ndimage.label(~shell)[0]
+            field = _signed_distance(nearest, source, regions == regions[0, 0, 0]) * np.float32(cell)
+            spacing = float(np.clip(np.sqrt(mesh.area / 600), 0.005, 0.018))
+            count = int(min(6 * mesh.area / spacing**2, 400_000)) + 8
+            points, face = trimesh.sample.sample_surface(mesh, count, seed=0)[:2]
+            keep = thin(points, spacing)
+            surface = np.array(points[keep]), np.array(mesh.face_normals[face[keep]])
+            outline = np.array(mesh.bounds), hull_vertices(vertices)
+            solids.append(cls(link, field, origin, cell, *surface, *outline, Collider(vertices, faces)))
+        return solids
+
+    def union(self, other: "Solid") -> "Solid":
+        """The space that either of two solids on one grid takes, with the surface that is not buried."""
+        own = other.distance(self.points) > -self.cell
+        added = self.distance(other.points) > self.cell / 2
+        vertices = np.concatenate([self.collider.vertices, other.collider.vertices])
+        faces = np.concatenate([self.collider.faces, other.collider.faces + len(self.collider.vertices)])
+        collider = Collider(vertices, faces)
+        return replace(
+            self,
+            field=np.minimum(self.field, other.field),
+            points=np.concatenate([self.points[own], other.points[added]]),
+            normals=np.concatenate([self.normals[own], other.normals[added]]),
+            bounds=collider.bounds,
+            hull=hull_vertices(vertices),
+            collider=collider,
         )
 
     @property

@@ -11,9 +11,10 @@ from scipy.spatial.transform import Rotation
 from kinema4d_ros import bounds
 from kinema4d_ros.errors import InputError
 from kinema4d_ros.geometry import Array, apply, interpolate_poses
-from kinema4d_ros.robot.bodies import pose_from_mapping
+from kinema4d_ros.robot.collision_objects import Pose
 from kinema4d_ros.robot.ik import reach
 from kinema4d_ros.robot.model import Robot
+from kinema4d_ros.robot.placing import matrix_of
 from kinema4d_ros.robot.plan_layout import seconds_of
 from kinema4d_ros.robot.trajectory import Plan, Trajectory, Waypoint
 
@@ -49,7 +50,7 @@ def tool_path_from_mapping(data: Mapping[str, Any]) -> ToolPath:
         frames = {str(header.get("frame_id") or "").lstrip("/") for header in headers} - {""}
         stamps = np.array([seconds_of(header.get("stamp", 0)) for header in headers[1:]])
         path = ToolPath(
-            np.array([pose_from_mapping(dict(item["pose"])) for item in poses]),
+            np.array([matrix_of(Pose.from_mapping(dict(item["pose"]))) for item in poses]),
             stamps - stamps[0],
             np.array([float(item.get("gripper", np.nan)) for item in poses]),
             *(min(frames, default=""), str(data.get("link", ""))),

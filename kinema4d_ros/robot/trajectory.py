@@ -9,7 +9,7 @@ import numpy as np
 
 from kinema4d_ros import bounds
 from kinema4d_ros.errors import InputError
-from kinema4d_ros.robot.planning_scene import Body
+from kinema4d_ros.robot.collision_objects import Body
 
 AT_ONCE = 0.01  # s; a first point this early states where the robot is, and is no motion
 START_TOLERANCE = 0.01  # rad or m, as MoveIt's own check before it executes

@@ -5,32 +5,25 @@ from scipy.spatial import KDTree
 
 from kinema4d_ros.compiled import kernel
 from kinema4d_ros.geometry import Array, apply, inverse, thin
-from kinema4d_ros.robot.solid import posed_distance
+from kinema4d_ros.robot.solid import Solid, posed_distance
 from kinema4d_ros.safety.findings import Finding, place
-from kinema4d_ros.safety.sweep import APPROACH, BLOCK, HORIZON, Sweep, next_block
+from kinema4d_ros.safety.sweep import APPROACH, BLOCK, HORIZON, Obstacles, Sweep, next_block
 
 
 def check_clearance(sweep: Sweep) -> list[Finding]:
     """The closest approach to a measured point. What the robot only leaves or stays beside is left out."""
-    points, _, starts, centres = sweep.obstacles
     least, nearest = HORIZON, None
     # The hand is usually nearest, and a low bound early prunes the other links.
     for solid in reversed(sweep.solids):
-        poses = sweep.poses[:, solid.link].copy()
-        distance, sample, index = _closest(
-            solid.field,
-            solid.origin,
-            solid.cell,
-            solid.ball,
-            inverse(poses),
-            poses,
-            points,
-            starts,
-            centres,
-            least,
-        )
-        if sample >= 0:
-            least, nearest = distance, (solid.link, sample, index)
+        distance, sample, point = _closest_to(sweep, solid, sweep.obstacles, least)
+        if sweep.on_allowed_fixture(solid.link, point).any():
+            points, owners = sweep.obstacles[:2]
+            others = ~sweep.on_allowed_fixture(solid.link, points)
+            distance, sample, point = _closest_to(
+                sweep, solid, Obstacles.of(points[others], owners[others]), least
+            )
+        if len(point):
+            least, nearest = distance, (solid.link, sample, point[0])
     limit = sweep.settings.contact_margin
     if nearest is None:
         message = f"The robot approaches nothing within {HORIZON * 1000:.0f} mm."
@@ -46,7 +39,7 @@ def check_clearance(sweep: Sweep) -> list[Finding]:
                 link,
             ),
             time=time,
-            position=place(points[nearest[2]]),
+            position=place(nearest[2]),
             frame=robot.base_frame,
             value=float(least),
             limit=limit,
@@ -69,6 +62,25 @@ def clearance_over_time(sweep: Sweep, count: int = 100) -> tuple[Array, Array]:
         gaps = np.array([solid.distance(apply(back, near)).astype(np.float32) for back in inverse(poses)])
         least = np.minimum(least, gaps[:, gaps.min(axis=0) < gaps[0] - APPROACH].min(axis=1, initial=HORIZON))
     return sweep.times[at], np.maximum(least, 0)
+
+
+def _closest_to(sweep: Sweep, solid: Solid, obstacles: Obstacles, least: float) -> tuple[float, int, Array]:
+    """The least distance (m) below `least`, its sample, and its point [1, 3]; [0, 3] if there is none."""
+    poses = sweep.poses[:, solid.link].copy()
+    points, _, starts, centres = obstacles
+    distance, sample, index = _closest(
+        solid.field,
+        solid.origin,
+        solid.cell,
+        solid.ball,
+        inverse(poses),
+        poses,
+        points,
+        starts,
+        centres,
+        least,
+    )
+    return distance, sample, points[index : index + 1] if sample >= 0 else points[:0]
 
 
 @kernel

@@ -9,13 +9,13 @@ from kinema4d_ros.geometry import Array, apply, inverse, unit
 from kinema4d_ros.robot.solid import Solid, posed_distance
 from kinema4d_ros.safety.findings import Finding, place
 from kinema4d_ros.safety.intent import is_meant
+from kinema4d_ros.safety.pressing import DEEPEST_MEANT
 from kinema4d_ros.safety.sweep import APPROACH, BLOCK, Obstacles, Sweep, next_block
 from kinema4d_ros.scene.perception import FIXED
 
 _TOUCH = 0.001  # m; the contact is dated when the gap closes to this
 _OF_MARGIN, _ON_PLANE = 0.75, 1e-4  # a share, and m
 _STENCIL = 0.004 * np.vstack([np.eye(3), -np.eye(3)])  # m
-_DEEPEST = 0.008  # m by which a contact that is meant may go into something fixed
 _FLAT = np.cos(np.radians(45))  # friction can lock an object under a face that is flatter
 
 
@@ -41,6 +41,7 @@ def check_contact(sweep: Sweep) -> list[Finding]:
         for support in sweep.scene.supports:
             when[near[np.abs(support.plane.height(points[near])) < _ON_PLANE]] = -1
         met = np.flatnonzero(when >= 0)
+        met = met[(owners[met] != FIXED) | ~sweep.on_allowed_fixture(solid.link, points[met])]
         meant = is_meant(sweep, solid, points[met], owners[met])
         for owner, is_allowed in np.unique(np.column_stack([owners[met], meant]), axis=0).tolist():
             own = met[(owners[met] == owner) & (meant == is_allowed)]
@@ -88,14 +89,17 @@ def _finding(sweep: Sweep, owner: int, hits: list[_Hit]) -> Finding:
 
 def _drives_in(sweep: Sweep, hit: _Hit) -> bool:
     """Whether it goes deep. A thin link holds no point deeply, so its own depth behind a plane counts too."""
-    if hit.distance < -_DEEPEST:
+    if hit.distance < -DEEPEST_MEANT:
         return True
     scene, poses = sweep.scene, sweep.poses[hit.sample :, hit.solid.link]
     path = apply(poses, hit.solid.hull).reshape(-1, 3)
-    if any(support.above(path, -3 * _DEEPEST, -_DEEPEST, overhang=0).any() for support in scene.supports):
+    if any(
+        support.above(path, -3 * DEEPEST_MEANT, -DEEPEST_MEANT, overhang=0).any()
+        for support in scene.supports
+    ):
         return True
-    touched = [wall for wall in scene.walls if abs(wall.height(hit.point)) < _DEEPEST]
-    return any(wall.height(path).min() < -_DEEPEST for wall in touched)
+    touched = [wall for wall in scene.walls if abs(wall.height(hit.point)) < DEEPEST_MEANT]
+    return any(wall.height(path).min() < -DEEPEST_MEANT for wall in touched)
 
 
 def _presses_down(sweep: Sweep, hit: _Hit) -> bool:

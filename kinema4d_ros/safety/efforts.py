@@ -1,4 +1,4 @@
-"""Can the motors deliver the plan? By inverse dynamics, without friction or payload."""
+"""Can the motors deliver the plan? By inverse dynamics, with what is held and without friction."""
 
 import numpy as np
 

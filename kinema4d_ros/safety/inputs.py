@@ -31,11 +31,6 @@ def check_inputs(sweep: Sweep, plan: Plan) -> list[Finding]:
     if (mount := scene.observation.mount) and robot.kinematics.mount[robot.link_names.index(mount.link)]:
         message = f"The camera rides on {mount.link}; the prediction is seen from where it took the image."
         findings.append(Finding("moving_camera", False, message, mount.link))
-    if shapeless := [body.name for body in sweep.planning.held if not body.has_shapes]:
-        message = (
-            f"The robot holds {', '.join(shapeless)}, whose shape is not given: attach it with its shapes."
-        )
-        findings.append(Finding("bad_input", False, message))
     for tool in scene.tools:
         link = robot.link_names[tool.solid.link]
         message = (

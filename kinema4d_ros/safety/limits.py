@@ -1,4 +1,4 @@
-"""Does the plan keep to the URDF's position and velocity limits?"""
+"""Does the plan keep to the position and velocity limits of the URDF and of MoveIt?"""
 
 import numpy as np
 
@@ -39,4 +39,7 @@ def check_limits(sweep: Sweep) -> list[Finding]:
             unlimited.append(joint.name)
     if unlimited:
         findings.append(Finding("not_checked", False, f"The URDF lacks limits for {', '.join(unlimited)}."))
+    if any(entry.get("has_acceleration_limits") for entry in sweep.scene.robot.joint_limits.values()):
+        message = "The accelerations in joint_limits are not checked; efforts are."
+        findings.append(Finding("not_checked", False, message))
     return findings

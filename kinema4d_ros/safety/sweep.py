@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kinema4d_ros.compiled import kernel
-from kinema4d_ros.geometry import Array, apply, thin
+from kinema4d_ros.geometry import Array, apply, inverse, thin
 from kinema4d_ros.robot.motion import Motion
 from kinema4d_ros.robot.planning_scene import PlanningScene
 from kinema4d_ros.robot.solid import Solid, posed_distance
@@ -21,6 +21,7 @@ SPACING = 0.005  # m that any point of the robot moves between two samples
 HORIZON = 0.1  # m; the checks look no further from the robot
 BLOCK = 0.03  # m; points are ruled out a cube at a time
 _COARSE = 0.015  # m between the points of `surface_points`, on the robot and along its path
+_ON_FIXTURE = 0.012  # m, for the spacing of its points and the noise of a reading
 APPROACH = 0.003  # m nearer than at the start that a point must come, so that leaving is allowed
 
 
@@ -45,7 +46,7 @@ class Obstacles(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Sweep:
-    """What every check reads. `poses` is base_T_link [T, L, 4, 4] at `times` [T]."""
+    """What every check reads. `poses` is base_T_link [T, L, 4, 4] at `times` [T]. `planning` is placed."""
 
     scene: Scene
     motion: Motion
@@ -90,8 +91,33 @@ class Sweep:
 
     @cached_property
     def known_objects(self) -> tuple[KnownObject, ...]:
-        """The planning scene's objects within `box`."""
+        """The planning scene's objects."""
         return place_objects(self.scene, self.planning, *self.box)
+
+    def may_touch(self, one: int, other: int) -> bool:
+        """Whether two links or held objects may touch: by `touch_links`, else by the planning scene's
+        matrix, else by the SRDF, and without either only if they are one joint's two links."""
+        robot = self.scene.robot
+        names = robot.planning_name(one), robot.planning_name(other)
+        rule = self.planning.matrix.rule(*names)
+        if held := [robot.held[link] for link in (one, other) if link in robot.held]:
+            return bool(rule) or any(name in body.touch_links for body in held for name in names)
+        if rule is not None:
+            return rule
+        if robot.allowed_collisions is not None:
+            return bool(robot.allowed_collisions.rule(*names))
+        return any({joint.parent, joint.child} == set(names) for joint in robot.description.joints)
+
+    def on_allowed_fixture(self, link: int, points: Array) -> Array:
+        """Which base-frame points [N, 3] are on a fixture that the link may touch, as a carriage its rail."""
+        robot, on_it = self.scene.robot, np.zeros(len(points), dtype=bool)
+        for fixture in robot.fixtures:
+            if len(points) and self.may_touch(link, fixture):
+                local = apply(inverse(self.poses[0, fixture]), points)
+                on_it |= np.isfinite(
+                    robot.fixture_trees[fixture].query(local, distance_upper_bound=_ON_FIXTURE)[0]
+                )
+        return on_it
 
     def surface_points(self) -> Iterator[tuple[int, Array, Array]]:
         """Batches of a link's surface points [N, 3] along its path, with their samples [N], in time order."""

@@ -43,7 +43,8 @@ def check_unobserved(sweep: Sweep, contacts: Sequence[Finding]) -> list[Finding]
         total, visible, seen = total + len(points), visible + look.in_view.sum(), seen + look.seen.sum()
         unseen = np.flatnonzero(~look.seen)
         doubts = _doubts(sweep, sight, points[unseen], Look(*(flags[unseen] for flags in look)), touched)
-        if len(found := np.flatnonzero(doubts.any(axis=0))):
+        found = np.flatnonzero(doubts.any(axis=0))
+        if len(found := found[~sweep.on_allowed_fixture(link, points[unseen[found]])]):
             doubtful += len(found)
             first, reason = unseen[found[0]], _REASONS[doubts[:, found[0]].argmax()]
             entries.append((int(samples[first]), link, points[first], reason))

@@ -7,41 +7,46 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from kinema4d_ros.geometry import Array, apply, thin
-from kinema4d_ros.robot.bodies import base_T_frame, body_mesh
+from kinema4d_ros.robot.bodies import body_colliders
+from kinema4d_ros.robot.penetration import Collider
 from kinema4d_ros.robot.planning_scene import PlanningScene
 from kinema4d_ros.scene.objects import LARGEST
 from kinema4d_ros.scene.perception import Scene
 
 _SPACING = 0.008  # m between points of a surface
-_MISPLACED = 0.02  # m by which MoveIt's model of a thing may differ from the thing
+MISPLACED = 0.02  # m by which MoveIt's model of a thing may differ from the thing
 
 
 @dataclass(frozen=True, eq=False)
 class KnownObject:
-    """`surface` [N, 3] is in the base frame. `loose` indexes the seen object that it is, if any."""
+    """`colliders` are its shapes, each with its pose in the base frame.
+
+    `loose` indexes the seen object that it is, if any. Only its surface within `box` matters.
+    """
 
     name: str
-    surface: Array
+    colliders: list[tuple[Collider, Array]]
     loose: int | None
+    box: tuple[Array, Array]
 
     def holds(self, points: Array) -> Array:
         """Which measured points [N, 3] are on it."""
-        return np.isfinite(self._tree.query(points, distance_upper_bound=_MISPLACED)[0])
+        return np.isfinite(self._tree.query(points, distance_upper_bound=MISPLACED)[0])
 
     @cached_property
     def _tree(self) -> KDTree:
-        return KDTree(self.surface)
+        triangles = [apply(pose, shape.vertices)[shape.faces] for shape, pose in self.colliders]
+        return KDTree(_surface(np.concatenate(triangles), *self.box))
 
 
 def place_objects(scene: Scene, planning: PlanningScene, low: Array, high: Array) -> tuple[KnownObject, ...]:
-    """The objects that reach into the box between two base-frame corners, and only those parts of them."""
-    placed = []
+    """The objects of a placed planning scene, for a check within the box between two base-frame corners."""
+    known = []
     for body in planning.world:
-        mesh = body_mesh(body)
-        vertices = apply(base_T_frame(body, planning, scene.robot, scene.base_T_link), mesh.vertices)
-        if len(surface := _surface(vertices[mesh.faces], low, high)):
-            placed.append(KnownObject(body.name, surface, _seen_as(scene, vertices)))
-    return tuple(placed)
+        if colliders := body_colliders(body):
+            vertices = np.concatenate([apply(pose, shape.vertices) for shape, pose in colliders])
+            known.append(KnownObject(body.name, colliders, _seen_as(scene, vertices), (low, high)))
+    return tuple(known)
 
 
 def _seen_as(scene: Scene, vertices: Array) -> int | None:
@@ -51,8 +56,8 @@ def _seen_as(scene: Scene, vertices: Array) -> int | None:
         return None
     for index, item in enumerate(scene.objects):
         seen = apply(item.support.base_T_support, item.seen)
-        inside = ((seen > low - _MISPLACED) & (seen < high + _MISPLACED)).all(axis=1)
-        if inside.mean() > 0.9 and (np.ptp(item.outline, axis=0) + 2 * _MISPLACED > 0.7 * (high - low)).all():
+        inside = ((seen > low - MISPLACED) & (seen < high + MISPLACED)).all(axis=1)
+        if inside.mean() > 0.9 and (np.ptp(item.outline, axis=0) + 2 * MISPLACED > 0.7 * (high - low)).all():
             return index
     return None
 

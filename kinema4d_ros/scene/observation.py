@@ -7,6 +7,7 @@ import numpy as np
 
 from kinema4d_ros.errors import InputError
 from kinema4d_ros.geometry import Array, is_rigid, transform
+from kinema4d_ros.robot.planning_scene import PlanningScene
 from kinema4d_ros.scene.camera import Camera
 
 MAX_DEPTH = 20.0  # m; drivers mark "too far" with huge values
@@ -29,7 +30,8 @@ class Observation:
     """Undistorted colour [H, W, 3] (uint8 RGB) and depth [H, W] (m) on the grid of `camera`.
 
     Depth without a reading (0, negative, NaN, infinite) becomes NaN. The base frame is the URDF's
-    root link. `joints` maps names to rad or m, and `stamp` is in seconds.
+    root link. `joints` maps names to rad or m, and `stamp` is in seconds. `planning_scene` is the one
+    that was captured with the frame, which a check uses unless it is given another.
     """
 
     color: Array
@@ -40,6 +42,7 @@ class Observation:
     stamp: float = 0.0
     optical_frame: str = "camera_optical_frame"
     mount: Mount | None = None
+    planning_scene: PlanningScene | None = None
 
     def __post_init__(self) -> None:
         if self.color.ndim != 3 or self.color.shape[2] != 3 or self.color.dtype != np.uint8:

@@ -50,8 +50,13 @@ class Scene:
 
     @property
     def solids(self) -> tuple[Solid, ...]:
-        """The robot's links and tools."""
+        """All that the robot's links and tools occupy."""
         return (*self.robot.solids, *(tool.solid for tool in self.tools))
+
+    @property
+    def visible_solids(self) -> tuple[Solid, ...]:
+        """The same, as a camera sees them."""
+        return (*self.robot.visible_solids, *(tool.solid for tool in self.tools))
 
     @property
     def moving_solids(self) -> tuple[Solid, ...]:

@@ -106,7 +106,7 @@ def _nearest_link(robot: Robot, base_T_link: Array, points: Array) -> tuple[Arra
     x, y, z = np.ascontiguousarray(flat.T)
     distance = np.full(len(flat), np.inf, dtype=np.float32)
     link = np.full(len(flat), -1, dtype=np.int16)
-    for solid in robot.solids:
+    for solid in robot.visible_solids:
         corners = apply(base_T_link[solid.link], solid.corners).astype(np.float32)
         low, high = corners.min(axis=0) - PADDING, corners.max(axis=0) + PADDING
         near = np.flatnonzero(

@@ -177,7 +177,7 @@ class Sight:
         for support in self._scene.supports[:1]:
             raised |= support.above(points, 0.03, np.inf)
         if raised.any():
-            from_robot = distance_to(self._scene.solids, self._scene.base_T_link, points[raised])[0]
+            from_robot = distance_to(self._scene.visible_solids, self._scene.base_T_link, points[raised])[0]
             raised[raised] = from_robot > _ROBOT_EDGE
         return KDTree(self._flat(points[raised])) if raised.sum() >= 3 else None
 

@@ -39,7 +39,7 @@ def find_tools(
     tools = []
     labels = split.patches.copy()
     size = np.bincount(labels.ravel())
-    for solid in robot.solids:
+    for solid in robot.visible_solids:
         if solid.link not in robot.hand_links:
             continue
         pose = base_T_link[solid.link]

@@ -8,7 +8,7 @@ from scipy.spatial.transform import Rotation
 
 from kinema4d_ros.geometry import Array, apply, transform
 from kinema4d_ros.pointmap.mesh import Mesh
-from kinema4d_ros.robot.meshes import primitive
+from kinema4d_ros.robot.parts import primitive
 
 SLIPPERIEST = 0.05
 """The friction of fixed things. A contact has the larger of its two bodies'."""

@@ -23,7 +23,7 @@ _HORIZON = 0.05  # m
 
 def clearance(arm: Arm, layout: Layout, motion: Motion) -> tuple[float, float]:
     """The least gap (m, at most 0.05) to the loose props where they start, and to the fixed ones."""
-    path = motion.positions(motion.sweep(arm.robot.solids, 0.006)[0])
+    path = motion.positions(motion.sweep(arm.robot.visible_solids, 0.006)[0])
     return World(arm.robot, layout.props, path[0]).clearance(path, _HORIZON)
 
 
@@ -55,8 +55,9 @@ def collision_model(robot: Robot) -> tuple[Any, Any]:
     folders = [str(root) for root in package_roots()]
     geometry = pinocchio.buildGeomFromUrdfString(model, robot.urdf, pinocchio.COLLISION, package_dirs=folders)
     for (a, one), (b, other) in combinations(enumerate(geometry.geometryObjects), 2):
-        links = frozenset(model.frames[item.parentFrame].name for item in (one, other))
-        if abs(one.parentJoint - other.parentJoint) > 1 and links not in (robot.allowed_pairs or ()):
+        links = [model.frames[item.parentFrame].name for item in (one, other)]
+        is_allowed = robot.allowed_collisions is not None and robot.allowed_collisions.rule(*links)
+        if abs(one.parentJoint - other.parentJoint) > 1 and not is_allowed:
             geometry.addCollisionPair(pinocchio.CollisionPair(a, b))
     return model, geometry
 
@@ -66,8 +67,8 @@ def stays_in_view(arm: Arm, layout: Layout, motion: Motion, episode: Episode) ->
     camera, pose = episode.observation().camera, np.array(episode.source["true_base_T_optical"])
     props = Mesh.join([Mesh.of(prop.vertices, prop.triangles[1], np.zeros(3)) for prop in layout.props])
     depth = render(props, inverse(pose)[None], camera).depth
-    poses = motion.sweep(arm.robot.solids, 0.02)[1]
-    solids = [solid for solid in arm.robot.solids if arm.robot.kinematics.mount[solid.link] > 3]
+    poses = motion.sweep(arm.robot.visible_solids, 0.02)[1]
+    solids = [solid for solid in arm.robot.visible_solids if arm.robot.kinematics.mount[solid.link] > 3]
     points = np.concatenate([apply(poses[:, s.link], s.points[::3]).reshape(-1, 3) for s in solids])
     low, high = layout.table + np.array([[0, 0, 0], [0, 0, 0.3]])
     optical = apply(inverse(pose), points[((points > low) & (points < high)).all(axis=1)])

@@ -1,5 +1,6 @@
 """The last moments of the camera, the joints and TF, and the observation that they add up to."""
 
+import math
 from collections import deque
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -21,6 +22,7 @@ ROLES = ("joints", "color", "depth", "camera_info")
 OWN_OPTICAL = "_kinema4d_optical"
 """Ends the name of the optical frame that is made for an x-forward camera."""
 _POSTDATED = 5 * 10**9  # ns
+_CLAIM_LASTS = 3 * 10**9  # ns for which a parent on /tf still counts as published
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,8 @@ class Streams:
         self._joints, self._tree, self._now = JointHistory(), new_tree(), 0
         self._static: dict[str, Any] = {}
         self._parents: dict[str, str] = {}
+        self._claims: dict[str, dict[str, float]] = {}
+        """For each frame, every parent that TF has given it, and until when that holds."""
 
     def add(self, role: str, message: Any, now: int) -> None:
         """Record a message of one of the ROLES, or of `tf` or `tf_static`."""
@@ -64,6 +68,9 @@ class Streams:
                 self._tree.add(edge, True)
             for name in set(self._recent) - {"camera_info"}:
                 self._recent[name].clear()
+            for claims in self._claims.values():
+                for parent in [parent for parent, until in claims.items() if until < math.inf]:
+                    del claims[parent]
         self._now = now
         if role == "joints":
             self._joints.add(stamp_of(message), list(message.name), list(map(float, message.position)))
@@ -75,9 +82,15 @@ class Streams:
                 if role == "tf" and stamp_of(edge) > now + _POSTDATED:
                     continue
                 self._tree.add(edge, role == "tf_static")
-                self._parents[edge.child_frame_id.lstrip("/")] = edge.header.frame_id.lstrip("/")
+                child, parent = edge.child_frame_id.lstrip("/"), edge.header.frame_id.lstrip("/")
+                self._parents[child], claims = parent, self._claims.setdefault(child, {})
+                claims[parent] = math.inf if role == "tf_static" else now + _CLAIM_LASTS
                 if role == "tf_static":
                     self._static[edge.child_frame_id] = edge
+
+    def joints(self) -> dict[str, float]:
+        """The newest position of each joint that has been heard of."""
+        return {name: position for name, (_, position) in self._joints.latest().items()}
 
     def stamps(self) -> dict[str, int]:
         """The newest stamp of each role that has arrived."""
@@ -129,7 +142,11 @@ class Streams:
         return decoded
 
     def place(self, frame: str, robot: Robot, positions: Array, stamp: int) -> Array:
-        """`base_T_frame`. Any link will do, since the URDF places the rest. Raises LookupError."""
+        """`base_T_frame`. Any link will do, since the URDF places the rest. Raises LookupError.
+
+        Raises InputError if TF gives two answers.
+        """
+        self.require_one_parent(frame, robot)
         base_T_link = robot.link_poses(positions)
         if frame in robot.link_names and not self._is_connected(frame, robot.base_frame):
             return np.asarray(base_T_link[robot.link_names.index(frame)])
@@ -142,6 +159,18 @@ class Streams:
             except LookupError as error:
                 reason = reason or (str(error) if self._is_connected(frame, name) else "")
         raise LookupError(reason or self._broken_chain(frame, robot))
+
+    def require_one_parent(self, frame: str, robot: Robot) -> None:
+        """Refuse a frame whose way to the robot's base forks: tf2 would take whichever came last."""
+        for child in sorted(set(self._chain(frame)) ^ set(self._chain(robot.base_frame))):
+            parents = sorted(
+                name for name, until in self._claims.get(child, {}).items() if until >= self._now
+            )
+            if len(parents) > 1:
+                raise InputError(
+                    f"TF gives '{child}' two parents, '{parents[0]}' and '{parents[1]}', and so two poses: "
+                    "publish one, by calibrating the top frame of the camera's driver, and start again."
+                )
 
     def _chain(self, frame: str) -> list[str]:
         chain = [frame]

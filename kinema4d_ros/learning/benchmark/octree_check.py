@@ -32,7 +32,9 @@ def octree_collides(robot: Robot, observation: Observation, motion: Motion) -> b
     cells = np.floor(points[thin(points, RESOLUTION)] / RESOLUTION).astype(np.int64)
     centres = (cells + 0.5) * RESOLUTION
     poses = motion.link_poses(np.append(np.arange(0, motion.duration, WAYPOINTS), motion.duration))
-    octree = coal.makeOctree(centres[distance_to(robot.solids, poses[0], centres)[0] > PADDING], RESOLUTION)
+    octree = coal.makeOctree(
+        centres[distance_to(robot.visible_solids, poses[0], centres)[0] > PADDING], RESOLUTION
+    )
     request, origin = coal.CollisionRequest(), coal.Transform3s()
     for waypoint in poses:
         for link, link_T_shape, shape in _collision_shapes(robot):

@@ -1,0 +1,53 @@
+"""Checks a real move_group's OMPL plans in the simulated demo cell, for which they were planned.
+
+python benchmarks/moveit_plans.py ../shared/data/move_group
+"""
+
+import argparse
+import time
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+
+from kinema4d_ros import check_plan, load_model, read_plan
+from kinema4d_ros.files.text import read_documents
+from kinema4d_ros.robot.model import Robot
+from kinema4d_ros.robot.planning_scene import PlanningScene
+from kinema4d_ros.scene.observation import Observation, depth_in_metres
+from kinema4d_ros.sim.demo_cell import PROPS, DemoCell, demo_urdf
+from kinema4d_ros.sim.world import World
+
+SCENES = {"a": "scene_true_objects", "b": "scene_true_objects", "c": "scene_padded"}
+
+
+def main() -> None:
+    """Print how many plans of each set get each status, and why any is not safe."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--sets", default="abc")
+    arguments = parser.parse_args()
+    folder, cell, model = arguments.folder, DemoCell(), load_model()
+    robot = Robot(demo_urdf(), srdf=(folder / "demo_cell.srdf").read_text())
+    for name in arguments.sets:
+        message = read_documents(folder / f"{SCENES[name]}.yaml")[0]
+        planning, counts, seconds = PlanningScene().updated(message.get("scene", message)), Counter(), []
+        for path in sorted(folder.glob(f"plans/{name}_*.yaml")):
+            plan = read_plan(path)
+            first = plan.trajectories[0]
+            joints = {"panda_finger_joint1": 0.01, **plan.start}
+            joints |= dict(zip(first.joint_names, first.points[0].positions, strict=True))
+            cell.world = World(cell.robot, PROPS, robot.positions(joints))
+            color, depth = cell.photograph()
+            seen = Observation(color, depth_in_metres(depth), cell.camera, cell.base_T_optical, joints)
+            began = time.process_time()
+            verdict = check_plan(robot, seen, plan, model, planning_scene=planning).verdict
+            seconds.append(time.process_time() - began)
+            counts[verdict.status] += 1
+            if verdict.status != "safe":
+                print(f"  {path.stem} is {verdict.status}: {verdict.summary}", flush=True)
+        print(f"{name}: {dict(counts)}; median {np.median(seconds):.2f} s of processor time", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,210 @@
+"""How deep one rigid shape goes into another along a path, exactly and continuously, by coal.
+
+Conservative advancement (Mirtich, 1996) never steps further than the gap between the two, so nothing
+slips through, however thin. Triangles have no inside to measure a depth in. So on meeting the other, the
+moving shape is held a thin skin away by an offset, as if it were on a spring. How far that offset has to
+push it back is the depth.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+from typing import Any, NamedTuple
+
+import coal
+import numpy as np
+import trimesh
+
+from kinema4d_ros.geometry import Array, apply, inverse, unit
+
+SKIN = 0.002  # m; contacts are reported from this gap inwards
+_WEDGED = 2e-5  # m; a smaller gap that cannot be widened is no gap
+_MARGINS = (0.012, 2 * SKIN)  # m; asking whether a gap is wider than these is far cheaper than measuring it
+_START_OFFSETS = SKIN * 1.5 ** np.arange(13)  # m, up to 26 cm
+_DIRECTIONS = unit(np.array([way for way in product((0, 1, -1), repeat=3) if any(way)], dtype=float))
+_IDENTITY = coal.Transform3s()
+
+
+@dataclass(frozen=True, eq=False)
+class Collider:
+    """Vertices [V, 3] (m) and faces [F, 3], and the coal `primitive` that they stand for, if there is one."""
+
+    vertices: Array
+    faces: Array
+    primitive: Any = None
+
+    @cached_property
+    def bounds(self) -> Array:
+        """The low and high corners of the box around it, [2, 3]."""
+        return np.array([self.vertices.min(axis=0), self.vertices.max(axis=0)])
+
+    @cached_property
+    def corners(self) -> Array:
+        """That box's corners, [8, 3]."""
+        return np.asarray(trimesh.bounds.corners(self.bounds))
+
+    @cached_property
+    def geometry(self) -> Any:
+        """What coal tests: the primitive, or else a bounding volume hierarchy of the triangles."""
+        if self.primitive is not None:
+            return self.primitive
+        hierarchy = coal.BVHModelOBBRSS()
+        hierarchy.beginModel(len(self.faces), len(self.vertices))
+        hierarchy.addVertices(np.array(self.vertices, dtype=np.float64))
+        hierarchy.addTriangles(np.array(self.faces, dtype=np.int64))
+        hierarchy.endModel()
+        return hierarchy
+
+    def encloses(self, points: Array) -> bool:
+        """Whether any of a few points [N, 3] is inside, by its generalised winding number."""
+        for point in points[((points > self.bounds[0]) & (points < self.bounds[1])).all(axis=1)]:
+            a, b, c = np.moveaxis(unit(self.vertices - point)[self.faces], 1, 0)
+            volume, cosines = (a * np.cross(b, c)).sum(axis=1), (a * b + b * c + c * a).sum(axis=1)
+            if abs(np.arctan2(volume, 1 + cosines).sum()) > np.pi:
+                return True
+        return False
+
+
+class Contact(NamedTuple):
+    """At or just before `sample`, the shapes overlap by `depth` (m), which is negative for a gap.
+
+    `point` is in the frame of the poses. The depth is infinite where no offset can part them.
+    """
+
+    sample: int
+    point: Array
+    depth: float
+
+
+def contacts(one: Collider, one_poses: Array, other: Collider, other_poses: Array) -> Iterator[Contact]:
+    """Every step, in order, at which two shapes are within about SKIN of each other.
+
+    The poses are [T, 4, 4], or one [4, 4] for a shape that stands still, and no point moves more than a
+    few mm from one to the next. Only a contact at the very start has the sample zero. There are none for
+    shapes that do not move against each other. Stop reading at the first that decides.
+    """
+    one_poses, other_poses = np.broadcast_arrays(one_poses, other_poses)
+    other_T_one = inverse(other_poses) @ one_poses
+    if _stay_apart(one, other, other_T_one) or _stay_apart(other, one, one_T_other := inverse(other_T_one)):
+        return
+    # Either shape can be taken as the moving one, and the shorter way needs fewer steps.
+    travel, travel_back = _travel(one, other_T_one), _travel(other, one_T_other)
+    if travel_back[-1] < travel[-1]:
+        found, still_poses = _follow(other, one, one_T_other, travel_back), one_poses
+    else:
+        found, still_poses = _follow(one, other, other_T_one, travel), other_poses
+    for contact in found:
+        yield contact._replace(point=apply(still_poses[contact.sample], contact.point))
+
+
+def overlap(one: Collider, other: Collider, other_T_one: Array) -> bool:
+    """Whether the two shapes meet at this one pose."""
+    placement = coal.Transform3s(other_T_one[:3, :3].copy(), other_T_one[:3, 3].copy())
+    request, result = coal.CollisionRequest(), coal.CollisionResult()
+    return bool(coal.collide(other.geometry, _IDENTITY, one.geometry, placement, request, result))
+
+
+def _stay_apart(moving: Collider, still: Collider, still_T_moving: Array) -> bool:
+    """Whether a face of the box around `still` parts it from the box around `moving` at every step."""
+    centres = apply(still_T_moving, moving.bounds.mean(axis=0)[None])[:, 0]
+    extents = np.abs(still_T_moving[:, :3, :3]) @ (np.ptp(moving.bounds, axis=0) / 2 + SKIN)
+    above, below = centres - extents > still.bounds[1], centres + extents < still.bounds[0]
+    return bool(((above[1:] & above[:-1]) | (below[1:] & below[:-1])).any(axis=1).all())
+
+
+def _travel(moving: Collider, still_T_moving: Array) -> Array:
+    """An upper bound [T] (m) on how far any of its points has gone at each sample."""
+    steps = np.linalg.norm(np.diff(apply(still_T_moving, moving.corners), axis=0), axis=2).max(axis=1)
+    return np.concatenate([[0], np.cumsum(steps)])
+
+
+def _follow(moving: Collider, still: Collider, still_T_moving: Array, travel: Array) -> Iterator[Contact]:
+    """The contacts, with their points in the frame of `still`."""
+    if travel[-1] < 1e-6:
+        return
+    centre = moving.bounds.mean(axis=0)
+    if (offset := _parting_offset(moving, still, still_T_moving[0])) is None:
+        yield Contact(0, np.clip(apply(still_T_moving[0], centre), *still.bounds), np.inf)
+        return
+    gone = 0.0
+    while True:
+        sample = int(np.searchsorted(travel, gone))
+        placement = _placement(still_T_moving, travel, gone, centre, offset)
+        clear = 0.0 if offset.any() else _clearance(moving, still, placement)
+        if clear:
+            step = clear - SKIN
+        else:
+            gap, point, normal = _gap(moving, still, placement)
+            depth = float(offset @ normal) - gap if gap > _WEDGED else np.inf
+            if depth > -SKIN:
+                yield Contact(sample, point, depth)
+            if np.isinf(depth):
+                return
+            # The step and the offset's change together stay under the gap.
+            step = gap * (0.4 if gap > SKIN / 2 else 0.2)
+            if gap < 0.8 * SKIN:
+                offset = offset + normal * min(SKIN - gap, gap / 2)
+            else:
+                offset = offset * max(0.0, 1 - gap / 4 / max(float(np.linalg.norm(offset)), 1e-12))
+        if gone == travel[-1]:
+            return
+        gone = min(gone + step, travel[-1])
+
+
+def _placement(poses: Array, travel: Array, gone: float, centre: Array, offset: Array) -> Any:
+    """The pose between two samples, shifted by `offset`. The point `centre` moves in a straight line."""
+    after = max(int(np.searchsorted(travel, gone)), 1)
+    share = (gone - travel[after - 1]) / max(travel[after] - travel[after - 1], 1e-12)
+    blend = poses[after - 1, :3] * (1 - share) + poses[after, :3] * share
+    # One Newton step makes the blend of two close rotations a rotation again.
+    rotation = 1.5 * blend[:, :3] - 0.5 * blend[:, :3] @ blend[:, :3].T @ blend[:, :3]
+    return coal.Transform3s(rotation, blend[:, 3] + (blend[:, :3] - rotation) @ centre + offset)
+
+
+def _clearance(moving: Collider, still: Collider, placement: Any) -> float:
+    """A lower bound (m) on the gap, or zero if it is too narrow to be bounded cheaply."""
+    for margin in _MARGINS:
+        request, result = coal.CollisionRequest(), coal.CollisionResult()
+        request.security_margin = margin
+        if not coal.collide(still.geometry, _IDENTITY, moving.geometry, placement, request, result):
+            return margin + max(float(result.distance_lower_bound), 0.0)
+    return 0.0
+
+
+def _gap(moving: Collider, still: Collider, placement: Any) -> tuple[float, Array, Array]:
+    """The distance (m), the nearest point of `still`, and the direction from there to `moving`."""
+    request, result = coal.DistanceRequest(), coal.DistanceResult()
+    gap = coal.distance(still.geometry, _IDENTITY, moving.geometry, placement, request, result)
+    point = np.array(result.getNearestPoint1())
+    return float(gap), point, unit(result.getNearestPoint2() - point)
+
+
+def _parting_offset(moving: Collider, still: Collider, still_T_moving: Array) -> Array | None:
+    """About the shortest shift of `moving` that leaves a gap: zero if there is one, None if none does."""
+
+    def is_free(offset: Array) -> bool:
+        request, placement = coal.CollisionRequest(), shifted(offset)
+        request.security_margin = 10 * _WEDGED
+        return not coal.collide(
+            still.geometry, _IDENTITY, moving.geometry, placement, request, coal.CollisionResult()
+        )
+
+    def shifted(offset: Array) -> Any:
+        return coal.Transform3s(still_T_moving[:3, :3].copy(), still_T_moving[:3, 3] + offset)
+
+    def is_nested(offset: Array) -> bool:
+        # A shift can also part two surfaces by putting one wholly inside the other.
+        inner, outer = (shape.vertices[:: len(shape.vertices) // 8 + 1] for shape in (moving, still))
+        return still.encloses(apply(still_T_moving, inner) + offset) or moving.encloses(
+            apply(inverse(still_T_moving), outer - offset)
+        )
+
+    if is_free(np.zeros(3)):
+        return np.zeros(3)
+    for length in _START_OFFSETS:
+        free = [offset for offset in length * _DIRECTIONS if is_free(offset)]
+        for offset in sorted(free, key=lambda offset: -_gap(moving, still, shifted(offset))[0]):
+            if not is_nested(offset):
+                return np.asarray(offset)
+    return None
