@@ -15,8 +15,8 @@ from kinema4d_ros.files.text import read_documents
 from kinema4d_ros.robot.model import Robot
 from kinema4d_ros.robot.planning_scene import PlanningScene
 from kinema4d_ros.scene.observation import Observation, depth_in_metres
+from kinema4d_ros.sim import sensor
 from kinema4d_ros.sim.demo_cell import PROPS, DemoCell, demo_urdf
-from kinema4d_ros.sim.world import World
 
 SCENES = {"a": "scene_true_objects", "b": "scene_true_objects", "c": "scene_padded"}
 
@@ -29,6 +29,7 @@ def main() -> None:
     arguments = parser.parse_args()
     folder, cell, model = arguments.folder, DemoCell(), load_model()
     robot = Robot(demo_urdf(), srdf=(folder / "demo_cell.srdf").read_text())
+    stage, props, rng = sensor.Stage(robot, PROPS), cell.world.prop_poses(), np.random.default_rng(0)
     for name in arguments.sets:
         message = read_documents(folder / f"{SCENES[name]}.yaml")[0]
         planning, counts, seconds = PlanningScene().updated(message.get("scene", message)), Counter(), []
@@ -37,9 +38,9 @@ def main() -> None:
             first = plan.trajectories[0]
             joints = {"panda_finger_joint1": 0.01, **plan.start}
             joints |= dict(zip(first.joint_names, first.points[0].positions, strict=True))
-            cell.world = World(cell.robot, PROPS, robot.positions(joints))
-            color, depth = cell.photograph()
-            seen = Observation(color, depth_in_metres(depth), cell.camera, cell.base_T_optical, joints)
+            view = stage.draw(robot.positions(joints), props, cell.camera, cell.base_T_optical)
+            depth = depth_in_metres(sensor.measure(view.depth, cell.camera, rng, noise=0.001, holes=0))
+            seen = Observation(view.color, depth, cell.camera, cell.base_T_optical, joints)
             began = time.process_time()
             verdict = check_plan(robot, seen, plan, model, planning_scene=planning).verdict
             seconds.append(time.process_time() - began)

@@ -1,12 +1,9 @@
 """Records the analytic cell into bags of each kind."""
 
-from contextlib import suppress
-
 import cv2
 import numpy as np
 from cells import CAMERA, JOINTS, POSE, START, URDF
 from rosbags import rosbag1, rosbag2
-from rosbags.serde import SerdeError
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 from scipy.spatial.transform import Rotation
 
@@ -15,15 +12,27 @@ from kinema4d_ros.files.bags import message_types
 SECOND = 10**9
 
 
-def is_whole(data, kind):
-    with suppress(SerdeError):
-        return message_types().deserialize_cdr(data, kind)
+def message_of(store, kind, fields):
+    """A message with these nested fields, and nothing in the others."""
+
+    def value(form, detail, given):
+        if form.name == "NAME":
+            return message_of(store, detail, given or {})
+        if form.name == "BASE":
+            return given or ("" if detail[0] == "string" else 0)
+        items = [value(*detail[0], item) for item in given or ()]
+        is_numbers = detail[0][0].name == "BASE" and detail[0][1][0] != "string"
+        return np.array(items, dtype=detail[0][1][0]) if is_numbers else items
+
+    return store.types[kind](
+        **{name: value(*form, fields.get(name)) for name, form in store.fielddefs[kind][1]}
+    )
 
 
-def record(path, storage, scenes, compressed=False, description=True, scene=None):
+def record(path, storage, scenes, compressed=False, description=True, extras=()):
     """`scenes` are (observation, plan) pairs, three seconds apart.
 
-    Without an observation the camera is off.
+    Without an observation the camera is off. `extras` are (topic, type, fields), written at the start.
     """
     ros1 = storage == "ros1"
     store = get_typestore(Stores.ROS1_NOETIC) if ros1 else message_types()
@@ -78,15 +87,8 @@ def record(path, storage, scenes, compressed=False, description=True, scene=None
         )
         if description:
             write("/robot_description", new("std_msgs/String", URDF))
-        if scene is not None:
-            kind = "moveit_msgs/msg/PlanningScene"
-            connection = writer.add_connection("/monitored_planning_scene", kind, typestore=store)
-            # rclpy's buffer runs on past the message, which a recorded one does not.
-            writer.write(
-                connection,
-                now,
-                next(scene[:end] for end in range(len(scene), 0, -1) if is_whole(scene[:end], kind)),
-            )
+        for topic, kind, fields in extras:
+            write(topic, message_of(store, kind, fields))
         for seen, plan in scenes:
             now += 3 * SECOND
             write(

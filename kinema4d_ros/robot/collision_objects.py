@@ -109,8 +109,8 @@ class Body:
         # MoveIt makes a lone shape's pose the object's own, which a later MOVE then replaces.
         if len(shapes) == 1 and pose == Pose():
             pose, shapes = shapes[0].pose, [Shape(shapes[0].kind, shapes[0].definition)]
-        names, poses = fields.get("subframe_names") or (), fields.get("subframe_poses") or ()
-        subframes = zip(map(str, names), map(Pose.from_mapping, poses), strict=True)
+        names, places = fields.get("subframe_names") or (), fields.get("subframe_poses") or ()
+        subframes = zip(map(str, names), map(Pose.from_mapping, places), strict=True)
         return cls(str(fields["id"]), frame, pose, tuple(shapes), tuple(subframes))
 
     def to_mapping(self) -> dict[str, Any]:

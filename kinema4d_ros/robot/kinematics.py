@@ -52,7 +52,7 @@ class Kinematics:
         return positions @ self._gain.T + self._offset
 
     def leader_of(self, joint: Joint) -> tuple[str, float, float]:
-        """The independent joint that a joint is, or follows at any depth, with the multiplier and the offset."""
+        """The independent joint that a joint is or follows, with the multiplier and the offset."""
         by_name, leader = {one.name: one for one in self.moving}, joint
         while leader.mimic is not None:
             leader = by_name[leader.mimic[0]]

@@ -77,7 +77,7 @@ def _collada(path: Path) -> trimesh.Scene:
 
     def load(text: bytes) -> trimesh.Scene:
         # Left to pass over what is broken, the parser drops a whole part for a fault in its material.
-        resolver = trimesh.resolvers.FilePathResolver(path)
+        resolver = trimesh.resolvers.FilePathResolver(str(path))
         return trimesh.load_scene(io.BytesIO(text), "dae", resolver, process=False, ignore_broken=False)
 
     try:
@@ -114,7 +114,7 @@ def _obj(path: Path) -> trimesh.Scene:
         elif keyword == "surf":
             raise ValueError("it has a free-form surface; export polygons")
     plain = io.BytesIO("\n".join([*lines, ""]).encode())
-    return trimesh.load_scene(plain, "obj", trimesh.resolvers.FilePathResolver(path), process=False)
+    return trimesh.load_scene(plain, "obj", trimesh.resolvers.FilePathResolver(str(path)), process=False)
 
 
 def _gltf(path: Path) -> trimesh.Scene:

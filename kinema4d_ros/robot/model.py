@@ -27,6 +27,7 @@ from kinema4d_ros.robot.solid import Solid
 _LARGEST_BASE = 0.6  # m; a static link longer than this is furniture
 _BASE_REACH = 0.25  # m from a first joint, within which a static link is the robot's own base
 _HAND = 0.35  # m from the wrist to the last finger joint
+_ON_FIXTURE = 0.01  # m, for the spacing of its points and the noise of a reading
 _LARGEST_LINK = 30.0  # m
 
 
@@ -159,9 +160,19 @@ class Robot:
             points[link] = trimesh.sample.sample_surface(surface, count, seed=0)[0]
         return points
 
+    def on_fixture(self, link: int, points: Array) -> Array:
+        """Which readings [N, 3], in the base frame, lie on the surface of the fixture `link`."""
+        base_T_link = self.link_poses(np.zeros(len(self.joint_names)))[link]
+        local = apply(inverse(base_T_link), points)
+        return np.isfinite(self._fixture_trees[link].query(local, distance_upper_bound=_ON_FIXTURE)[0])
+
+    def is_part_of_fixture(self, points: Array) -> bool:
+        """Whether a patch of readings [N, 3], in the base frame, shows a fixture and little else."""
+        some = points[:: len(points) // 200 + 1]
+        return any(self.on_fixture(link, some).mean() > 0.9 for link in self.fixtures)
+
     @cached_property
-    def fixture_trees(self) -> dict[int, KDTree]:
-        """A search tree of each fixture's points."""
+    def _fixture_trees(self) -> dict[int, KDTree]:
         return {link: KDTree(points) for link, points in self.fixture_points.items()}
 
     @cached_property

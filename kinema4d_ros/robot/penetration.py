@@ -19,7 +19,8 @@ import trimesh
 from kinema4d_ros.geometry import Array, apply, inverse, unit
 
 SKIN = 0.002  # m; contacts are reported from this gap inwards
-_WEDGED = 2e-5  # m; a smaller gap that cannot be widened is no gap
+_MEETS = 1e-4  # m; from this gap inwards the offset takes over
+_WEDGED = 1e-5  # m; a smaller gap that cannot be widened is no gap
 _MARGINS = (0.012, 2 * SKIN)  # m; asking whether a gap is wider than these is far cheaper than measuring it
 _START_OFFSETS = SKIN * 1.5 ** np.arange(13)  # m, up to 26 cm
 _DIRECTIONS = unit(np.array([way for way in product((0, 1, -1), repeat=3) if any(way)], dtype=float))
@@ -127,6 +128,10 @@ def _follow(moving: Collider, still: Collider, still_T_moving: Array, travel: Ar
     if (offset := _parting_offset(moving, still, still_T_moving[0])) is None:
         yield Contact(0, np.clip(apply(still_T_moving[0], centre), *still.bounds), np.inf)
         return
+
+    def is_free(gone: float) -> bool:
+        return _gap(moving, still, _placement(still_T_moving, travel, gone, centre, np.zeros(3)))[0] > _MEETS
+
     gone = 0.0
     while True:
         sample = int(np.searchsorted(travel, gone))
@@ -141,15 +146,24 @@ def _follow(moving: Collider, still: Collider, still_T_moving: Array, travel: Ar
                 yield Contact(sample, point, depth)
             if np.isinf(depth):
                 return
-            # The step and the offset's change together stay under the gap.
-            step = gap * (0.4 if gap > SKIN / 2 else 0.2)
-            if gap < 0.8 * SKIN:
-                offset = offset + normal * min(SKIN - gap, gap / 2)
+            if not offset.any() and gap > _MEETS:
+                step = 0.8 * gap
+            elif depth < -2 * _MEETS and np.linalg.norm(offset) < 1.5 * SKIN and is_free(gone):
+                # The skin would keep it out of a slot that it fits.
+                offset, step = np.zeros(3), 0.0
             else:
-                offset = offset * max(0.0, 1 - gap / 4 / max(float(np.linalg.norm(offset)), 1e-12))
+                # The step and the offset's change together stay under the gap.
+                step, offset = gap * (0.4 if gap > SKIN / 2 else 0.2), _sprung(offset, gap, normal)
         if gone == travel[-1]:
             return
         gone = min(gone + step, travel[-1])
+
+
+def _sprung(offset: Array, gap: float, normal: Array) -> Array:
+    """The next offset: pushed out along the `normal` if the `gap` is under the skin, or else drawn back."""
+    if gap < 0.8 * SKIN:
+        return offset + normal * min(SKIN - gap, gap / 2)
+    return offset * max(0.0, 1 - gap / 4 / float(np.linalg.norm(offset)))
 
 
 def _placement(poses: Array, travel: Array, gone: float, centre: Array, offset: Array) -> Any:
@@ -185,7 +199,7 @@ def _parting_offset(moving: Collider, still: Collider, still_T_moving: Array) ->
 
     def is_free(offset: Array) -> bool:
         request, placement = coal.CollisionRequest(), shifted(offset)
-        request.security_margin = 10 * _WEDGED
+        request.security_margin = _MEETS
         return not coal.collide(
             still.geometry, _IDENTITY, moving.geometry, placement, request, coal.CollisionResult()
         )

@@ -78,7 +78,7 @@ def _always_overlap(sweep: Sweep, one: Solid, other: Solid) -> bool:
     index = robot.joint_names.index(kinematics.leader_of(joint)[0])
     leader, positions = kinematics.joints[index], np.tile(sweep.motion.start, (_JOINT_SAMPLES, 1))
     positions[:, index] = np.linspace(
-        *np.clip([leader.lower, leader.upper], -math.tau, math.tau), _JOINT_SAMPLES
+        max(leader.lower, -math.tau), min(leader.upper, math.tau), _JOINT_SAMPLES
     )
     poses = robot.link_poses(positions)
     other_T_one = inverse(poses[:, other.link]) @ poses[:, one.link]

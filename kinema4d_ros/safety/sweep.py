@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kinema4d_ros.compiled import kernel
-from kinema4d_ros.geometry import Array, apply, inverse, thin
+from kinema4d_ros.geometry import Array, apply, thin
 from kinema4d_ros.robot.motion import Motion
 from kinema4d_ros.robot.planning_scene import PlanningScene
 from kinema4d_ros.robot.solid import Solid, posed_distance
@@ -21,7 +21,6 @@ SPACING = 0.005  # m that any point of the robot moves between two samples
 HORIZON = 0.1  # m; the checks look no further from the robot
 BLOCK = 0.03  # m; points are ruled out a cube at a time
 _COARSE = 0.015  # m between the points of `surface_points`, on the robot and along its path
-_ON_FIXTURE = 0.012  # m, for the spacing of its points and the noise of a reading
 APPROACH = 0.003  # m nearer than at the start that a point must come, so that leaving is allowed
 
 
@@ -113,10 +112,7 @@ class Sweep:
         robot, on_it = self.scene.robot, np.zeros(len(points), dtype=bool)
         for fixture in robot.fixtures:
             if len(points) and self.may_touch(link, fixture):
-                local = apply(inverse(self.poses[0, fixture]), points)
-                on_it |= np.isfinite(
-                    robot.fixture_trees[fixture].query(local, distance_upper_bound=_ON_FIXTURE)[0]
-                )
+                on_it |= robot.on_fixture(fixture, points)
         return on_it
 
     def surface_points(self) -> Iterator[tuple[int, Array, Array]]:

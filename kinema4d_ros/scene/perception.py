@@ -143,7 +143,10 @@ def perceive(robot: Robot, observation: Observation, up: Sequence[float] | None 
     objects: list[LooseObject] = []
     for support in supports:
         found = find_objects(support, points, free, anchored, observation)
-        objects += found
+        # The arm can cut a piece the size of an object off the image of a rail or a mast.
+        objects += [
+            item for item in found if not robot.is_part_of_fixture(points.reshape(-1, 3)[item.pixels])
+        ]
         for item in found:
             free.ravel()[item.pixels] = False
     return Scene(

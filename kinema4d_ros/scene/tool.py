@@ -47,7 +47,11 @@ def find_tools(
         contact = np.bincount(labels[touching], minlength=1)
         seeds = [int(label) for label in np.flatnonzero(contact >= _SMALLEST_JOINT) if label]
         pieces = {label: points[labels == label] for label in seeds}
-        pieces = {label: piece for label, piece in pieces.items() if _is_carried(piece, supports)}
+        pieces = {
+            label: piece
+            for label, piece in pieces.items()
+            if _is_carried(piece, supports) and not robot.is_part_of_fixture(piece)
+        }
         if not pieces:
             continue
         pixels = np.isin(labels, _with_joined_pieces(pieces, labels, size, points, supports))

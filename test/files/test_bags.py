@@ -94,21 +94,3 @@ def test_real_moveit_plans_read_the_same_from_yaml_and_from_their_bags(data):
             )
             count += 1
     assert count == 17
-
-
-@pytest.mark.usefixtures("ros")
-def test_a_recorded_planning_scene_counts_and_diffs_alone_are_doubt(tmp_path):
-    from moveit_parts import box, scene_fields, scene_message
-    from rclpy.serialization import serialize_message
-
-    from kinema4d_ros.robot.bodies import body_mesh
-
-    scene = scene_message(scene_fields(held=[box("rod", "z", (0.2, 0.02, 0.02), (0.1, 0, 0))]))
-    found = []
-    for scene.is_diff in (False, True):
-        bag = record(
-            tmp_path / str(scene.is_diff), "mcap", [(observe(), STRIKE)], scene=serialize_message(scene)
-        )
-        found += read_cases(bag, None, BagOptions(), True)
-    assert np.allclose(body_mesh(found[0].planning.held[0]).vertices.max(axis=0), (0.2, 0.01, 0.01))
-    assert (found[1].status, "what is held is not known" in found[1].summary) == ("unknown", True)

@@ -54,7 +54,9 @@ def test_allowed_pairs_come_from_the_srdf_and_closing_fingers_never_collide():
     assert pairs
     assert ["panda_rightfinger", "panda_leftfinger"] not in pairs
     srdf = "".join(f'<disable_collisions link1="{a}" link2="{b}"/>' for a, b in pairs)
-    allowing = Robot(arm.robot.urdf, srdf=f"<robot>{srdf}</robot>")
+    joints = bare.description.joints
+    srdf += "".join(f'<disable_collisions link1="{j.parent}" link2="{j.child}"/>' for j in joints)
+    allowing = bare.declaring(f"<robot>{srdf}</robot>", {})
     assert not check_self_collision(sweep_of(allowing, arm.home, folded))
 
 
