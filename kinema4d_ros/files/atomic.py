@@ -1,5 +1,6 @@
 """Writes that either finish or leave the old file alone."""
 
+import errno
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -34,3 +35,25 @@ def atomic_folder(path: Path) -> Iterator[Path]:
         scratch.replace(path)
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
+
+
+@contextmanager
+def scratch_folder(parent: Path) -> Iterator[Path]:
+    """Yield an empty, hidden folder inside `parent`, which goes when the block ends."""
+    scratch = parent / f".kinema4d.{uuid.uuid4().hex[:8]}.partial"
+    scratch.mkdir(parents=True)
+    try:
+        yield scratch
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+def move_file(source: Path, target: Path) -> None:
+    """Put a scratch file in the place of `target` atomically, even if that is on another disk."""
+    try:
+        source.replace(target)
+    except OSError as error:
+        if error.errno != errno.EXDEV:
+            raise
+        with atomic_path(target) as scratch:
+            shutil.copyfile(source, scratch)
