@@ -93,7 +93,8 @@ def export(
 
     if layout != "robo4d":
         raise InputError(f"--format takes robo4d, not '{layout}'.")
-    count = export_episodes(episodes, out, shape := parse_shape(size), workers, warn)
+    export_episodes(episodes, out, shape := parse_shape(size), workers, warn)
+    names = sample_names(out)
     if options.base:
         require_extra("wan", "diffusers", "transformers", "accelerate")
         from kinema4d_ros.learning.wan.latents import LatentCache
@@ -101,5 +102,5 @@ def export(
         from kinema4d_ros.models.wan.sources import find_base
 
         cache = LatentCache(out, find_base(options.base, None), shape, options, choose_device(options.device))
-        count = len(cache.fill(sample_names(out), True, warn))
-    print(f"{count} samples are in {out}")
+        names = cache.fill(names, sees_rgb=True, report=warn)
+    print(f"{len(names)} samples are in {out}")

@@ -1,7 +1,8 @@
 """Writes MCAP bags: a prediction under the predictor's own topics, or an episode as a cell would
 record it."""
 
-from collections.abc import Callable, Iterator
+import json
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -11,9 +12,11 @@ from rosbags.interfaces import Qos, QosDurability, QosHistory, QosLiveliness, Qo
 from rosbags.rosbag2 import CompressionFormat, CompressionMode, StoragePlugin, Writer
 from scipy.spatial.transform import Rotation
 
+from kinema4d_ros.errors import InputError
 from kinema4d_ros.files.atomic import atomic_folder
 from kinema4d_ros.files.bags import message_types
 from kinema4d_ros.files.episodes import Episode
+from kinema4d_ros.files.text import blaming, read_documents
 from kinema4d_ros.geometry import Array
 from kinema4d_ros.models.protocol import Frame
 from kinema4d_ros.scene.camera import Camera
@@ -21,6 +24,7 @@ from kinema4d_ros.scene.observation import Observation
 from kinema4d_ros.wire.images import CLOUD_FIELDS, packed_cloud
 
 BAG_NAME = "prediction_bag"
+_RECIPE = "kinema4d_recipe"
 _NEVER = QosTime(0, 0)
 _LATCHED = Qos(
     QosHistory.KEEP_LAST,
@@ -44,8 +48,8 @@ def new(kind: str, *fields: Any) -> Any:
 
 
 @contextmanager
-def new_bag(path: Path) -> Iterator[Write]:
-    """The bag appears at `path` once the block has succeeded."""
+def new_bag(path: Path, recipe: Mapping[str, Any] | None = None) -> Iterator[Write]:
+    """The bag appears at `path` once the block has succeeded. Its metadata keeps the `recipe`."""
     connections: dict[str, Any] = {}
 
     def write(topic: str, stamp: int, message: Any) -> None:
@@ -59,6 +63,8 @@ def new_bag(path: Path) -> Iterator[Write]:
     with atomic_folder(path) as scratch:
         writer = Writer(scratch / path.name, version=9, storage_plugin=StoragePlugin.MCAP)
         writer.set_compression(CompressionMode.STORAGE, CompressionFormat.ZSTD)
+        if recipe:
+            writer.set_custom_data(_RECIPE, json.dumps(recipe))
         with writer:
             yield write
         for file in (scratch / path.name).iterdir():
@@ -89,7 +95,31 @@ def bag_writer(
         yield append
 
 
-def write_episode_bag(path: Path, episode: Episode, base_frame: str) -> None:
+def is_prediction_bag(out: Path) -> bool:
+    """Whether `bag_writer` wrote the bag in `out`. A recording of the same topics names a ROS release."""
+    try:
+        with blaming(out / BAG_NAME):
+            metadata = _metadata(out / BAG_NAME)
+            topics = {topic["topic_metadata"]["name"] for topic in metadata["topics_with_message_count"]}
+            return (
+                metadata["ros_distro"] == "rosbags"
+                and metadata["relative_file_paths"] == [f"{BAG_NAME}.mcap"]
+                and all(name.startswith("/kinema4d/prediction/") for name in topics - {"/tf_static"})
+                and "/kinema4d/prediction/robot_points" in topics
+            )
+    except InputError:
+        return False
+
+
+def bag_recipe(path: Path) -> dict[str, Any]:
+    """The recipe that the bag was written with, which may be empty."""
+    with blaming(path):
+        return dict(json.loads((_metadata(path).get("custom_data") or {}).get(_RECIPE, "{}")))
+
+
+def write_episode_bag(
+    path: Path, episode: Episode, base_frame: str, recipe: Mapping[str, Any] | None = None
+) -> None:
     """The description, the plan, the joints and the camera, and nothing that a real cell does not know."""
     seen, start, none = episode.observation(), 1000 * 10**9, np.zeros(0)
     (trajectory,) = episode.plan.trajectories
@@ -121,9 +151,13 @@ def write_episode_bag(path: Path, episode: Episode, base_frame: str) -> None:
             ("/camera/color/image_raw", stamp, _image(stamped, color, "rgb8")),
             ("/camera/aligned_depth_to_color/image_raw", stamp, _image(stamped, depth, "16UC1")),
         ]
-    with new_bag(path) as write:
+    with new_bag(path, recipe) as write:
         for message in sorted(messages, key=lambda message: message[1]):
             write(*message)
+
+
+def _metadata(bag: Path) -> dict[str, Any]:
+    return read_documents(bag / "metadata.yaml")[0]["rosbag2_bagfile_information"]
 
 
 def _header(stamp: int, frame: str) -> Any:

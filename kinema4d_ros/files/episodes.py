@@ -7,7 +7,8 @@ import json
 import os
 import zipfile
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
@@ -17,6 +18,7 @@ import numpy as np
 
 from kinema4d_ros.errors import InputError
 from kinema4d_ros.files.atomic import atomic_path
+from kinema4d_ros.files.signatures import NPZ_ERRORS
 from kinema4d_ros.geometry import Array
 from kinema4d_ros.robot.model import Robot
 from kinema4d_ros.robot.plan_layout import plan_from_mapping, plan_to_mapping
@@ -91,14 +93,15 @@ class Episode:
         )
 
 
-def write_episode(path: Path, episode: Episode) -> None:
-    """Save atomically."""
+def write_episode(path: Path, episode: Episode, recipe: Mapping[str, Any] | None = None) -> None:
+    """Save atomically. `recipe` holds the options that it was simulated with."""
     header = {
         "format": FORMAT,
         "urdf": episode.urdf,
         "joint_names": episode.joint_names,
         "plan": plan_to_mapping(episode.plan),
         "source": episode.source,
+        "recipe": dict(recipe or {}),
     }
     arrays = {name: getattr(episode, name) for name in _ARRAYS}
     arrays["header"] = np.frombuffer(json.dumps(header).encode(), np.uint8)
@@ -113,19 +116,32 @@ def write_episode(path: Path, episode: Episode) -> None:
 
 def read_episode(path: Path) -> Episode:
     """Load an episode of this format version."""
+    with _opened(path) as (header, archive):
+        return Episode(
+            header["urdf"],
+            tuple(header["joint_names"]),
+            plan_from_mapping(header["plan"]),
+            source=header["source"],
+            **{name: archive[name] for name in _ARRAYS},
+        )
+
+
+def episode_recipe(path: Path) -> dict[str, Any]:
+    """The recipe that the episode was written with, which may be empty. No frame is read."""
+    with _opened(path) as (header, _):
+        return dict(header.get("recipe", {}))
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[tuple[dict[str, Any], Any]]:
+    """Yield the header and the arrays."""
     try:
         with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
             header = json.loads(archive["header"].tobytes())
             if header["format"] != FORMAT:
                 raise InputError(f"{path} has the format {header['format']}, not {FORMAT}: upgrade.")
-            return Episode(
-                header["urdf"],
-                tuple(header["joint_names"]),
-                plan_from_mapping(header["plan"]),
-                source=header["source"],
-                **{name: archive[name] for name in _ARRAYS},
-            )
-    except (OSError, EOFError, ValueError, KeyError, TypeError, zipfile.BadZipFile, zlib.error) as error:
+            yield header, archive
+    except NPZ_ERRORS as error:
         raise InputError(f"{path} is not a readable episode ({error}): make it again.") from error
 
 

@@ -3,7 +3,7 @@
 The robot is drawn from the URDF, as it is for a prediction.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from kinema4d_ros.errors import InputError
 from kinema4d_ros.files import robo4d
 from kinema4d_ros.files.clips import covering
 from kinema4d_ros.files.episodes import episode_paths, fingerprint, read_episode
+from kinema4d_ros.files.outputs import other_recipe, require_same_recipe
 from kinema4d_ros.geometry import Array, inverse
 from kinema4d_ros.learning.object_errors import episode_scene
 from kinema4d_ros.models.wan.conditions import SAMPLED, DrawnRobot
@@ -38,31 +39,47 @@ def parse_shape(text: str) -> Shape:
     return numbers[0], numbers[1], numbers[2]
 
 
-def export(episodes: Path, root: Path, shape: Shape, workers: int, report: Callable[[str], None]) -> int:
-    """Write the samples that `root` lacks, and list those of these episodes. Returns their number."""
-    paths, names = episode_paths(episodes), []
-    for path, problem in zip(
-        paths, process_map(partial(_export, root, shape), paths, "Exporting", workers), strict=True
-    ):
-        if problem:
+def export(
+    episodes: Path, root: Path, shape: Shape, workers: int, report: Callable[[str], None]
+) -> list[str]:
+    """Write the samples that `root` lacks, and add them to its lists. Returns those of these episodes."""
+    paths, listed = episode_paths(episodes), robo4d.claim_lists(root)
+    _require_same(root, listed, paths, shape)
+    missing = [path for path in paths if not robo4d.read_metric(root, path.stem)]
+    # Files without their JSON are a stopped run's, or the user's. Making them again tells which.
+    doubtful = {path for path in missing if robo4d.has_files(root, path.stem)}
+    for group in (sorted(doubtful), sorted(set(missing) - doubtful)):
+        problems = process_map(partial(_export, root, shape), group, "Exporting", workers) if group else ()
+        for problem in filter(None, problems):
             report(f"Skipped: {problem}")
-        else:
-            names.append(path.stem)
-    if not names:
+    if not (names := [path.stem for path in paths if robo4d.read_metric(root, path.stem)]):
         raise InputError(f"No episode of {episodes} could be exported: see the reasons above.")
-    robo4d.write_lists(root, names)
-    return len(names)
+    added = np.random.default_rng(0).permutation(sorted(set(names) - set(listed)))
+    robo4d.write_lists(root, _without_held_out(root, [*listed, *added.tolist()]))
+    return names
+
+
+def _require_same(root: Path, listed: Sequence[str], paths: Sequence[Path], shape: Shape) -> None:
+    """One folder holds clips of one size, and one episode under each name."""
+    for name in dict.fromkeys([*listed, *(path.stem for path in paths)]):
+        if known := robo4d.read_metric(root, name):
+            sizes = ({"--size": "x".join(map(str, size))} for size in (known["shape"], shape))
+            require_same_recipe(root / "metric" / f"{name}.json", *sizes)
+    for path in paths:
+        if (known := robo4d.read_metric(root, path.stem)) and known["episode"] != fingerprint(path):
+            raise other_recipe(root / "metric" / f"{path.stem}.json", f"its episode was not {path}")
+
+
+def _without_held_out(root: Path, names: list[str]) -> list[str]:
+    """The list is what gets trained on, so other splits are in it only if the folder holds nothing else."""
+    return [
+        name for name in names if robo4d.read_metric(root, name).get("split", "train") == "train"
+    ] or names
 
 
 def _export(root: Path, shape: Shape, path: Path) -> str:
     try:
-        known = robo4d.read_metric(root, path.stem)
-        if known and (known["episode"], tuple(known["shape"])) != (fingerprint(path), shape):
-            raise InputError(
-                f"{root} holds {path.stem} of another episode or size: export into a new folder."
-            )
-        if not known:
-            _write(root, shape, path)
+        _write(root, shape, path)
     except InputError as error:
         return str(error) if path.stem in str(error) else f"{path}: {error}"
     return ""
