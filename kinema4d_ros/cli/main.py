@@ -27,7 +27,7 @@ BAD_INPUT, CRASH = 2, 3
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(demo.demo)
-app.command()(predict.predict)
+app.command(cls=predict.PredictCommand)(predict.predict)
 app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(node.node)
 app.command(context_settings={"ignore_unknown_options": True})(doctor.doctor)
 app.command()(generate.generate)

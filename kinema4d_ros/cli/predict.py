@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from kinema4d_ros.cli.common import (
     AuditLimits,
@@ -32,21 +33,26 @@ if TYPE_CHECKING:
 _EXIT_STATUS = {"safe": 0, "unsafe": 1, "unknown": 3}
 
 
-def _forget_verdict(out: Path) -> Path:
-    """Runs before the other arguments are checked, so that no failure leaves an old `safe` behind."""
-    if out.is_dir():
-        for old in (out / "verdict.json", *out.glob("plan_[0-9]*/verdict.json")):
-            old.unlink(missing_ok=True)
-    return out
+class PredictCommand(TyperCommand):
+    """Removes the earlier result before anything can fail, so that no failure leaves an old `safe`."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Reads `--out` for itself, since the parser gives nothing of a line with a misspelt option."""
+        words = [part for word in args for part in (word.split("=", 1) if word.startswith("--") else [word])]
+        outs = [value for option, value in pairwise(words) if option == "--out"]
+        if outs and "--help" not in words:
+            from kinema4d_ros.files.predict_output import predict_output
+
+            # Any other word may name an input.
+            predict_output(Path(outs[-1]), map(Path, words)).clear()
+        return super().parse_args(ctx, args)
 
 
 @with_video_options()
 def predict(
     context: typer.Context,
     capture: Annotated[Path, typer.Argument(help="A capture's folder, or a bag.")],
-    out: Annotated[
-        Path, typer.Option(help="Folder for the results.", callback=_forget_verdict, is_eager=True)
-    ],
+    out: Annotated[Path, typer.Option(help="Folder for the results.")],
     options: VideoOptions,
     trajectory: Annotated[
         Path | None,
@@ -88,6 +94,7 @@ def predict(
     from kinema4d_ros.files.atomic import write_text
     from kinema4d_ros.files.cases import Case, read_cases
     from kinema4d_ros.files.plans import write_plan
+    from kinema4d_ros.files.predict_output import plan_folder, predict_output, result_names
     from kinema4d_ros.files.results import save_result
     from kinema4d_ros.lookahead import Result
     from kinema4d_ros.models.loading import load_model
@@ -112,31 +119,38 @@ def predict(
     }
     flags = dict(setting for option, setting in chosen.items() if option in given)
     Settings(**flags)
+    output = predict_output(out, filter(None, (capture, trajectory)))
+    output.claim(result_names(out, several_plans=False, with_bag=False))
     cases = read_cases(
         capture, trajectory, bag_options(urdf, topic, optical_frame, camera_axes), not no_depth
     )
-    first_two, verdicts = list(islice(cases, 2)), []
+    first_two = list(islice(cases, 2))
+    several_plans = len(first_two) > 1
+    output.claim(result_names(out, several_plans, with_bag=bag))
     load = cache(lambda name, samples: load_model(name, samples, options))
-    for number, case in enumerate(chain(first_two, cases)):
-        folder = out / f"plan_{number:03d}" if len(first_two) > 1 else out
-        folder.mkdir(parents=True, exist_ok=True)
-        if isinstance(case, Case):
-            # A logged check is replayed as it was made, but for the options that are given.
-            check = replace(case.check, settings=replace(case.check.settings, **flags))
-            check = replace(check, model=model, refine=refine) if "model" in given or refine else check
-            result = _judge(replace(case, check=check), load)
-            write_plan(folder / "checked_plan.yaml", case.plan)
-        else:
-            result = Result(case, None)
-        save_result(folder, result, bag)
-        verdicts.append(verdict := result.verdict)
+    verdicts = {}
+    with output.replacing() as scratch:
+        for number, case in enumerate(chain(first_two, cases)):
+            place = plan_folder(number) if several_plans else "."
+            (folder := scratch / place).mkdir(exist_ok=True)
+            if isinstance(case, Case):
+                # A logged check is replayed as it was made, but for the options that are given.
+                check = replace(case.check, settings=replace(case.check.settings, **flags))
+                check = replace(check, model=model, refine=refine) if "model" in given or refine else check
+                result = _judge(replace(case, check=check), load)
+                write_plan(folder / "checked_plan.yaml", case.plan)
+            else:
+                result = Result(case, None)
+            save_result(folder, result, bag)
+            verdicts[place] = result.verdict
+        worst = max(verdicts.values(), key=lambda one: ("safe", "unknown", "unsafe").index(one.status))
+        if several_plans:
+            write_text(scratch / "verdict.json", worst.to_json() + "\n")
+    for place, verdict in verdicts.items():
         print(verdict.status.upper())
         for finding in verdict.findings:
             print(f"  {finding.kind}{' (blocks)' if finding.blocking else ''}: {finding.message}")
-        print(f"Report: {folder / 'report.html'}")
-    worst = max(verdicts, key=lambda verdict: ("safe", "unknown", "unsafe").index(verdict.status))
-    if len(verdicts) > 1:
-        write_text(out / "verdict.json", worst.to_json() + "\n")
+        print(f"Report: {out / place / 'report.html'}")
     raise typer.Exit(_EXIT_STATUS[worst.status])
 
 

@@ -1,12 +1,11 @@
 """What `kinema4d predict` saves: the verdict, the prediction, a video and a report."""
 
-import shutil
 from contextlib import ExitStack
 from pathlib import Path
 
 from kinema4d_ros.audit.links import PlannedRobot
 from kinema4d_ros.files.atomic import write_text
-from kinema4d_ros.files.bag_writing import BAG_NAME, bag_writer
+from kinema4d_ros.files.bag_writing import bag_writer
 from kinema4d_ros.files.point_view import PointView
 from kinema4d_ros.files.predictions import prediction_writer
 from kinema4d_ros.files.report import clearance_chart, player, render_report
@@ -16,14 +15,10 @@ from kinema4d_ros.safety.clearance import clearance_over_time
 
 
 def save_result(folder: Path, result: Result, with_bag: bool = False) -> None:
-    """`verdict.json` is written last, so that it stands only beside files of the same run."""
+    """Write one plan's files into an empty folder."""
     arrays, video, figures = folder / "prediction.npz", folder / "preview.mp4", ""
     verdict, prediction, sweep = result.verdict, result.prediction, result.sweep
-    shutil.rmtree(folder / BAG_NAME, ignore_errors=True)
-    if prediction is None or sweep is None:
-        arrays.unlink(missing_ok=True)
-        video.unlink(missing_ok=True)
-    else:
+    if prediction is not None and sweep is not None:
         scene = sweep.scene
         view = PointView(scene, prediction)
         with ExitStack() as stack:

@@ -8,6 +8,7 @@ import pytest
 import yaml
 from cells import CAMERA, FLAT, TALL, observe, path, write_capture
 
+from kinema4d_ros.files.predict_output import predict_output
 from kinema4d_ros.robot.plan_layout import plan_to_mapping
 
 
@@ -18,8 +19,8 @@ def predict(tmp_path, monkeypatch, command):
     for name in ("robot.urdf", "camera.yaml"):
         (tmp_path / "cell/shot" / name).rename(tmp_path / "cell" / name)
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "out").mkdir()
-    (tmp_path / "out/verdict.json").write_text('{"status": "safe"}')
+    with predict_output(tmp_path / "out", inputs=()).replacing() as scratch:
+        (scratch / "verdict.json").write_text('{"status": "safe"}')
 
     def run(plan, *options):
         if plan is not None:
@@ -34,6 +35,7 @@ def test_it_writes_the_verdict_the_frames_the_video_and_the_report(predict, tmp_
     assert predict(plan, "--seed", "5")[0] == 1
     out = tmp_path / "out"
     assert {file.name for file in out.iterdir()} == {
+        ".kinema4d-predict.json",
         "checked_plan.yaml",
         "verdict.json",
         "prediction.npz",
