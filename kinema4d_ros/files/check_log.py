@@ -2,8 +2,8 @@
 
 import json
 import re
-import shutil
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from datetime import datetime, timezone
 from pathlib import Path
@@ -12,7 +12,9 @@ from typing import Any
 from kinema4d_ros.errors import InputError
 from kinema4d_ros.files.atomic import atomic_folder
 from kinema4d_ros.files.captures import write_capture
+from kinema4d_ros.files.outputs import Output, OutputError
 from kinema4d_ros.files.plans import write_plan
+from kinema4d_ros.files.signatures import json_fields
 from kinema4d_ros.files.text import blaming, read_documents
 from kinema4d_ros.robot.model import Robot
 from kinema4d_ros.robot.planning_scene import PlanningScene
@@ -23,7 +25,12 @@ from kinema4d_ros.scene.observation import Observation
 from kinema4d_ros.settings import Settings
 
 FORMAT = "kinema4d.check/1"
-_OURS = re.compile(r"\d{8}T\d{6}\.\d{6}Z_(safe|unsafe|unknown)")
+_ENTRY_NAME = re.compile(r"\d{8}T\d{6}\.\d{6}Z_(safe|unsafe|unknown)")
+_WITHOUT_MANIFEST = (
+    *("check.json", "verdict.json", "plan.yaml", "planning_scene.yaml", "robot.urdf", "robot.srdf"),
+    *("color.png", "depth.png", "depth.npy", "camera.yaml", "extrinsics.yaml", "joints.yaml"),
+)
+"""All that an entry without a manifest can have been written with."""
 
 
 @dataclass(frozen=True)
@@ -49,11 +56,12 @@ def log_check(
     check: Check,
     verdict: Verdict,
 ) -> None:
-    """Add one capture, then delete the oldest ones that take the log over `most_mb`. The newest stays."""
-    folder.mkdir(parents=True, exist_ok=True)
-    with atomic_folder(
-        folder / f"{datetime.now(timezone.utc):%Y%m%dT%H%M%S.%f}Z_{verdict.status}"
-    ) as scratch:
+    """Add one capture, then delete the oldest ones that take the log over `most_mb`.
+
+    The new one stays, and so does whatever a user has put into an entry or changed in it.
+    """
+    entry = folder / f"{datetime.now(timezone.utc):%Y%m%dT%H%M%S.%f}Z_{verdict.status}"
+    with atomic_folder(entry) as unnamed, _entry_output(unnamed).replacing() as scratch:
         write_capture(scratch, robot, observation, planning)
         write_plan(scratch / "plan.yaml", plan)
         fields = asdict(check) | {"live_findings": [finding.to_dict() for finding in check.live_findings]}
@@ -61,13 +69,30 @@ def log_check(
             json.dumps({"format": FORMAT} | fields, indent=2), encoding="utf-8"
         )
         (scratch / "verdict.json").write_text(verdict.to_json(), encoding="utf-8")
-    total = 0
-    for age, entry in enumerate(
-        sorted((e for e in folder.iterdir() if _OURS.fullmatch(e.name)), reverse=True)
-    ):
-        total += sum(file.stat().st_size for file in entry.iterdir())
-        if age and total > most_mb * 1e6:
-            shutil.rmtree(entry)
+    _rotate(entry, most_mb * 1e6)
+
+
+def _rotate(newest: Path, most_bytes: float) -> None:
+    total = _entry_output(newest).size()
+    for entry in sorted(newest.parent.iterdir(), reverse=True):
+        if entry == newest or entry.is_symlink() or not _ENTRY_NAME.fullmatch(entry.name):
+            continue
+        # An entry that is read-only or holds a user's file stays, and does not keep older ones from going.
+        with suppress(OSError, OutputError):
+            output = _entry_output(entry)
+            size = output.size()
+            total += size
+            if size and total > most_bytes:
+                output.clear()
+                entry.rmdir()
+
+
+def _entry_output(entry: Path) -> Output:
+    return Output(entry, "check", _recognise)
+
+
+def _recognise(entry: Path) -> tuple[str, ...]:
+    return _WITHOUT_MANIFEST if json_fields(entry / "check.json", FORMAT) else ()
 
 
 def read_check(capture: Path, plan: Plan) -> Check:
