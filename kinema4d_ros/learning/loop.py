@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -21,6 +22,7 @@ from torch.utils.tensorboard import SummaryWriter
 
 from kinema4d_ros.errors import InputError
 from kinema4d_ros.learning.checkpoints import Trained
+from kinema4d_ros.learning.runs import Run
 from kinema4d_ros.parallel import with_progress
 
 Say = Callable[[str], None]
@@ -49,6 +51,15 @@ class Schedule:
         fading = 1.5 * (1 - step / self.steps) if self.decays else 1
         return self.learning_rate * min((step + 1) / self.warm_up, 1, fading)
 
+    def options(self) -> dict[str, Any]:
+        """Those of the user's choices that change the weights, for a run's recipe."""
+        return {
+            "--steps": self.steps,
+            "--batch": self.batch,
+            "--learning-rate": self.learning_rate,
+            "--seed": self.seed,
+        }
+
 
 class Task(Protocol):
     """What is trained. `identity` tells its data and its first weights from any others."""
@@ -74,7 +85,15 @@ def new_accelerator() -> Any:
     return Accelerator(cpu=not torch.cuda.is_available(), kwargs_handlers=[patience])
 
 
-def run(accelerator: Any, task: Task, schedule: Schedule, out: Path, report: Say) -> None:
+def claim_checkpoint(out: Run, schedule: Schedule, identity: Any) -> Path:
+    """The file that the run resumes from. A folder with another run's checkpoint is refused."""
+    key = json.dumps([asdict(schedule) | {"save_every": 0}, identity])
+    checkpoint = out.folder / f"checkpoint-{hashlib.sha256(key.encode()).hexdigest()[:12]}.safetensors"
+    out.require_only(checkpoint)
+    return checkpoint
+
+
+def run(accelerator: Any, task: Task, schedule: Schedule, out: Run, report: Say) -> None:
     """Train, or go on from the checkpoint that the same run left in `out`."""
     processes, is_main = accelerator.num_processes, accelerator.is_main_process
     if schedule.batch % processes:
@@ -90,13 +109,12 @@ def run(accelerator: Any, task: Task, schedule: Schedule, out: Path, report: Say
     module, optimizer = accelerator.prepare(task.module, optimizer)
     trained = Trained(accelerator.unwrap_model(module), optimizer.optimizer, schedule.averages)
 
-    key = json.dumps([asdict(schedule) | {"save_every": 0}, task.identity])
-    name = hashlib.sha256(key.encode()).hexdigest()[:12]
-    checkpoint = out / f"checkpoint-{name}.safetensors"
+    checkpoint = claim_checkpoint(out, schedule, task.identity)
     done = trained.restore(checkpoint) if checkpoint.exists() else 0
     if done:
         report(f"Resuming after step {done}")
-    curves = SummaryWriter(str(out / "tensorboard" / name), purge_step=done + 1) if is_main else None
+    curves_folder = out.folder / "tensorboard" / checkpoint.stem.removeprefix("checkpoint-")
+    curves = SummaryWriter(str(curves_folder), purge_step=done + 1) if is_main else None
     steps, recent = range(done, schedule.steps), []
     try:
         for step in with_progress(steps, "Training", len(steps)) if is_main else steps:
@@ -136,7 +154,7 @@ def _step(accelerator: Any, module: nn.Module, optimizer: Any, calls: list[list[
     return dict(zip(losses, accelerator.reduce(torch.stack(sums).sum(0), "sum").tolist(), strict=True))
 
 
-def _export(task: Task, trained: Trained, out: Path, is_main: bool) -> None:
+def _export(task: Task, trained: Trained, out: Run, is_main: bool) -> None:
     weights = trained.weights()  # every process takes part in gathering them
     if is_main:
-        task.save(weights, out)
+        out.save(partial(task.save, weights))

@@ -5,7 +5,8 @@ back, and the network that predicts those best is saved: the old one, the tuned 
 """
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -14,13 +15,16 @@ import numpy as np
 from kinema4d_ros.errors import InputError
 from kinema4d_ros.files.atomic import write_text
 from kinema4d_ros.files.episodes import episode_paths, fingerprint, read_episode, readable_episodes
+from kinema4d_ros.files.manifest import checksum
+from kinema4d_ros.files.outputs import Output, other_recipe
 from kinema4d_ros.geometry import Array
 from kinema4d_ros.learning import loop
 from kinema4d_ros.learning.compact.examples import require_trainable
-from kinema4d_ros.learning.compact.training import train_network
+from kinema4d_ros.learning.compact.training import recipe, train_network
 from kinema4d_ros.learning.object_errors import episode_scene, object_errors
+from kinema4d_ros.learning.runs import Run
 from kinema4d_ros.models.compact.model import CompactModel
-from kinema4d_ros.models.compact.network import idle_network, load_network, save_network
+from kinema4d_ros.models.compact.network import WEIGHTS_NAME, idle_network, load_network, save_network
 from kinema4d_ros.parallel import process_map
 from kinema4d_ros.settings import Settings
 
@@ -29,6 +33,7 @@ FEWEST_EPISODES = 5
 _TYPICAL_FRICTIONS = (0.04, 0.07, 0.12, 0.2, 0.32, 0.5, 0.8)
 _SPREAD = (0.7, 1.0, 1.4)
 _KEPT_BACK, _MOST_TRIED = 5, 100  # one in five; episodes on which a choice is made
+_NOTE = "friction.json"
 _FAR_OFF = 0.15  # m; one missed fall must not decide
 
 Candidate = tuple[Path, tuple[float, ...]]
@@ -54,14 +59,20 @@ def fine_tune(
         paths.append(path)
     if len(paths) < FEWEST_EPISODES:
         raise InputError(f"{episodes} holds {len(paths)} episodes: give {FEWEST_EPISODES}, or better 100.")
-    if start.resolve() == out.resolve():
-        raise InputError("--out is the model that the run starts from: choose another folder.")
+    idle, tuned = out / "idle", out / "tuned"
+    if start.resolve() in (out.resolve(), idle.resolve(), tuned.resolve()):
+        raise InputError("--out holds the model that the run starts from: choose another folder.")
+    chosen_by_user = recipe(f"compact {checksum(start / WEIGHTS_NAME)[:12]}", paths, schedule, copies)
+    tuning = Run(tuned, chosen_by_user)
+    # Without the checkpoint, a copy of one of these is the user's.
+    sources = [folder / WEIGHTS_NAME for folder in (start, idle, tuned)] if tuning.checkpoints() else []
+    result = Run(out, chosen_by_user, sources)
+    result.require_only(None)
     kept_back = paths[_KEPT_BACK - 1 :: _KEPT_BACK]
     used, original = sorted(set(paths) - set(kept_back)), network.frictions
-    idle, tuned = out / "idle", out / "tuned"
     with accelerator.main_process_first():
-        network.frictions = _best_frictions(idle, original, used, workers)
-    train_network(accelerator, network, used, tuned, schedule, copies, workers, report)
+        network.frictions = _best_frictions(idle, tuning, original, used, workers)
+    train_network(accelerator, network, used, tuning, schedule, copies, workers, report)
     if not accelerator.is_main_process:
         return
     candidates = {
@@ -79,29 +90,44 @@ def fine_tune(
         )
     chosen = load_network(candidates[best][0])
     chosen.frictions = candidates[best][1]
-    save_network(chosen, out, {"episodes": str(len(paths)), "fine_tuned": best})
+    result.save(partial(save_network, chosen, notes={"episodes": str(len(paths)), "fine_tuned": best}))
 
 
 def _best_frictions(
-    idle: Path, usual: tuple[float, ...], paths: Sequence[Path], workers: int
+    idle: Path, tuning: Run, usual: tuple[float, ...], paths: Sequence[Path], workers: int
 ) -> tuple[float, ...]:
     """Those with which the rigid-body step alone predicts these episodes best.
 
     The folder `idle` keeps them.
     """
-    note, key = idle / "friction.json", [*usual, *map(fingerprint, paths[:_MOST_TRIED])]
-    if note.exists() and (known := json.loads(note.read_text(encoding="utf-8")))["of"] == key:
-        return tuple(known["frictions"])
-    idle.mkdir(parents=True, exist_ok=True)
-    save_network(idle_network(), idle, {})
+    output, key = Output(idle, "train", _recognise_idle), [*usual, *map(fingerprint, paths[:_MOST_TRIED])]
+    output.claim([WEIGHTS_NAME, _NOTE])
+    if (idle / _NOTE).exists():
+        known = json.loads((idle / _NOTE).read_bytes())
+        if known["of"] == key and (idle / WEIGHTS_NAME).exists():
+            return tuple(known["frictions"])
+        if known["of"] != key and tuning.checkpoints():
+            raise other_recipe(tuning.folder, "its episodes or the model that it began with differ")
     choices = [usual] + [
         tuple(round(typical * share, 4) for share in _SPREAD) for typical in _TYPICAL_FRICTIONS
     ]
-    errors = _mean_errors([(idle, choice) for choice in choices], paths, workers)
-    best = choices[int(errors.argmin())]
-    tried = [{"frictions": choice, "error_m": error} for choice, error in zip(choices, errors, strict=True)]
-    write_text(note, json.dumps({"frictions": best, "tried": tried, "of": key}))
+    with output.replacing() as scratch:
+        save_network(idle_network(), scratch, {})
+        errors = _mean_errors([(scratch, choice) for choice in choices], paths, workers)
+        best = choices[int(errors.argmin())]
+        tried = [{"frictions": one, "error_m": error} for one, error in zip(choices, errors, strict=True)]
+        write_text(scratch / _NOTE, json.dumps({"frictions": best, "tried": tried, "of": key}))
     return best
+
+
+def _recognise_idle(idle: Path) -> Iterator[str]:
+    """The files of a search that has no manifest."""
+    with suppress(OSError, ValueError, TypeError):
+        if set(json.loads((idle / _NOTE).read_bytes())) == {"frictions", "tried", "of"}:
+            yield _NOTE
+    with suppress(InputError):
+        if not load_network(idle).heads.weight.any():
+            yield WEIGHTS_NAME
 
 
 def _mean_errors(candidates: Sequence[Candidate], paths: Sequence[Path], workers: int) -> Array:

@@ -31,7 +31,6 @@ class Shards:
         self.files = [folder / f"{hashlib.sha256(key.encode()).hexdigest()[:16]}.rows" for key in keys]
         self._make = partial(_write, copies, tuple(frictions))
         self._ends = np.zeros(1, int)
-        folder.mkdir(parents=True, exist_ok=True)
 
     def make(self, workers: int, share: slice) -> None:
         """Write those of this share of the files that are missing."""
@@ -62,6 +61,7 @@ class Shards:
 
 def _write(copies: int, frictions: Sequence[float], job: tuple[Path, Sequence[Path]]) -> None:
     skipped: list[str] = []
+    job[0].parent.mkdir(parents=True, exist_ok=True)
     with atomic_path(job[0]) as scratch, scratch.open("wb") as file:
         for path, episode in readable_episodes(job[1], skipped.append):
             file.write(training_examples(path, episode, copies, frictions).tobytes())

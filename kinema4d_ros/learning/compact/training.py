@@ -10,9 +10,10 @@ import torch
 from torch import Tensor, nn
 
 from kinema4d_ros.errors import InputError
-from kinema4d_ros.files.episodes import episode_paths
+from kinema4d_ros.files.episodes import episode_paths, fingerprint
 from kinema4d_ros.learning import loop
 from kinema4d_ros.learning.compact.shards import Shards
+from kinema4d_ros.learning.runs import Run, data_summary
 from kinema4d_ros.models.compact.features import Features
 from kinema4d_ros.models.compact.network import StepNetwork, save_network
 
@@ -34,8 +35,7 @@ class _Task:
     def __init__(self, network: StepNetwork, shards: Shards, rows: int, schedule: loop.Schedule) -> None:
         self._saved, self._shards, self._rows, self._schedule = deepcopy(network), shards, rows, schedule
         self.module: nn.Module = _Losses(network.train())
-        start = [float(weights.detach().double().sum()) for weights in network.parameters()]
-        self.identity: Any = [np.round(start, 4).tolist(), [file.name for file in shards.files]]
+        self.identity: Any = _identity(network, shards)
         self.notes: dict[str, str] = {}
 
     def inputs(self, step: int, slots: range) -> list[list[Tensor]]:
@@ -51,20 +51,36 @@ class _Task:
         save_network(self._saved, out, self.notes)
 
 
+def _identity(network: StepNetwork, shards: Shards) -> list[Any]:
+    start = [float(weights.detach().double().sum()) for weights in network.parameters()]
+    return [np.round(start, 4).tolist(), [file.name for file in shards.files]]
+
+
+def recipe(start: str, paths: Sequence[Path], schedule: loop.Schedule, copies: int) -> dict[str, Any]:
+    """All that a run's weights depend on. `start` says what it begins with."""
+    return {
+        "the model to start from": start,
+        "the number of episodes": data_summary(map(fingerprint, paths)),
+        "--copies": copies,
+        **schedule.options(),
+    }
+
+
 def train(
     episodes: Path, out: Path, schedule: loop.Schedule, copies: int, workers: int, report: loop.Say
 ) -> None:
     """From random weights. `out` gets the model, and all that a stopped run resumes from."""
     paths = episode_paths(episodes)
+    run = Run(out, recipe("a new compact one", paths, schedule, copies))
     torch.manual_seed(schedule.seed)
-    train_network(loop.new_accelerator(), StepNetwork(), paths, out, schedule, copies, workers, report)
+    train_network(loop.new_accelerator(), StepNetwork(), paths, run, schedule, copies, workers, report)
 
 
 def train_network(
     accelerator: Any,
     network: StepNetwork,
     paths: Sequence[Path],
-    out: Path,
+    out: Run,
     schedule: loop.Schedule,
     copies: int,
     workers: int,
@@ -72,7 +88,8 @@ def train_network(
 ) -> None:
     """From the weights, and with the frictions, that `network` has."""
     report = accelerator.on_main_process(report)
-    shards = Shards(out / "examples", paths, copies, network.frictions)
+    shards = Shards(out.folder / "examples", paths, copies, network.frictions)
+    loop.claim_checkpoint(out, schedule, _identity(network, shards))  # before the examples are made
     shards.make(workers, slice(accelerator.process_index, None, accelerator.num_processes))
     accelerator.wait_for_everyone()
     if not (rows := shards.open(report)):

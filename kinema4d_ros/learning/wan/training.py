@@ -13,8 +13,9 @@ from torch import Tensor, nn
 
 from kinema4d_ros.errors import InputError
 from kinema4d_ros.files import robo4d
-from kinema4d_ros.files.episodes import fingerprint
+from kinema4d_ros.files.episodes import episode_paths, fingerprint
 from kinema4d_ros.learning import loop
+from kinema4d_ros.learning.runs import Run, data_summary
 from kinema4d_ros.learning.wan.export import RELEASED_SHAPE, Shape, export
 from kinema4d_ros.learning.wan.latents import LatentCache, Sample
 from kinema4d_ros.models.options import VideoOptions
@@ -118,12 +119,27 @@ def train(
         adapter = load_adapter(start.checkpoint / ADDED, read_config(base))
         shape, sees_rgb = adapter.clip_shape, adapter.sees_rgb
         origin = [fingerprint(start.checkpoint / name) for name in (ADDED, LORA)]
-    root = data if robo4d.is_robo4d(data) else out / "robo4d"
+    dtype = choose_dtype(options.dtype, accelerator.device.type == "cuda")
+    recipe = {
+        "the model to start from": f"Kinema4D ({', '.join(origin) or 'new'})",
+        "the number of episodes": data_summary(_fingerprints(data)),
+        "--base": options.base,
+        "--size": "x".join(map(str, shape)),
+        "--sees-rgb": sees_rgb,
+        "--dtype": str(dtype).removeprefix("torch."),
+        **schedule.options(),
+    }
+    run = Run(out, recipe)
     out.mkdir(parents=True, exist_ok=True)
-    if root != data and accelerator.is_main_process:
-        export(data, root, shape, workers, report)
-    accelerator.wait_for_everyone()
-    cache, names = LatentCache(root, base, shape, options, accelerator.device), robo4d.sample_names(root)
+    if robo4d.is_robo4d(data):
+        root, names = data, robo4d.sample_names(data)
+    else:
+        # The folder's list may also hold the samples of an earlier run that never began to train.
+        root = out / "robo4d"
+        names = gather_object(
+            export(data, root, shape, workers, report) if accelerator.is_main_process else []
+        )
+    cache = LatentCache(root, base, shape, options, accelerator.device)
     if held_out := next((name for name in names if cache.split(name) != "train"), None):
         raise InputError(f"{held_out} is of the {cache.split(held_out)} split, which is never trained on.")
     own = cache.fill(names[accelerator.process_index :: accelerator.num_processes], sees_rgb, report)
@@ -131,7 +147,6 @@ def train(
         raise InputError(f"No sample of {root} could be read: see the reasons above.")
 
     torch.manual_seed(schedule.seed)
-    dtype = choose_dtype(options.dtype, accelerator.device.type == "cuda")
     network = (
         trainable.from_checkpoint(base, start.checkpoint, dtype)
         if start.checkpoint
@@ -139,7 +154,14 @@ def train(
     )
     task = _Task(network, cache, names, schedule)
     task.identity += [origin, read_config(base)["num_layers"], options.base]
-    loop.run(accelerator, task, schedule, out, accelerator.on_main_process(report))
+    loop.run(accelerator, task, schedule, run, accelerator.on_main_process(report))
+
+
+def _fingerprints(data: Path) -> list[str]:
+    """Of the episodes. A sample that was not exported from one has only its name."""
+    if not robo4d.is_robo4d(data):
+        return [fingerprint(path) for path in episode_paths(data)]
+    return [robo4d.read_metric(data, name).get("episode", name) for name in robo4d.sample_names(data)]
 
 
 def _exported_shape(data: Path) -> Shape:
