@@ -10,7 +10,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from kinema4d_ros.errors import InputError
-from kinema4d_ros.files.atomic import atomic_path
+from kinema4d_ros.files.pictures import write_picture
 from kinema4d_ros.geometry import inverse
 from kinema4d_ros.robot.model import Robot
 from kinema4d_ros.scene.calibration import (
@@ -153,12 +153,8 @@ def save_overlay(path: Path, robot: Robot, observations: Sequence[Observation]) 
         edge = cv2.morphologyEx(drawn.mask.astype(np.uint8), cv2.MORPH_GRADIENT, np.ones((2, 2), np.uint8))
         image[edge > 0] = (255, 230, 0)
         width = observations[0].camera.width
-        rows.append(
-            cv2.resize(image[..., ::-1].astype(np.uint8), (width, len(image) * width // image.shape[1]))
-        )
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with atomic_path(path) as scratch:
-        scratch.write_bytes(cv2.imencode(".png", np.vstack(rows))[1].tobytes())
+        rows.append(cv2.resize(image.astype(np.uint8), (width, len(image) * width // image.shape[1])))
+    write_picture(path, "doctor", np.vstack(rows))
 
 
 def _mount(robot: Robot, observation: Observation) -> Mount:

@@ -25,9 +25,12 @@ def audit(
     from kinema4d_ros.audit.scores import CRITERIA
     from kinema4d_ros.errors import require_extra
     from kinema4d_ros.files.audits import plot_residuals, read_mechanism, read_tracks
+    from kinema4d_ros.files.pictures import claim_picture
     from kinema4d_ros.files.predictions import audit_prediction, is_prediction
 
-    require_extra("sim", *["matplotlib"] * bool(plot))
+    if plot:
+        require_extra("sim", "matplotlib")
+        claim_picture(plot, "audit")
     model, path = read_mechanism(urdf, targets), tracks / "prediction.npz" if tracks.is_dir() else tracks
     further: dict[str, Any] = {}
     if is_prediction(path):
@@ -77,11 +80,13 @@ def calibrate_audit(
     model: Model = "compact",
 ) -> None:
     """Set the audit's limits for one model, by how its predictions of your episodes score."""
+    from kinema4d_ros.files.audit_limits import claim_limits
     from kinema4d_ros.files.episodes import episode_paths
     from kinema4d_ros.learning.audit_calibration import calibrate
     from kinema4d_ros.models.loading import load_model
 
     episode_paths(episodes)
+    claim_limits(out)
     calibrate(episodes, load_model(model, options=options), out, print)
     print(f"Use it with --audit-limits {out}, or the predictor's parameter audit_limits.")
 
@@ -100,11 +105,14 @@ def mechanism(
     """Write a closed mechanism and two seconds of its true motion, to try a model or the audit on."""
     require_simulator()
     from kinema4d_ros.audit.families import CONDITIONS, generate
-    from kinema4d_ros.files.audits import write_mechanism, write_tracks
+    from kinema4d_ros.files.audits import mechanism_output, write_mechanism, write_tracks
     from kinema4d_ros.sim.references import reference_tracks
 
     made = generate(family, condition)
-    out.mkdir(parents=True, exist_ok=True)
-    write_mechanism(out / f"{family}.urdf", made)
-    write_tracks(out / "reference.npz", reference_tracks(made, seed, rate, size=CONDITIONS[condition].size))
+    output = mechanism_output(out)
+    output.claim([f"{family}.urdf", f"{family}.loops.yaml", "reference.npz"])
+    tracks = reference_tracks(made, seed, rate, size=CONDITIONS[condition].size)
+    with output.replacing() as scratch:
+        write_mechanism(scratch / f"{family}.urdf", made)
+        write_tracks(scratch / "reference.npz", tracks)
     print(f"Try: kinema4d audit {out / 'reference.npz'} --urdf {out / family}.urdf")

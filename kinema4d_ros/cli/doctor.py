@@ -23,7 +23,7 @@ def doctor(
         bool, typer.Option("--refine", help="Fit the camera's pose to the robot in depth.")
     ] = False,
     save: Annotated[
-        Path | None, typer.Option(help="Write what was seen as a capture, in a new folder.")
+        Path | None, typer.Option(help="Write what was seen as a capture, in a new or empty folder.")
     ] = None,
     overlay: Annotated[Path, typer.Option(help="The PNG of the robot drawn over the image.")] = Path(
         "kinema4d_doctor.png"
@@ -39,10 +39,11 @@ def doctor(
     """Say what is wrong with a set-up, live or recorded. Exits 0 if nothing is, and 1 otherwise."""
     from kinema4d_ros import diagnosis
     from kinema4d_ros.diagnosis import Line
-    from kinema4d_ros.files.atomic import atomic_folder
     from kinema4d_ros.files.captures import copy_meshes, write_capture
     from kinema4d_ros.files.cases import read_view
     from kinema4d_ros.files.descriptions import read_robot
+    from kinema4d_ros.files.outputs import adding_to, require_empty
+    from kinema4d_ros.files.pictures import claim_picture
     from kinema4d_ros.models.status import gpu_status, model_status, tensorrt_status
 
     words = [*(captures or ()), "--ros-args"]
@@ -52,11 +53,11 @@ def doctor(
     )
     if unknown := [word for word in sources if word.startswith("-")]:
         raise InputError(f"There is no option {unknown[0]}: see `kinema4d doctor --help`.")
-    if save and (len(sources) > 1 or (save.exists() and any(save.iterdir()))):
-        raise InputError(
-            f"--save writes one capture, into a folder that is new or empty: {save} is not, or "
-            "there are several."
-        )
+    if save:
+        if len(sources) > 1:
+            raise InputError("--save writes one capture: give one source, or none for the live cell.")
+        require_empty(save)
+    claim_picture(overlay, "doctor")
     failed, views = False, [read_view(Path(source), options) for source in sources]
     if not sources:
         from kinema4d_ros.ros.portable.build import ensure_ros
@@ -78,13 +79,13 @@ def doctor(
         if any(view[0].link_names != robot.link_names for view in views):
             raise InputError("The captures show different robots: give those of one cell.")
         if save:
-            with atomic_folder(save) as scratch:
+            with adding_to(save) as scratch:
                 write_capture(scratch, *views[0])
                 copy_meshes(robot, scratch)
             print(f"Capture: {save}")
         if refine:
             observations, lines = diagnosis.refine(robot, observations)
-            failed = _say(lines)
+            failed |= _say(lines)
         diagnosis.save_overlay(overlay, robot, observations)
         print(f"Overlay{', with the fitted pose' * refine}: {overlay}")
     for subject, (good, text) in (

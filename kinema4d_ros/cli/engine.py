@@ -23,8 +23,11 @@ def build(
 ) -> None:
     """Export the denoiser to ONNX and build its engines. Whole ones are kept, so a stopped build resumes."""
     from kinema4d_ros.errors import require_extra
+    from kinema4d_ros.files.outputs import require_folder
     from kinema4d_ros.models.loading import checkpoint_of
 
+    if out:
+        require_folder(out.expanduser())
     checkpoint = checkpoint_of(model)
     require_extra("tensorrt", "onnx", "onnxscript")
     from kinema4d_ros.models.wan.denoiser import Network

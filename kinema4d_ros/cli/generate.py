@@ -7,7 +7,6 @@ import typer
 
 from kinema4d_ros.cli.common import Seed
 from kinema4d_ros.cli.video import Checkpoint, showing_stages, with_video_options
-from kinema4d_ros.errors import InputError
 from kinema4d_ros.models.options import VIDEO_HELP, VideoOptions
 
 
@@ -25,13 +24,11 @@ def generate(
     seed: Seed = 42,
 ) -> None:
     """Run the Kinema4D model alone, on videos of the robot."""
-    from kinema4d_ros.files.clips import fitted, read_clip, write_clip
+    from kinema4d_ros.files.clips import claim_clip, fitted, read_clip, write_clip
     from kinema4d_ros.models.loading import load_generator
 
+    claim_clip(out, [inputs])
     given = read_clip(inputs)
-    if out.is_dir():
-        raise InputError(f"--out {out} is a folder: name the .npz to write.")
-    out.parent.mkdir(parents=True, exist_ok=True)
     generator = load_generator(model, options)
     with showing_stages() as report:
         given = given if inputs.suffix == ".npz" else fitted(given, generator.clip_shape)

@@ -2,10 +2,15 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
 
 from kinema4d_ros.audit.measures import KINDS
 from kinema4d_ros.errors import InputError
-from kinema4d_ros.files.text import blaming, read_documents, write_document
+from kinema4d_ros.files.atomic import atomic_path
+from kinema4d_ros.files.outputs import claim_file
+from kinema4d_ros.files.text import blaming, read_documents, read_text
 
 FORMAT = "kinema4d.limits/1"
 
@@ -30,11 +35,36 @@ def limits_for(model: str, path: str) -> dict[str, float]:
     return read_limits(Path(path).expanduser()).get(_key(model), {}) if path else {}
 
 
+def claim_limits(path: Path) -> Path:
+    """Refuse, unless `path` is free or a sound file of limits. Returns where to write."""
+    target = claim_file(path, "calibrate-audit", _holds_limits)
+    if target.exists():
+        read_limits(path)
+    return target
+
+
 def write_limits(path: Path, model: str, limits: Mapping[str, float]) -> None:
-    """Set one model's limits, and keep the others'."""
-    models = read_limits(path) if path.exists() else {}
-    path.parent.mkdir(parents=True, exist_ok=True)
-    write_document(path, {"format": FORMAT, "models": models | {_key(model): dict(limits)}})
+    """Set one model's limits. Users edit the file, so the rest of it is kept, with its comments."""
+    target, editor = claim_limits(path), YAML()
+    fields: dict[str, Any] = {"format": FORMAT, "models": {}}
+    if target.exists():
+        fields = editor.load(read_text(target))
+    if _key(model) not in fields["models"]:
+        fields["models"][_key(model)] = {}
+    entry = fields["models"][_key(model)]
+    for name in set(entry) - set(limits):
+        del entry[name]
+    entry.update({name: float(limit) for name, limit in limits.items()})
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with atomic_path(target) as scratch:
+        editor.dump(fields, scratch)
+
+
+def _holds_limits(path: Path) -> bool:
+    try:
+        return [document.get("format") for document in read_documents(path)] == [FORMAT]
+    except InputError:
+        return False
 
 
 def _key(model: str) -> str:

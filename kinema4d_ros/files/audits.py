@@ -2,17 +2,23 @@
 
 import zipfile
 import zlib
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from kinema4d_ros.audit.criteria import Audit
+from kinema4d_ros.audit.families import CONDITIONS, FAMILIES, generate
 from kinema4d_ros.audit.mechanism import Mechanism
 from kinema4d_ros.audit.scores import CRITERIA
 from kinema4d_ros.audit.tracks import Tracks
 from kinema4d_ros.errors import InputError
 from kinema4d_ros.files.atomic import atomic_path, write_text
+from kinema4d_ros.files.outputs import Output
+from kinema4d_ros.files.pictures import write_picture
+from kinema4d_ros.files.signatures import npz_names
 from kinema4d_ros.files.text import blaming, read_documents, read_text, write_document
 
 TRACKS_FORMAT = "kinema4d.tracks/1"
@@ -64,11 +70,43 @@ def write_mechanism(urdf: Path, mechanism: Mechanism) -> None:
     write_text(urdf, mechanism.urdf)
 
 
+def mechanism_output(folder: Path) -> Output:
+    """The result of `kinema4d mechanism`: FAMILY.urdf, its loops and `reference.npz`."""
+    return Output(folder, "mechanism", _recognise_mechanism)
+
+
+def _recognise_mechanism(folder: Path) -> Iterator[str]:
+    """The files of a result that has no manifest. A URDF must be the very one that is generated."""
+    reference = folder / "reference.npz"
+    for family in FAMILIES:
+        urdf, loops = folder / f"{family}.urdf", folder / f"{family}.loops.yaml"
+        if not (urdf.is_file() and loops.is_file()):
+            continue
+        with suppress(InputError):
+            found = read_text(urdf), read_documents(loops)
+            for made in (generate(family, condition) for condition in CONDITIONS):
+                if found == (made.urdf, [made.declared]):
+                    yield from (urdf.name, loops.name)
+                    if npz_names(reference, TRACKS_FORMAT) and _is_reference(read_tracks(reference), made):
+                        yield reference.name
+                    break
+
+
+def _is_reference(tracks: Tracks, mechanism: Mechanism) -> bool:
+    """A model's tracks of the same mechanism differ from their own reference."""
+    return (
+        set(tracks.links) == set(mechanism.link_names[1:])
+        and tracks.reference is not None
+        and np.array_equal(tracks.points, tracks.reference)
+    )
+
+
 def plot_residuals(path: Path, result: Audit) -> None:
     """A PNG with a panel for each criterion."""
+    from matplotlib.backends.backend_agg import FigureCanvasAgg
     from matplotlib.figure import Figure
 
-    figure = Figure((12, 6.5), layout="constrained")
+    figure = Figure((12, 6.5), dpi=100, layout="constrained")
     ways = {"native": result.native, "reconstructed": result.reconstructed, "reference replay": result.replay}
     for panel, (name, meaning) in zip(figure.subplots(2, 3).flat, CRITERIA.items(), strict=True):
         panel.set(title=f"{name}: {meaning} ({_UNITS[name]})", xlabel="s", yscale="log")
@@ -85,6 +123,6 @@ def plot_residuals(path: Path, result: Audit) -> None:
             panel.legend(fontsize=8)
         else:
             panel.text(0.5, 0.5, result.reconstructed[name].why_not, ha="center", transform=panel.transAxes)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with atomic_path(path) as scratch:
-        figure.savefig(scratch, format="png", dpi=100)
+    canvas = FigureCanvasAgg(figure)
+    canvas.draw()
+    write_picture(path, "audit", np.asarray(canvas.buffer_rgba())[..., :3])

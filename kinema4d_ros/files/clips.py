@@ -1,6 +1,7 @@
 """What the Kinema4D model is given for one clip, from an `.npz` or from a Robo4D-200k sample."""
 
 import zipfile
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +12,8 @@ import numpy as np
 from kinema4d_ros.errors import InputError
 from kinema4d_ros.files.atomic import atomic_path
 from kinema4d_ros.files.captures import read_image
+from kinema4d_ros.files.outputs import claim_file
+from kinema4d_ros.files.signatures import npz_names
 from kinema4d_ros.geometry import Array
 
 CLIP_FORMAT = "kinema4d.clip/1"
@@ -112,7 +115,15 @@ def read_video(path: Path) -> Array:
         raise InputError(f"Cannot read the video {path} ({error}): copy it again.") from error
 
 
+def claim_clip(path: Path, inputs: Sequence[Path] = ()) -> Path:
+    """Refuse, unless `path` is free or holds a generated clip and nothing more. Returns where to write."""
+    arrays = {"format", "latents", "rgb", "xyz"}
+    return claim_file(path, "generate", lambda found: npz_names(found, CLIP_FORMAT) == arrays, inputs)
+
+
 def write_clip(path: Path, latents: Array, rgb: Array, xyz: Array) -> None:
     """The normalised `latents` [16, time, row, column], and both videos as floats from 0 to 1."""
-    with atomic_path(path) as scratch, scratch.open("wb") as file:
+    target = claim_clip(path)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with atomic_path(target) as scratch, scratch.open("wb") as file:
         np.savez(file, format=np.array(CLIP_FORMAT), latents=latents, rgb=rgb, xyz=xyz)

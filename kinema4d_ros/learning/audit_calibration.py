@@ -5,7 +5,7 @@ from pathlib import Path
 
 from kinema4d_ros.audit.measures import calibrated_limits
 from kinema4d_ros.errors import InputError
-from kinema4d_ros.files.audit_limits import limits_for, write_limits
+from kinema4d_ros.files.audit_limits import write_limits
 from kinema4d_ros.files.episodes import episode_paths, episode_robot, readable_episodes
 from kinema4d_ros.lookahead import check_plan
 from kinema4d_ros.models.protocol import WorldModel
@@ -16,7 +16,6 @@ FEWEST_EPISODES = 5
 
 def calibrate(folder: Path, model: WorldModel, out: Path, report: Callable[[str], None]) -> None:
     """Write the limits into `out`, beside those of other models that it holds."""
-    limits_for(model.name, str(out) if out.exists() else "")  # before hours of predictions, not after
     paths, clips = episode_paths(folder), []
     for path, episode in readable_episodes(with_progress(paths, "Predicting", len(paths)), report):
         result = check_plan(episode_robot(episode.urdf, folder), episode.observation(), episode.plan, model)

@@ -54,7 +54,7 @@ def test_refine_prints_a_pose_that_brings_the_residual_back(data, kuka, command,
     (cell / "extrinsics.yaml").write_text(yaml.safe_dump(fields))
     assert command("doctor", cell / "00", *overlay)[0] == 1
     status, text = command("doctor", *(cell / f"0{pose}" for pose in range(5)), "--refine", *overlay)
-    assert (status, cv2.imread(str(overlay[1])).shape) == (0, (5 * 540, 960, 3))
+    assert (status, "FAIL" in text, cv2.imread(str(overlay[1])).shape) == (1, True, (5 * 540, 960, 3))
     line = dict(re.findall(r"--(\S+) (\S+)", re.search("static_transform_publisher.*", text)[0]))
     turn = Rotation.from_quat([float(line[f"q{axis}"]) for axis in "xyzw"]).as_matrix()
     robot, observations = kuka
