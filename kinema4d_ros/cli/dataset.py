@@ -93,8 +93,11 @@ def export(
 
     if layout != "robo4d":
         raise InputError(f"--format takes robo4d, not '{layout}'.")
-    export_episodes(episodes, out, shape := parse_shape(size), workers, warn)
-    names = sample_names(out)
+    exported = export_episodes(episodes, out, shape := parse_shape(size), workers, warn)
+    listed = sample_names(out)
+    if held_out := set(exported) - set(listed):
+        warn(f"{len(held_out)} samples are of a held-out split, and are not in the training list.")
+    names = sorted({*listed, *exported})
     if options.base:
         require_extra("wan", "diffusers", "transformers", "accelerate")
         from kinema4d_ros.learning.wan.latents import LatentCache

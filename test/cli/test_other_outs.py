@@ -10,7 +10,7 @@ from folders import contents, drop_manifests, forbid, put, writable_copy
 from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
-from kinema4d_ros import read_capture
+from kinema4d_ros import Verdict, read_capture
 from kinema4d_ros.diagnosis import Line
 from kinema4d_ros.files.audit_limits import read_limits, write_limits
 from kinema4d_ros.files.clips import write_clip
@@ -139,3 +139,13 @@ def test_a_good_fit_does_not_hide_a_failure(capture, command, tmp_path, monkeypa
     monkeypatch.setattr("kinema4d_ros.diagnosis.examine", lambda *_: [Line("FAIL", "camera", "No depth.")])
     monkeypatch.setattr("kinema4d_ros.diagnosis.refine", lambda _, seen: (seen, [Line("ok", "refine", "")]))
     assert command("doctor", capture, "--refine", "--overlay", tmp_path / "overlay.png")[0] == 1
+
+
+def test_a_demo_without_a_manifest_is_told_by_its_log(command, tmp_path, monkeypatch):
+    forbid(monkeypatch, "kinema4d_ros.ros.portable.build.ensure_ros")
+    put(tmp_path / "clear.verdict.json", Verdict(()).to_json())
+    assert command("demo", "--out", tmp_path)[0] == 2
+    put(tmp_path / "predictor.log", "[INFO] [1.0] [demo_0123abcd.kinema4d_predictor]: Warming up.\n")
+    put(tmp_path / "notes.txt")
+    assert "ensure_ros was reached" in command("demo", "--out", tmp_path)[1]
+    assert contents(tmp_path) == {"notes.txt": b"mine"}
