@@ -13,10 +13,11 @@ import numpy as np
 
 from kinema4d_ros.geometry import apply
 from kinema4d_ros.learning.benchmark.summary import share_with_interval
-from kinema4d_ros.lookahead import check_plan
+from kinema4d_ros.lookahead import foresee, measure
 from kinema4d_ros.models.wan.model import VideoModel
 from kinema4d_ros.parallel import process_map
 from kinema4d_ros.safety.consequences import PUSHED
+from kinema4d_ros.settings import Settings
 from kinema4d_ros.sim.arms import load_arm
 from kinema4d_ros.sim.trials import push_numbers, simulate_trial
 from kinema4d_ros.sim.true_clips import TrueClips
@@ -28,9 +29,10 @@ def score(split: str, seed: int, number: int) -> dict[str, Any]:
     """One trial's truth beside what the product read."""
     trial = simulate_trial(split, seed, number)
     episode, clips = trial.episode, TrueClips(trial, np.random.default_rng(number))
-    result = check_plan(
-        load_arm(trial.arm).robot, episode.observation(), episode.plan, VideoModel("truth", clips)
-    )
+    # The clip alone, without the compact model that a check runs beside it.
+    robot, seen = load_arm(trial.arm).robot, episode.observation()
+    measured = measure(robot, seen, episode.plan, Settings(), None, None, lambda stage: None)
+    result = foresee(measured, VideoModel("truth", clips), lambda stage: None)
     if result.prediction is None:
         raise RuntimeError(result.verdict.to_json())
     frames = zip(result.prediction.frames(), clips.points, strict=True)

@@ -41,8 +41,10 @@ def examine(robot: Robot, observation: Observation) -> Iterator[Line]:
         f"{len(robot.mesh.faces):,} triangles"
     )
     yield Line("ok", "robot", f"{counts}, based at {robot.base_frame}.")
-    if robot.allowed_pairs is None:
-        yield Line("note", "robot", "There is no SRDF, so links that touch at a plan's start are not tested.")
+    if not robot.srdf:
+        yield Line("note", "robot", "There is no SRDF, so only the two links of each joint may touch.")
+    for doubt in robot.doubts:
+        yield Line("FAIL", "robot", doubt)
     camera, share = observation.camera, float(np.isfinite(observation.depth).mean())
     text = (
         f"{camera.width}x{camera.height} in {observation.optical_frame}; {share:.0%} of the "

@@ -13,7 +13,9 @@ from kinema4d_ros.audit.objects import measure_objects
 from kinema4d_ros.audit.review import Review
 from kinema4d_ros.errors import CancelledError
 from kinema4d_ros.files.audit_limits import limits_for
+from kinema4d_ros.models.loading import compact_beside
 from kinema4d_ros.models.protocol import Prediction, Report, WorldModel
+from kinema4d_ros.refinement import refined
 from kinema4d_ros.robot.bodies import holding
 from kinema4d_ros.robot.model import Robot
 from kinema4d_ros.robot.motion import Motion
@@ -30,7 +32,7 @@ from kinema4d_ros.safety.inputs import check_calibration, check_inputs
 from kinema4d_ros.safety.intent import require_known_links
 from kinema4d_ros.safety.known_contact import check_fixtures, check_known_objects
 from kinema4d_ros.safety.limits import check_limits
-from kinema4d_ros.safety.pushed_objects import check_pushed_objects
+from kinema4d_ros.safety.pushed_objects import check_pushed_objects, check_unmoved_objects
 from kinema4d_ros.safety.self_collision import check_self_collision
 from kinema4d_ros.safety.start import check_start
 from kinema4d_ros.safety.sweep import Sweep
@@ -66,13 +68,16 @@ def check_plan(
 ) -> Result:
     """Check `plan`. Raises InputError if it does not fit the robot.
 
+    The compact model always runs. Any other `model` gives the prediction, and can only add doubts.
     `planning_scene` replaces the observation's own. `current_joints` is where the robot is now, if that is
     newer than the observation. `on_stage` is told each stage's name, and may raise CancelledError.
     """
     measured = measure(
         robot, observation, plan, settings or Settings(), planning_scene, current_joints, on_stage
     )
-    return foresee(measured, model, on_stage)
+    compact = compact_beside(model)
+    first = foresee(measured, compact, on_stage)
+    return first if compact is model else second_opinion(measured, first, model, on_stage)
 
 
 def measure(
@@ -154,6 +159,21 @@ def foresee(measured: Result, model: WorldModel, on_stage: Report) -> Result:
         measured.verdict, findings=tuple(findings), model=model.name, timings=timings, audit=audit
     )
     return Result(verdict, prediction, sweep)
+
+
+def second_opinion(measured: Result, first: Result, model: WorldModel, on_stage: Report) -> Result:
+    """A video `model`'s result, with all that the `first` result had against the plan.
+
+    One clip is one sample, and may leave out what matters, so it never clears a plan.
+    """
+    second = foresee(measured, model, on_stage)
+    verdict = refined(first.verdict, second.verdict)
+    if second.sweep is not None and second.prediction is not None:
+        unmoved = check_unmoved_objects(second.sweep, second.prediction.outcome, first.verdict.findings)
+        verdict = verdict.with_findings(*unmoved)
+    spent = first.verdict.timings["total"] - sum(measured.verdict.timings.values())
+    timings = {**verdict.timings, "compact_model": spent, "total": verdict.timings["total"] + spent}
+    return replace(second, verdict=replace(verdict, timings=timings))
 
 
 @contextmanager

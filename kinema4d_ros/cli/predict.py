@@ -58,6 +58,10 @@ def predict(
         Path | None,
         typer.Option(help="The plan or tool path, as `ros2 topic echo` prints it; else the capture's own."),
     ] = None,
+    planning_scene: Annotated[
+        Path | None,
+        typer.Option(help="The planning scene, as YAML or RViz's .scene; else the capture's own."),
+    ] = None,
     model: Model = "compact",
     allow_contact: Annotated[
         bool, typer.Option("--allow-contact", help="Pushing a loose object does not block.")
@@ -79,7 +83,7 @@ def predict(
     audit_limits: AuditLimits = "",
     refine: Annotated[
         bool,
-        typer.Option("--refine", help="Ask the compact model first, and --model only about allowed contact."),
+        typer.Option("--refine", help="Ask --model only about allowed contact that the compact one passes."),
     ] = False,
     no_depth: Annotated[
         bool, typer.Option("--no-depth", help="Predict from colour alone; it is never safe.")
@@ -119,11 +123,10 @@ def predict(
     }
     flags = dict(setting for option, setting in chosen.items() if option in given)
     Settings(**flags)
-    output = predict_output(out, filter(None, (capture, trajectory)))
+    output = predict_output(out, filter(None, (capture, trajectory, planning_scene)))
     output.claim(result_names(out, several_plans=False, with_bag=False))
-    cases = read_cases(
-        capture, trajectory, bag_options(urdf, topic, optical_frame, camera_axes), not no_depth
-    )
+    recorded = bag_options(urdf, topic, optical_frame, camera_axes)
+    cases = read_cases(capture, trajectory, recorded, with_depth=not no_depth, scene_file=planning_scene)
     first_two = list(islice(cases, 2))
     several_plans = len(first_two) > 1
     output.claim(result_names(out, several_plans, with_bag=bag))
@@ -150,19 +153,25 @@ def predict(
         print(verdict.status.upper())
         for finding in verdict.findings:
             print(f"  {finding.kind}{' (blocks)' if finding.blocking else ''}: {finding.message}")
+        if verdict.inputs:
+            used = [name for name, value in verdict.inputs.items() if value != "none"]
+            lacking = [f"; no {name}" for name in verdict.inputs if name not in used]
+            print(f"Rests on: {', '.join(used)}{''.join(lacking)}.")
         print(f"Report: {out / place / 'report.html'}")
     raise typer.Exit(_EXIT_STATUS[worst.status])
 
 
 def _judge(case: "Case", load: Callable[[str, int], "WorldModel"]) -> "Result":
-    """Walk the road, and with `refine` its second half twice."""
-    from kinema4d_ros.lookahead import foresee, measure
+    """Walk the road with the compact model; a video model then adds its doubts."""
+    from kinema4d_ros.lookahead import foresee, measure, second_opinion
     from kinema4d_ros.models.loading import checkpoint_of, is_compact
-    from kinema4d_ros.refinement import needs_refining, refined
+    from kinema4d_ros.refinement import needs_refining
 
     check = case.check
-    later = checkpoint_of(check.model) if check.refine and not is_compact(check.model) else None
-    first = load("compact" if later else check.model, check.samples)
+    has_video_model = not is_compact(check.model)
+    if has_video_model:
+        checkpoint_of(check.model)  # a wrong name is refused even where the model is never asked
+    first = load("compact" if has_video_model else check.model, check.samples)
     with showing_stages() as report:
         measured = measure(
             case.robot,
@@ -174,11 +183,10 @@ def _judge(case: "Case", load: Callable[[str, int], "WorldModel"]) -> "Result":
             report,
         )
         result = foresee(measured, first, report)
-    verdict = result.verdict
-    if later and needs_refining(verdict):
-        typer.echo(f"So far {verdict.status}; asking {check.model} about the contact.", err=True)
+    if has_video_model and (needs_refining(result.verdict) or not check.refine):
+        if check.refine:
+            typer.echo(f"So far {result.verdict.status}; asking {check.model} about the contact.", err=True)
         slow = load(check.model, check.samples)
         with showing_stages() as report:
-            result = foresee(measured, slow, report)
-        verdict = refined(verdict, result.verdict)
-    return replace(result, verdict=verdict.with_findings(*check.live_findings))
+            result = second_opinion(measured, result, slow, report)
+    return replace(result, verdict=result.verdict.with_findings(*check.live_findings))

@@ -60,10 +60,22 @@ def render_report(verdict: Verdict, figures: str) -> str:
 <h1 class="{verdict.status}">{verdict.status.upper()}</h1>
 <p>{escape(verdict.summary)}</p>
 <table><tr>{heads}</tr>{"".join(map(_row, verdict.findings))}</table>
-{figures}{_audit(verdict)}
+{figures}{_audit(verdict)}{_inputs(verdict)}
 <footer>Model {escape(verdict.model)}, seed {verdict.seed}, trajectory {verdict.trajectory_hash}.
 This verdict is advice, not a rated safety function.</footer></html>
 """
+
+
+def _inputs(verdict: Verdict) -> str:
+    if not verdict.inputs:
+        return ""
+    rows = "".join(
+        f"<tr><td>{escape(name)}</td><td>{escape(one)}</td></tr>" for name, one in verdict.inputs.items()
+    )
+    return (
+        "<details><summary>The inputs that this verdict rests on</summary>"
+        f"<table><tr><th>Input</th><th>Fingerprint</th></tr>{rows}</table></details>"
+    )
 
 
 def _audit(verdict: Verdict) -> str:
@@ -73,9 +85,7 @@ def _audit(verdict: Verdict) -> str:
         f"<tr><td>{escape(name)}</td><td>{one['value']:.3f}</td><td>{one['limit']:.3f}</td></tr>"
         for name, one in audit["measures"].items()
     )
-    limits = (
-        "calibrated for this model" if audit["calibrated"] else "the defaults, which catch only gross faults"
-    )
+    limits = "calibrated for this model" if audit["calibrated"] else "the defaults"
     robot = f" The robot is {escape(audit['robot'])}." if isinstance(audit["robot"], str) else ""
     return (
         f"<details><summary>The prediction {'passes' if audit['passed'] else 'fails'} its audit</summary>"

@@ -1,5 +1,6 @@
 """Chooses a world model by name or folder."""
 
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -38,6 +39,18 @@ def load_model(name: str = "compact", samples: int = 8, options: VideoOptions | 
     from kinema4d_ros.models.wan.model import VideoModel
 
     return VideoModel(name, generator, options.clamp_to_workspace)
+
+
+def compact_beside(model: WorldModel) -> WorldModel:
+    """The model itself if it is a compact one, and otherwise the shipped compact model."""
+    from kinema4d_ros.models.compact.model import CompactModel
+
+    return model if isinstance(model, CompactModel) else _shipped_model()
+
+
+@cache
+def _shipped_model() -> WorldModel:
+    return load_model()
 
 
 def load_generator(name: str, options: VideoOptions) -> "Generator":

@@ -216,9 +216,12 @@ class Robot:
                 farthest[child] = farthest[parent] + np.linalg.norm(joint.parent_T_joint[:3, 3])
             if joint.kind == "prismatic":
                 farthest[child] += min(max(-joint.lower, joint.upper), _LARGEST_LINK)
+        occupied = {
+            link: _occupied(mesh, self.collision_parts[link]) for link, mesh in self.link_meshes.items()
+        }
         return centre, max(
-            float(farthest[solid.link] + np.linalg.norm(solid.collider.vertices, axis=1).max())
-            for solid in self.solids
+            float(farthest[link] + np.linalg.norm(mesh.vertices, axis=1).max())
+            for link, mesh in occupied.items()
         )
 
     def positions(self, joints: Mapping[str, float]) -> Array:

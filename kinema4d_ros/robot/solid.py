@@ -14,6 +14,7 @@ from kinema4d_ros.vectors import move
 
 FINEST_CELL = 0.003  # m
 PADDING = 0.04  # m of field around the surface
+_FINEST_SPACING = 0.005  # m between samples of the surface
 _MOST_CELLS = 600_000
 
 
@@ -57,7 +58,7 @@ class Solid:
             source = ndimage.distance_transform_edt(~shell, return_distances=False, return_indices=True)
             regions = ndimage.label(~shell)[0]
             field = _signed_distance(nearest, source, regions == regions[0, 0, 0]) * np.float32(cell)
-            spacing = float(np.clip(np.sqrt(mesh.area / 600), 0.005, 0.018))
+            spacing = float(np.clip(np.sqrt(mesh.area / 600), _FINEST_SPACING, 0.018))
             count = int(min(6 * mesh.area / spacing**2, 400_000)) + 8
             points, face = trimesh.sample.sample_surface(mesh, count, seed=0)[:2]
             keep = thin(points, spacing)
@@ -67,17 +68,17 @@ class Solid:
         return solids
 
     def union(self, other: "Solid") -> "Solid":
-        """The space that either of two solids on one grid takes, with the surface that is not buried."""
-        own = other.distance(self.points) > -self.cell
-        added = self.distance(other.points) > self.cell / 2
+        """The space that either of two solids on one grid takes."""
+        # A sample that is nearer to this surface than samples ever are to each other adds nothing.
+        added = self.distance(other.points) > _FINEST_SPACING
         vertices = np.concatenate([self.collider.vertices, other.collider.vertices])
         faces = np.concatenate([self.collider.faces, other.collider.faces + len(self.collider.vertices)])
         collider = Collider(vertices, faces)
         return replace(
             self,
             field=np.minimum(self.field, other.field),
-            points=np.concatenate([self.points[own], other.points[added]]),
-            normals=np.concatenate([self.normals[own], other.normals[added]]),
+            points=np.concatenate([self.points, other.points[added]]),
+            normals=np.concatenate([self.normals, other.normals[added]]),
             bounds=collider.bounds,
             hull=hull_vertices(vertices),
             collider=collider,

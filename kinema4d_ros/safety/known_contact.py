@@ -29,15 +29,27 @@ class _Hit(NamedTuple):
     verb: str
 
 
+class _SweptShape(NamedTuple):
+    solid: Solid
+    collider: Collider
+    box: Array
+
+
 def check_known_objects(sweep: Sweep) -> list[Finding]:
     """The first touch of each of the planning scene's objects, and of its octomap.
 
     There is no margin but the links' padding, since MoveIt plans right up to them.
     """
     findings = []
+    swept = [
+        _SweptShape(solid, own, _box_around(apply(sweep.poses[:, solid.link], own.corners)))
+        for solid in (sweep.solids if sweep.known_objects else ())
+        for own in _link_colliders(sweep, solid)
+    ]
     for known in sweep.known_objects:
-        hits = [hit for solid in sweep.solids for hit in _object_hits(sweep, solid, known)]
-        findings += _first(sweep, hits, f"the planning scene's '{known.name}'")
+        findings += _first(
+            sweep, list(_object_hits(sweep, swept, known)), f"the planning scene's '{known.name}'"
+        )
     return findings + _first(sweep, list(_octomap_hits(sweep)), "the planning scene's octomap")
 
 
@@ -66,12 +78,19 @@ def _rides_on(sweep: Sweep, link: int, fixture: int) -> bool:
     return parent == fixture or (joint.kind == "prismatic" and not robot.kinematics.mount[parent])
 
 
-def _object_hits(sweep: Sweep, solid: Solid, known: KnownObject) -> Iterator[_Hit]:
-    if sweep.planning.allows(sweep.scene.robot.planning_name(solid.link), known.name):
-        return
+def _object_hits(sweep: Sweep, swept: Sequence[_SweptShape], known: KnownObject) -> Iterator[_Hit]:
     for collider, pose in known.colliders:
-        for own in _link_colliders(sweep, solid):
-            yield from _hits(sweep, solid, own, collider, pose, known.loose)
+        low, high = _box_around(apply(pose, collider.corners))
+        for solid, own, box in swept:
+            is_near = (box[0] < high).all() and (box[1] > low).all()
+            if is_near and not sweep.planning.allows(sweep.scene.robot.planning_name(solid.link), known.name):
+                yield from _hits(sweep, solid, own, collider, pose, known.loose)
+
+
+def _box_around(points: Array) -> Array:
+    """The low and high corners [2, 3] of a box that holds points [..., 3], with room to spare."""
+    points = points.reshape(-1, 3)
+    return np.array([points.min(axis=0) - SPACING, points.max(axis=0) + SPACING])
 
 
 def _link_colliders(sweep: Sweep, solid: Solid) -> list[Collider]:

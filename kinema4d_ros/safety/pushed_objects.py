@@ -1,6 +1,7 @@
 """Where contact is allowed: can a pushed object really give way, and does it stay in view?"""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -8,12 +9,14 @@ from scipy.spatial import KDTree
 from kinema4d_ros.geometry import Array, apply, inverse
 from kinema4d_ros.models.protocol import Outcome
 from kinema4d_ros.safety.consequences import PUSHED, events
+from kinema4d_ros.safety.contact import approaches
 from kinema4d_ros.safety.findings import Finding, place
-from kinema4d_ros.safety.sweep import Sweep
+from kinema4d_ros.safety.sweep import Obstacles, Sweep
 from kinema4d_ros.scene.objects import LooseObject
 from kinema4d_ros.scene.perception import FIXED
 
 _AGAINST = 0.012  # m from something fixed
+_STILL = 0.005  # m of travel that a clip cannot show
 _THROUGH = 0.02  # m of the robot inside a predicted object
 
 
@@ -52,6 +55,36 @@ def check_pushed_objects(sweep: Sweep, outcome: Outcome, contacts: Sequence[Find
                     )
                 )
     return findings
+
+
+def check_unmoved_objects(sweep: Sweep, outcome: Outcome, found: Sequence[Finding]) -> list[Finding]:
+    """A doubt for each object that the robot pushes, and that stands still in a clip's `outcome`.
+
+    A push is a measured contact that goes into the object, or that moves it by what was `found` before.
+    """
+    findings, threshold = [], sweep.settings.risk_threshold
+    moved = {
+        f.object for f in found if f.kind in ("push", "topple", "fall") and (f.probability or 0) >= threshold
+    }
+    for contact in found:
+        if contact.kind != "contact" or contact.blocking or (index := contact.object) is None:
+            continue
+        if events(outcome.objects[index], outcome.motions[:, :, index])[0].max() > _STILL:
+            continue
+        if index in moved or _depth_entered(sweep, index) > _STILL:
+            message = f"The robot pushes loose object {index}, and the prediction leaves it where it was."
+            findings.append(
+                replace(contact, kind="untrusted_prediction", message=message, value=None, limit=None)
+            )
+    return findings
+
+
+def _depth_entered(sweep: Sweep, index: int) -> float:
+    """How deep (m) the measured points of that loose object get into the robot, if they stay put."""
+    points, owners = sweep.obstacles[:2]
+    own = Obstacles.of(points[owners == index], owners[owners == index])
+    passes = (approaches(sweep, solid, own, 0.0) for solid in sweep.solids)
+    return -min(float(least[when >= 0].min(initial=0)) for when, least in passes)
 
 
 def _against_fixed(sweep: Sweep, item: LooseObject, motions: Array) -> Array:

@@ -165,6 +165,20 @@ def test_a_bag_is_given_its_scene_from_a_file(tmp_path, is_diff):
         assert [verdict.status for verdict in verdicts(bag, tmp_path / "cell.scene")] == [status]
 
 
+def test_predict_takes_a_scene_for_a_capture_and_says_what_its_verdict_rests_on(capture, tmp_path, command):
+    (tmp_path / "given").mkdir()
+    (scene := tmp_path / "given" / "cell.scene").write_text(GUARD_TEXT)
+    status, text = command("predict", capture, "--planning-scene", scene, "--out", tmp_path / "out")
+    assert (status, "'guard'" in text, "no srdf" in text, "no planning_scene" in text) == (
+        1,
+        True,
+        True,
+        False,
+    )
+    assert "1 in the world" in (tmp_path / "out" / "report.html").read_text()
+    assert command("predict", capture, "--planning-scene", "gone.scene", "--out", tmp_path / "out")[0] == 2
+
+
 def test_plans_on_every_topic_of_a_bag_are_checked(tmp_path):
     def trajectory(names):
         points = [{"positions": START, "time_from_start": {"sec": 1}}]

@@ -96,6 +96,18 @@ def test_a_topple_blocks():
     assert (verdict.status, kinds(verdict, "unsafe")) == ("unsafe", {"topple"})
 
 
+def test_a_clip_cannot_clear_what_the_compact_model_sees_topple():
+    verdict = judge(path((0.05, 0, 0.12)), TALL, pushed)[1].verdict
+    assert (verdict.status, verdict.model, kinds(verdict, "unsafe")) == ("unsafe", "film", {"topple"})
+
+
+def test_a_short_push_that_moves_nothing_in_the_clip_is_a_doubt():
+    short = path((-0.15, 0, 0.012), (-0.041, 0, 0.012))
+    verdict = judge(short, FLAT, lambda time, at: np.eye(4))[1].verdict
+    assert (verdict.status, "leaves it where it was" in verdict.summary) == ("unknown", True)
+    assert judge(short, FLAT, pushed)[1].verdict.status == "safe"
+
+
 @pytest.mark.parametrize(
     ("pose_at", "reason"),
     [
