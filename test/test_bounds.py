@@ -15,7 +15,7 @@ BOMB = "a0: &a0 [1, 1]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for 
 
 @pytest.mark.parametrize(
     ("text", "words"),
-    [(BOMB, "aliases in .* repeat"), ("a: &a [*a]", "aliases"), ("a: " + "[" * 900, "nests 51 deep")],
+    [(BOMB, "aliases repeat"), ("a: &a [*a]", "aliases"), ("a: " + "[" * 900, "nests 51 deep")],
     ids=["aliases", "loop", "nesting"],
 )
 def test_yaml_that_would_explode_is_refused(tmp_path, text, words):
