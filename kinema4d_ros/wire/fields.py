@@ -3,6 +3,7 @@
 from dataclasses import is_dataclass
 from typing import Any
 
+from kinema4d_ros import bounds
 from kinema4d_ros.robot.trajectory import require_few_points
 
 
@@ -20,6 +21,10 @@ def fields_of(value: Any) -> Any:
     """A message as nested mappings and lists, as it would be read from a file."""
     if hasattr(value, "joint_names") and hasattr(value, "points"):
         require_few_points(len(value.points))
+    if hasattr(value, "triangles"):
+        bounds.require_at_most(
+            len(value.triangles), bounds.TRIANGLES, "A mesh has {} triangles", "simplify it"
+        )
     if hasattr(value, "get_fields_and_field_types"):
         return {name: fields_of(getattr(value, name)) for name in value.get_fields_and_field_types()}
     if is_dataclass(value):  # a bag's, which also holds its type's name and constants
