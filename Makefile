@@ -2,6 +2,9 @@
 PYTHON ?= python3
 # Name a package index to take torch from, or leave it to requirements/install_torch.sh.
 TORCH_INDEX ?=
+# `make test-jazzy` keeps its environment here, and gives pytest these arguments.
+JAZZY_DIR ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/kinema4d_ros/jazzy
+PYTEST_ARGS ?= --numprocesses 2 --dist loadfile
 BIN := .venv/bin
 
 export ROS_AUTOMATIC_DISCOVERY_RANGE := LOCALHOST
@@ -9,7 +12,7 @@ export ROS_AUTOMATIC_DISCOVERY_RANGE := LOCALHOST
 unexport PYTHONPATH AMENT_PREFIX_PATH CMAKE_PREFIX_PATH COLCON_PREFIX_PATH RMW_IMPLEMENTATION
 unexport _ROS_WHEELS_BOOTSTRAP_COMPLETE
 
-.PHONY: demo test lint setup clean
+.PHONY: demo test test-jazzy lint setup clean
 
 demo: setup
 	$(BIN)/kinema4d demo
@@ -18,6 +21,9 @@ test: lint
 	@# Compile once, not once in each worker.
 	$(BIN)/python -c "from kinema4d_ros import load_model, warmup; warmup.warm_up(load_model())"
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+
+test-jazzy:
+	bash requirements/test_jazzy.sh "$(JAZZY_DIR)" $(PYTEST_ARGS)
 
 lint: setup
 	$(BIN)/ruff check .

@@ -55,7 +55,7 @@ setup(
     description="Shows what a robot's planned motion will do to the scene before it moves.",
     maintainer="kinema4d_ros maintainers",
     license="Apache-2.0",
-    python_requires=">=3.10",
+    python_requires=">=3.11",
     packages=find_packages(include=[NAME, f"{NAME}.*"]),
     package_data={
         NAME: ["py.typed"],
@@ -73,11 +73,12 @@ setup(
     ],
     install_requires=[
         "av>=12",
+        "coal>=3.0.1",
         "numba>=0.60",
         "numpy>=1.26",
         "opencv-python-headless>=4.6",
         "pillow>=10",
-        "pin>=2.7",
+        "pin>=3.8",
         "pycollada>=0.8",
         "pyyaml>=6",
         "rich>=13",

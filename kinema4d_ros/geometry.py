@@ -53,6 +53,17 @@ def frame_with_z(z_axis: Array, origin: ArrayLike = (0, 0, 0)) -> Array:
     return transform(np.column_stack([x_axis, np.cross(z_axis, x_axis), z_axis]), origin)
 
 
+def shortest_rotation(start: Array, end: Array) -> Array:
+    """Return the rotation [3, 3] of least angle that turns the unit vector `start` into `end`.
+
+    SciPy's `align_vectors` does this only from 1.12. Ubuntu 24.04's adds an arbitrary spin.
+    """
+    normal = np.cross(start, end)
+    sine = np.linalg.norm(normal)
+    axis = normal / sine if sine > 1e-9 else frame_with_z(start)[:3, 0]
+    return Rotation.from_rotvec(axis * np.arctan2(sine, start @ end)).as_matrix()
+
+
 def unit(vectors: Array) -> Array:
     """Vectors [..., 3] scaled to length one. Zero vectors stay zero."""
     return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)

@@ -55,7 +55,7 @@ def _without_handle(seen: Array) -> Array:
     rim = seen[seen[:, 2] > np.percentile(seen[:, 2], 98) - _RIM, :2]
     if len(rim) < 20:
         return seen
-    *middle, rest = np.linalg.lstsq(np.insert(2 * rim, 2, 1, axis=1), (rim**2).sum(axis=1))[0]
+    *middle, rest = np.linalg.lstsq(np.insert(2 * rim, 2, 1, axis=1), (rim**2).sum(axis=1), rcond=None)[0]
     radius = math.sqrt(max(rest + np.dot(middle, middle), 0))
     is_ring = np.percentile(np.abs(np.linalg.norm(rim - middle, axis=1) - radius), 90) < 0.15 * radius
     is_whole = np.linalg.norm(rim.mean(axis=0) - middle) < 0.6 * radius

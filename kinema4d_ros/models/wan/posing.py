@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from kinema4d_ros.geometry import Array, apply, inverse, transform, unit
+from kinema4d_ros.geometry import Array, apply, inverse, shortest_rotation, transform, unit
 from kinema4d_ros.models.wan.registration import Sighting, register, seen_through
 from kinema4d_ros.scene.forms import NECK, RINGS, ROUND
 from kinema4d_ros.scene.objects import LooseObject
@@ -104,7 +104,7 @@ class Poser:
         """From its start. A round form that stood upright does not show its spin, so that is left out."""
         form, rotation = self._item.form, pose[:3, :3] @ self.start[:3, :3].T
         if form.sizes[ROUND] and form.pose[2, 2] > 0.5:
-            rotation = Rotation.align_vectors(pose[:3, 2], self.start[:3, 2])[0].as_matrix()
+            rotation = shortest_rotation(self.start[:3, 2], pose[:3, 2])
         return transform(rotation, pose[:3, 3] - rotation @ self.start[:3, 3])
 
     def _fit(self, guess: Array, seen: Sighting, rests: bool, may_tip: bool) -> tuple[Array, float]:
