@@ -1,7 +1,8 @@
 """How often the audit distrusts true clips, and the same clips with one planted fault each.
 
-The simulator stands in for the network, as in video_readout.py. Limits are calibrated on true clips of the
-validation split. The six criteria of the true clips are the floor of the link reader and the differentiator.
+The simulator stands in for the network, as in video_readout.py. The default limits are compared with those
+that true clips of the validation split calibrate to, and with the loosest that calibration allows. The six
+criteria of the true clips are the floor of the link reader and the differentiator.
 """
 
 import argparse
@@ -101,22 +102,28 @@ def main() -> None:
 
     known = run("validation", 0, [(number, ("",)) for number in push_numbers(given.calibration)])
     limits = calibrated_limits([one["values"] for one in known])
+    defaults = {name: kind.finest for name, kind in KINDS.items()}
     gross = {name: kind.gross for name, kind in KINDS.items()}
     jobs = [(n, ("", FAULTS[at % len(FAULTS)])) for at, n in enumerate(push_numbers(given.episodes))]
     clips = run(given.split, given.seed, jobs)
     groups = {fault or "true": [one for one in clips if one["fault"] == fault] for fault in ("", *FAULTS)}
     groups["any fault"] = [one for one in clips if one["fault"]]
     figures = {
-        "limits": limits,
-        "distrusted": {name: distrusted(group, gross | limits) for name, group in groups.items()},
-        "distrusted_by_default": {name: distrusted(group, gross) for name, group in groups.items()},
-        "true_and_distrusted_or_hidden": distrusted(groups["true"], gross | limits, or_hidden=True),
+        "calibrated_unlike_default": {
+            name: limit for name, limit in limits.items() if limit != defaults[name]
+        },
+        "distrusted": {name: distrusted(group, defaults) for name, group in groups.items()},
+        "distrusted_if_calibrated": {
+            name: distrusted(group, defaults | limits) for name, group in groups.items()
+        },
+        "distrusted_if_loosest": {name: distrusted(group, gross) for name, group in groups.items()},
+        "true_and_distrusted_or_hidden": distrusted(groups["true"], defaults, or_hidden=True),
         "time_added_without_a_network": round(
             float(np.median([one["time_share"] for one in groups["true"]])), 3
         ),
         "true_clips_over_each_limit": {
             name: [one["number"] for one in groups["true"] if one["values"].get(name, 0) > limit]
-            for name, limit in limits.items()
+            for name, limit in defaults.items()
         },
         "floor_median_95th_count": floor(groups["true"]),
     }

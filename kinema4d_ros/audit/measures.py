@@ -15,7 +15,11 @@ _UNREADABLE = 1e3  # in place of NaN, and over any limit
 
 
 class Kind(NamedTuple):
-    """`fault` takes the subject and the value. No limit is calibrated below `finest`, or above `gross`."""
+    """One way in which a prediction can be wrong. `fault` takes the subject and the value.
+
+    `finest` is the default limit for generated frames, and is what true simulated clips calibrate to.
+    Calibrating on noisier clips loosens it, but never past `gross`.
+    """
 
     fault: str
     finest: float

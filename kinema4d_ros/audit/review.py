@@ -15,7 +15,7 @@ _SIMULATED = {
     "unprompted": 0.03,
     "energy": 0.06,
 }
-"""Limits under the gross ones, for an outcome that no reading of frames has blurred."""
+"""The default limits for an outcome that is computed, and not read from frames."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +38,7 @@ class Review:
 
     def limit(self, name: str) -> float:
         """The most that passes."""
-        default = KINDS[name].gross if self.readings else _SIMULATED.get(name, KINDS[name].gross)
+        default = KINDS[name].finest if self.readings else _SIMULATED.get(name, KINDS[name].finest)
         return self.calibrated.get(name, default)
 
     @property

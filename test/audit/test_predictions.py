@@ -110,9 +110,7 @@ def test_a_failed_audit_clears_no_contact_and_the_frames_are_still_there(tmp_pat
     assert len(list(bad.prediction.frames())) == 49
     assert Verdict.from_dict(json.loads(bad.verdict.to_json())).audit == bad.prediction.audit.to_dict()
 
-    write_limits(limits := tmp_path / "limits.yaml", "another", {"floating": 0.01})
-    assert check(0.02, audit_limits=str(limits)).verdict.status == "safe"
-    write_limits(limits, "scripted", {"floating": 0.01})
+    write_limits(limits := tmp_path / "limits.yaml", "scripted", {"floating": 0.01})
     assert check(0.02, audit_limits=str(limits)).verdict.status == "unknown"
     limits.write_text(limits.read_text().replace("0.01", ".nan"))
     with pytest.raises(InputError, match="above zero"):
@@ -171,11 +169,12 @@ def trial():
         ("sunk", "sunk"),
     ],
 )
-def test_a_true_clip_passes_the_finest_limits_and_each_planted_fault_fails_its_own(trial, fault, caught_by):
+def test_a_true_clip_passes_the_default_limits_and_each_planted_fault_fails_its_own(trial, fault, caught_by):
     clips = TrueClips(trial[0], np.random.default_rng(12), fault, (25, 320, 480))
     audit = foresee(trial[1], VideoModel("truth", clips), lambda stage: None).verdict.audit
-    over = [name for name, one in audit["measures"].items() if one["value"] > KINDS[name].finest]
-    assert caught_by in over if fault else (over, audit["passed"]) == ([], True)
+    over = [name for name, one in audit["measures"].items() if one["value"] > one["limit"]]
+    assert audit["passed"] == (not fault)
+    assert caught_by in over if fault else over == []
 
 
 def test_a_saved_prediction_is_audited_from_its_frames(trial, model, tmp_path, command):
