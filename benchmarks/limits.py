@@ -151,8 +151,8 @@ def mesh(folder: Path, suffix: str, triangles: int, uses: int = 1) -> None:
             f'<triangles count="{triangles}"><input semantic="VERTEX" source="#v" offset="0"/><p>',
             repeated("0 1 2 ", triangles),
             "</p></triangles></mesh></geometry></library_geometries><library_visual_scenes>"
-            '<visual_scene id="s"><node><instance_geometry url="#g"/></node></visual_scene></library_visual_scenes>'
-            '<scene><instance_visual_scene url="#s"/></scene></COLLADA>',
+            '<visual_scene id="s"><node><instance_geometry url="#g"/></node></visual_scene>'
+            '</library_visual_scenes><scene><instance_visual_scene url="#s"/></scene></COLLADA>',
         )
 
 
@@ -235,9 +235,10 @@ def predict(folder: Path, arguments: list[str], cap: int, seconds: int) -> str:
         process = subprocess.Popen([*command, *arguments], stdout=log, stderr=log, preexec_fn=limit)
         _, status, usage = os.wait4(process.pid, 0)
     process.returncode = os.waitstatus_to_exitcode(status)
-    said = " ".join((folder / "log").read_text().replace(f"{folder}/", "").split())
+    lines = (folder / "log").read_text().replace(f"{folder}/", "").splitlines() or [""]
+    said = lines[-1] if lines[0].startswith("Traceback") else lines[0]
     used = f"{usage.ru_utime + usage.ru_stime:5.1f} s {usage.ru_maxrss / 1024:5.0f} MB"
-    return f"exit {process.returncode:2} {used}  {said[:150]}"
+    return f"exit {process.returncode:2} {used}  {said}"
 
 
 def main() -> None:

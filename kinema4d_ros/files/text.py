@@ -12,9 +12,8 @@ import yaml
 from kinema4d_ros import bounds
 from kinema4d_ros.errors import InputError
 from kinema4d_ros.files.atomic import write_text
-from kinema4d_ros.files.yaml_values import load_documents
+from kinema4d_ros.files.yaml_values import dump_document, load_documents
 
-_Dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
 _CHUNK_BYTES = 2**20
 
 
@@ -58,7 +57,7 @@ def read_documents(path: Path) -> list[dict[str, Any]]:
 
 def write_document(path: Path, fields: dict[str, Any]) -> None:
     """Write plain values as YAML, atomically and without losing a digit."""
-    write_text(path, yaml.dump(fields, Dumper=_Dumper, default_flow_style=None, sort_keys=False, width=200))
+    write_text(path, dump_document(fields))
 
 
 @contextmanager

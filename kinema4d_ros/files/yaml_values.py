@@ -1,12 +1,13 @@
-"""Builds plain values from YAML or JSON in one pass, and stops at the first limit that is passed.
+"""Converts between plain values and YAML in one pass. Reading stops at the first limit that is passed.
 
-PyYAML's own loader first builds a tree of the whole text, at hundreds of bytes a value, so a limit could
-be tested only after minutes and gigabytes. Here PyYAML still parses, and still says what a scalar means.
+PyYAML's own loader and dumper first build a tree of the whole document, at hundreds of bytes a value,
+which takes minutes and gigabytes. Here PyYAML still parses and emits, and says what a scalar means.
 """
 
 import re
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import chain
 from typing import Any
 
 import yaml
@@ -14,6 +15,7 @@ import yaml
 from kinema4d_ros import bounds
 
 _TAG = "tag:yaml.org,2002:"
+_COLLECTIONS = (dict, list, tuple)
 _MERGE = object()  # the key `<<`
 _PLAIN_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(\.[0-9]+(?:e[-+]?[0-9]+)?)?")
 _LONGEST_NUMBER = 1000  # characters; PyYAML takes quadratic time over some longer ones
@@ -38,6 +40,32 @@ def load_documents(content: bytes) -> Iterator[Any]:
         yaml.YAMLError, ValueError, TypeError: The text is malformed.
     """
     return _Builder(content).documents()
+
+
+def dump_document(value: Any) -> str:
+    """Return the value as YAML. A list or mapping that holds only scalars goes on one line."""
+    events = chain(
+        (yaml.StreamStartEvent(), yaml.DocumentStartEvent()),
+        _events(value, yaml.representer.SafeRepresenter()),
+        (yaml.DocumentEndEvent(), yaml.StreamEndEvent()),
+    )
+    return yaml.emit(events, Dumper=getattr(yaml, "CSafeDumper", yaml.SafeDumper), width=200)
+
+
+def _events(value: Any, representer: Any) -> Iterator[yaml.Event]:
+    if not isinstance(value, _COLLECTIONS):
+        node = representer.represent_data(value)
+        may_be_plain = node.tag == _SCALARS.resolve(yaml.ScalarNode, node.value, (True, False))
+        yield yaml.ScalarEvent(None, node.tag, (may_be_plain, isinstance(value, str)), node.value)
+        return
+    is_mapping = isinstance(value, dict)
+    items = list(chain.from_iterable(value.items())) if isinstance(value, dict) else value
+    is_flat = not any(isinstance(item, _COLLECTIONS) for item in items)
+    start = yaml.MappingStartEvent if is_mapping else yaml.SequenceStartEvent
+    yield start(None, None, implicit=True, flow_style=is_flat)
+    for item in items:
+        yield from _events(item, representer)
+    yield yaml.MappingEndEvent() if is_mapping else yaml.SequenceEndEvent()
 
 
 class _Builder:

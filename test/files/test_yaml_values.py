@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from kinema4d_ros import InputError, bounds, read_plan
 from kinema4d_ros.files.text import read_bytes, read_documents
-from kinema4d_ros.files.yaml_values import load_documents
+from kinema4d_ros.files.yaml_values import dump_document, load_documents
 
 WORDS = st.text("01-+._:xboNnul~ \n<=", max_size=6)
 VALUES = st.recursive(
@@ -25,6 +25,22 @@ def load(text):
 @given(VALUES, st.sampled_from([True, False, None]))
 def test_what_pyyaml_writes_is_read_back(value, flow):
     assert repr(load(yaml.safe_dump(value, default_flow_style=flow, sort_keys=False))) == repr([value])
+
+
+@given(VALUES)
+def test_what_is_written_is_read_back_by_both(value):
+    text = dump_document({"a": value, "name": "1e3"})
+    assert repr(load(text)[0]) == repr(yaml.safe_load(text)) == repr({"a": value, "name": "1e3"})
+
+
+def test_writing_takes_little_more_memory_than_the_text():
+    fields = {"points": [{"positions": [n / 7] * 7, "time": n} for n in range(2000)]}
+    tracemalloc.start()
+    text = dump_document(fields)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert text == yaml.safe_dump(fields, default_flow_style=None, sort_keys=False, width=200)
+    assert peak < 4 * len(text)
 
 
 @pytest.mark.parametrize(
