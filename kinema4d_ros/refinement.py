@@ -12,7 +12,7 @@ def needs_refining(verdict: Verdict) -> bool:
 
 
 def provisional(verdict: Verdict, slow_model: str) -> Verdict:
-    """The first verdict, saying that another follows."""
+    """The first verdict with the doubt that another follows, so that it is never `safe`."""
     note = Finding(
         "provisional", False, f"The model {slow_model} has yet to check the contact; its verdict follows."
     )

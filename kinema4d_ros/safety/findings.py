@@ -5,9 +5,17 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 DOUBTS = frozenset(
-    {"unobserved", "bad_input", "untrusted_prediction", "hidden_outcome", "changed", "deadline"}
+    {
+        "unobserved",
+        "bad_input",
+        "untrusted_prediction",
+        "hidden_outcome",
+        "changed",
+        "deadline",
+        "provisional",
+    }
 )
-"""The kinds that mean that the plan could not be checked."""
+"""The kinds that mean that the plan could not be checked, or not yet."""
 
 
 @dataclass(frozen=True)
@@ -38,11 +46,14 @@ class Finding:
 
     @classmethod
     def from_dict(cls, fields: Mapping[str, Any]) -> "Finding":
-        """The inverse of `to_dict`. Fields of a later release are passed over."""
+        """The inverse of `to_dict`. Fields of a later release are passed over. Raises ValueError."""
+        for name, kind in (("kind", str), ("blocking", bool), ("message", str)):
+            if not isinstance(fields.get(name), kind):
+                raise ValueError(f"a finding has no valid {name}")
         known = {name: value for name, value in fields.items() if name in cls.__dataclass_fields__}
         if "position" in known:
             known["position"] = tuple(known["position"])
-        return cls(**{"message": "", **known})
+        return cls(**known)
 
     def to_dict(self) -> dict[str, Any]:
         """The fields that apply, for JSON."""

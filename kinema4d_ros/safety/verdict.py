@@ -1,6 +1,7 @@
 """The answer to a plan."""
 
 import json
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -8,17 +9,22 @@ from typing import Any
 from kinema4d_ros.safety.findings import Finding
 
 FORMAT = "kinema4d.verdict/1"
-_PLAIN = (
-    "model",
-    "seed",
-    "trajectory_hash",
-    "observation_stamp",
-    "timings",
-    "confirmed_stamp",
-    "joints",
-    "audit",
-    "inputs",
-)
+_NUMBER_OR_NONE = (int, float, type(None))
+_REQUIRED: dict[str, Any] = {
+    "findings": list,
+    "model": str,
+    "seed": int,
+    "trajectory_hash": str,
+    "observation_stamp": _NUMBER_OR_NONE,
+    "timings": Mapping,
+}
+_OPTIONAL: dict[str, Any] = {
+    "confirmed_stamp": _NUMBER_OR_NONE,
+    "joints": Mapping,
+    "continuous_joints": list,
+    "audit": (Mapping, type(None)),
+    "inputs": Mapping,
+}
 _WORST_FIRST = ("unsafe", "unknown", "safe")
 
 
@@ -28,7 +34,8 @@ class Verdict:
 
     A verdict that was compared with later depth has that image's `confirmed_stamp`, and the `joints` for
     which it holds. One that rests on a prediction has that prediction's `audit`. `inputs` names each
-    input that it rests on, with a fingerprint of its content, or says that there was none.
+    input that it rests on, with a fingerprint of its content, or says that there was none. A
+    node's verdict names the robot's `continuous_joints`, for which alone a whole turn is no distance.
     """
 
     findings: tuple[Finding, ...]
@@ -41,6 +48,7 @@ class Verdict:
     joints: Mapping[str, float] = field(default_factory=dict)
     audit: Mapping[str, Any] | None = None
     inputs: Mapping[str, str] = field(default_factory=dict)
+    continuous_joints: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         def rank(finding: Finding) -> tuple[int, bool, float]:
@@ -76,14 +84,32 @@ class Verdict:
 
     @classmethod
     def from_dict(cls, fields: Mapping[str, Any]) -> "Verdict":
-        """The inverse of `to_dict`. Raises ValueError unless its findings give its status."""
+        """The inverse of `to_dict`.
+
+        Raises ValueError unless it has every field that is always written, its findings give its status,
+        and a safe one names its plan.
+        """
+        if not isinstance(fields, Mapping) or fields.get("format") != FORMAT:
+            raise ValueError(f"it is no verdict of the format {FORMAT}")
+        if missing := [name for name in ("status", *_REQUIRED) if name not in fields]:
+            raise ValueError(f"it lacks {', '.join(missing)}")
+        kinds = _REQUIRED | _OPTIONAL
+        known = {name: fields[name] for name in kinds if name in fields}
+        if wrong := [name for name, value in known.items() if not isinstance(value, kinds[name])]:
+            raise ValueError(f"its {wrong[0]} is of the wrong type")
         try:
-            findings = tuple(Finding.from_dict(finding) for finding in fields.get("findings", ()))
-            verdict = cls(findings, **{name: fields[name] for name in _PLAIN if name in fields})
-            if verdict.status != fields["status"]:
-                raise ValueError(f"its findings do not give the status {fields['status']}")
-        except (KeyError, TypeError, AttributeError) as error:
+            known["findings"] = tuple(map(Finding.from_dict, known["findings"]))
+            known["continuous_joints"] = tuple(known.get("continuous_joints", ()))
+            verdict = cls(**known)
+            stamps = [verdict.observation_stamp or 0.0, verdict.confirmed_stamp or 0.0]
+            if not all(map(math.isfinite, [*stamps, *verdict.joints.values(), *verdict.timings.values()])):
+                raise ValueError("it holds a number that is not finite")
+        except (TypeError, AttributeError, OverflowError) as error:
             raise ValueError(f"it is no verdict: {error!r}") from error
+        if verdict.status != fields["status"]:
+            raise ValueError(f"its findings do not give the status {fields['status']}")
+        if verdict.status == "safe" and not verdict.trajectory_hash:
+            raise ValueError("it is safe, but its trajectory_hash names no plan")
         return verdict
 
     def to_dict(self) -> dict[str, Any]:
@@ -101,6 +127,7 @@ class Verdict:
             "timings": {stage: round(seconds, 4) for stage, seconds in self.timings.items()},
             **({"inputs": dict(self.inputs)} if self.inputs else {}),
             **({"audit": self.audit} if self.audit else {}),
+            **({"continuous_joints": list(self.continuous_joints)} if self.continuous_joints else {}),
             **(confirmed if self.confirmed_stamp is not None else {}),
         }
 
