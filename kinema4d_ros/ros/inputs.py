@@ -22,6 +22,9 @@ from kinema4d_ros.ros.topics import (
     explain_silence,
 )
 from kinema4d_ros.ros.transforms import new_transforms
+from kinema4d_ros.wire.fields import stamp_of
+from kinema4d_ros.wire.joint_history import JointHistory
+from kinema4d_ros.wire.repeats import DepthRepeats
 from kinema4d_ros.wire.streams import Reading, Snapshot, Streams
 
 
@@ -35,6 +38,7 @@ class Inputs:
             del self.topics["depth"]
         names = {role: node.resolve_topic_name(topic.name) for role, topic in self.topics.items()}
         self._node, self._lock, self._streams = node, threading.Lock(), Streams(names, new_transforms)
+        self._joints, self._repeats = JointHistory(), DepthRepeats()
         if not description:
             for quality in (LATCHED, 1):
                 node.create_subscription(String, DESCRIPTION.name, self._on_description, quality)
@@ -57,6 +61,16 @@ class Inputs:
         """Of the newest depth image (ns), or zero."""
         with self._lock:
             return self._streams.stamps().get("depth" if "depth" in self.topics else "color", 0)
+
+    def taken_at(self, stamp: int) -> int:
+        """When the image that is stamped `stamp` was measured (ns): earlier, if the driver repeats it."""
+        with self._lock:
+            return self._repeats.taken_at(stamp)
+
+    def positions(self, max_age: float) -> dict[str, float]:
+        """Of the joints whose state is at most `max_age` (s) old, in rad or m."""
+        with self._lock:
+            return self._joints.fresh(self._now(), max_age)
 
     def pose_of(self, frame: str, robot: Robot, positions: Array) -> Array:
         """`base_T_frame` now, for a link or any frame of TF. Raises InputError."""
@@ -83,6 +97,12 @@ class Inputs:
         problems = self._streams.problems(
             self._now(), max_age, lambda role: explain_silence(self._node, self.topics[role])
         )
+        stamp = self._streams.stamps().get("depth", 0)
+        if (seconds := (stamp - self._repeats.taken_at(stamp)) / 1e9) > max_age:
+            problems.append(
+                f"{self.listeners['depth'].name} has repeated one image under fresh stamps for "
+                f"{seconds:.1f} s: restart the camera's driver."
+            )
         return problems + ([] if self.description else [explain_silence(self._node, DESCRIPTION)])
 
     def _on_description(self, message: String) -> None:
@@ -92,6 +112,10 @@ class Inputs:
         with self._lock:
             self.counts[role] += 1
             self._streams.add(role, message, self._now())
+            if role == "joints":
+                self._joints.add(stamp_of(message), message.name, message.position)
+            elif role == "depth":
+                self._repeats.add(message)
 
     def _now(self) -> int:
         return int(self._node.get_clock().now().nanoseconds)

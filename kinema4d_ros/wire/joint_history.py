@@ -30,6 +30,10 @@ class JointHistory:
         """Each joint's newest stamp and position."""
         return {name: samples[-1] for name, samples in self._samples.items()}
 
+    def fresh(self, now: int, max_age: float) -> dict[str, float]:
+        """The newest position of each joint whose stamp is within `max_age` (s) of `now`."""
+        return {name: at for name, (stamp, at) in self.latest().items() if abs(now - stamp) < max_age * 1e9}
+
     def at(self, stamp: int, wrapping: Collection[str] = ()) -> dict[str, float]:
         """Positions at `stamp`, interpolated, and held at either end. `wrapping` joints may jump a turn."""
         positions = {}
