@@ -36,9 +36,10 @@
     # In these boxes anything may be touched, fixed things too. Six numbers a box, as for workspace.
     # contact_regions: [0.4, -0.3, -0.02, 0.6, -0.1, 0.1]
 
-    # Read at start. With auto, MoveIt's planning scene is needed once MoveIt is seen. With required,
-    # plans are unknown until it has been fetched. With ignore, it is not read.
-    planning_scene: auto
+    # Read at start. With required, plans are unknown while MoveIt's planning scene cannot be had.
+    # A cell without MoveIt says ignore. auto is required from the moment that any planning scene topic,
+    # service or move_group is seen in any namespace; it cannot know of a MoveIt that has not started.
+    planning_scene: required
 
     # The link that the poses on kinema4d/tool_path are for. If empty, it is the end of the arm.
     tool_link: ""

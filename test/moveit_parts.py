@@ -57,15 +57,18 @@ def scene_message(fields):
 class SceneMonitor:
     """Serves and publishes the planning scene, as move_group does."""
 
-    def __init__(self, node):
+    def __init__(self, node, topic="monitored_planning_scene", service="get_planning_scene"):
         from moveit_msgs.msg import PlanningScene
         from moveit_msgs.srv import GetPlanningScene
 
-        self.scene = PlanningScene()
-        self.diffs = node.create_publisher(PlanningScene, "monitored_planning_scene", 10)
-        self.service = node.create_service(
-            GetPlanningScene, "get_planning_scene", lambda *_: GetPlanningScene.Response(scene=self.scene)
-        )
+        self.scene, self.requests = PlanningScene(), []
+        self.diffs = node.create_publisher(PlanningScene, topic, 10)
+        self.service = service and node.create_service(GetPlanningScene, service, self.serve)
+
+    def serve(self, request, response):
+        self.requests.append(request)
+        response.scene = self.scene
+        return response
 
     def set(self, **parts):
         self.scene = scene_message(scene_fields(**parts))

@@ -36,7 +36,10 @@ _DECLARED: dict[str, tuple[Any, str]] = {
         "",
         "The file from `kinema4d calibrate-audit`; if empty, only gross faults fail the audit.",
     ),
-    "planning_scene": ("auto", "auto uses MoveIt's scene if MoveIt runs; required waits for it; or ignore."),
+    "planning_scene": (
+        "required",
+        "required needs MoveIt's scene; auto needs it once any MoveIt is seen; ignore is for a cell without.",
+    ),
     "tool_link": ("", "The link that kinema4d/tool_path poses; if empty, the end of the arm."),
     "deadline": (0.0, "A plan with no verdict by then (s) is unknown. 0: 120 s, or an hour for Kinema4D."),
     "log_dir": ("", "If set, each checked plan is kept there as a capture."),

@@ -1,8 +1,8 @@
-"""Follows MoveIt's planning scene: fetched whole whenever MoveIt appears, and then kept up by its diffs."""
+"""Follows MoveIt's planning scene: fetched whole from its service, or kept up by the diffs on its topic."""
 
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Mapping
 from typing import Any
 
 from moveit_msgs.msg import PlanningScene as SceneMessage
@@ -14,6 +14,7 @@ from rclpy.task import Future
 
 from kinema4d_ros.errors import InputError
 from kinema4d_ros.robot.planning_scene import PlanningScene
+from kinema4d_ros.ros.scene_sources import has_rival_sources, visible_sources
 from kinema4d_ros.wire.fields import fields_of
 
 _TOPIC, _SERVICE = "monitored_planning_scene", "get_planning_scene"
@@ -21,98 +22,143 @@ _WANTED = (
     Parts.ROBOT_STATE
     | Parts.ROBOT_STATE_ATTACHED_OBJECTS
     | Parts.WORLD_OBJECT_GEOMETRY
+    | Parts.TRANSFORMS
     | Parts.ALLOWED_COLLISION_MATRIX
+    | Parts.LINK_PADDING_AND_SCALING
 )
 _ASK_AGAIN = 2.0  # s
-_PATIENCE = 0.5  # s that a plan waits for the service
+_PATIENCE = 2.0  # s that a plan waits for the service
 
 
 class PlanningScenes:
-    """`use` is `auto`, `required` or `ignore`.
+    """`use` is `required`, `ignore`, or `auto`, which is `required` once any MoveIt has been seen.
 
     If MoveIt ends, its last scene stands: the hand is still full.
     """
 
     def __init__(self, node: Node, use: str) -> None:
         self._node, self._use = node, use
+        self._topic, self._service = node.resolve_topic_name(_TOPIC), node.resolve_service_name(_SERVICE)
         self._scene: PlanningScene | None = None
-        self._fetched: PlanningScene | None = None
-        self._sources: set[Any] = set()
+        self._sources: set[bytes | str] = set()
+        self._sequence: int | None = None
         self._needed, self._fault = use == "required", ""
         self._request: Future | None = None
-        self._asked, self._lock, self._replied = 0.0, threading.RLock(), threading.Event()
+        self._asked, self._lock = 0.0, threading.RLock()
         if use != "ignore":
-            self._diffs = node.create_subscription(SceneMessage, _TOPIC, self._on_message, 100)
+            # rclpy hands the message's info to a callback of two arguments, which its annotations omit.
+            on_message: Any = self._on_message
+            node.create_subscription(SceneMessage, _TOPIC, on_message, 100)
             self._client = node.create_client(GetPlanningScene, _SERVICE)
             node.create_timer(0.25, self._watch, clock=Clock(clock_type=ClockType.STEADY_TIME))
 
     def current(self) -> PlanningScene:
-        """Raises InputError if MoveIt runs and its scene is not known."""
-        scene = self._scene
-        if scene is None and self._needed:
-            service = self._node.resolve_service_name(_SERVICE)
-            raise InputError(
-                self._fault
-                or f"MoveIt's planning scene, with what the robot holds, cannot be had: {service} "
-                "does not answer."
-            )
-        return scene or PlanningScene()
-
-    def refresh(self) -> None:
-        """Ask again before a check, as MoveIt publishes late and can be set not to. Not on the executor."""
+        """The scene as it was last heard. Raises InputError if one is needed and is not known."""
         if self._use == "ignore":
-            return
-        self._watch()
-        if self._client.service_is_ready():
-            self._ask()
-            if not self._replied.wait(_PATIENCE) and not self._node.count_publishers(self._diffs.topic_name):
-                self._scene = self._fetched = None
+            return PlanningScene()
+        with self._lock:
+            self._note_sources()
+            if has_rival_sources(self._node, self._topic, self._service):
+                raise InputError(
+                    f"More than one MoveIt is behind {self._topic} and {self._service}, each with its own "
+                    "planning scene: stop all but one, or remap both names to the one that plans."
+                )
+            if self._scene is not None and self._sources:
+                return self._scene
+            visible = visible_sources(self._node)
+            self._needed |= bool(visible)
+            if self._scene is not None and not visible:
+                return self._scene
+            if self._needed:
+                raise InputError(self._fault or self._explain_absence(visible))
+            return PlanningScene()
+
+    def fetch(self) -> PlanningScene:
+        """The scene as it is now. It blocks, so the executor must not call it. Raises InputError.
+
+        MoveIt publishes late and can be set not to, so where it has the service only its answer counts.
+        """
+        if self._use == "ignore" or not self._node.count_services(self._service):
+            return self.current()
+        replied = threading.Event()
+        request = self._ask()
+        request.add_done_callback(lambda _: replied.set())
+        if not replied.wait(_PATIENCE):
+            self._client.remove_pending_request(request)
+            with self._lock:
+                self._scene, self._needed = None, True
+            raise InputError(
+                f"MoveIt's planning scene cannot be had: {self._service} did not answer within "
+                f"{_PATIENCE:g} s. Check that MoveIt is alive."
+            )
+        with self._lock:
+            self._take_whole(request.result().scene)
+            return self.current()
+
+    def _explain_absence(self, visible: list[str]) -> str:
+        if self._service in self._sources:
+            fix = "Check that MoveIt is alive."
+        elif self._sources:
+            fix = "Have MoveIt offer that service, or start it again now that this node listens."
+        elif visible:
+            fix = f"Remap {_TOPIC} and {_SERVICE} to the MoveIt that plans for this robot."
+        else:
+            fix = "Start MoveIt; in a cell without MoveIt, set planning_scene to ignore."
+        return (
+            f"MoveIt's planning scene, with what the robot holds, cannot be had: {self._service} does not "
+            f"answer, and no whole scene has come on {self._topic}. In the graph: "
+            f"{', '.join(visible) or 'no scene topic or service'}. {fix}"
+        )
+
+    def _note_sources(self) -> None:
+        """A MoveIt that has just appeared has a scene of its own, to which the old one is no guide."""
+        publishers = self._node.get_publishers_info_by_topic(self._topic)
+        sources: set[bytes | str] = {bytes(info.endpoint_gid) for info in publishers}
+        if self._node.count_services(self._service):
+            sources.add(self._service)
+        if sources - self._sources:
+            self._scene, self._needed, self._fault, self._asked = None, True, "", 0.0
+        self._sources = sources
 
     def _watch(self) -> None:
-        publishers = self._node.get_publishers_info_by_topic(self._diffs.topic_name)
         with self._lock:
-            has_service = self._client.service_is_ready()
-            sources = {bytes(info.endpoint_gid) for info in publishers} | (
-                {_SERVICE} if has_service else set()
-            )
-            self._needed |= bool(sources) or (
-                ("move_group", self._node.get_namespace()) in self._node.get_node_names_and_namespaces()
-            )
-            if sources - self._sources and has_service:
-                self._scene = self._fetched = None
-                self._asked = 0.0
-            self._sources = sources
-            if self._scene is None and has_service and time.monotonic() - self._asked > _ASK_AGAIN:
-                self._ask()
+            self._note_sources()
+            if self._scene is None and self._service in self._sources and self._is_time_to_ask():
+                if self._request is not None:
+                    self._client.remove_pending_request(self._request)
+                self._asked, self._request = time.monotonic(), self._ask()
+                self._request.add_done_callback(self._on_reply)
 
-    def _ask(self) -> None:
-        with self._lock:
-            if self._request is not None:
-                self._client.remove_pending_request(self._request)
-            self._replied.clear()
-            self._asked = time.monotonic()
-            self._request = self._client.call_async(
-                GetPlanningScene.Request(components=Parts(components=_WANTED))
-            )
-            self._request.add_done_callback(self._on_reply)
+    def _is_time_to_ask(self) -> bool:
+        return bool(self._client.service_is_ready()) and time.monotonic() - self._asked > _ASK_AGAIN
+
+    def _ask(self) -> Future:
+        return self._client.call_async(GetPlanningScene.Request(components=Parts(components=_WANTED)))
 
     def _on_reply(self, reply: Future) -> None:
-        with self._lock, suppress(InputError):
-            fetched = self._read(PlanningScene(), reply.result().scene)
-            if fetched != self._fetched or self._scene is None:  # an answer without news undoes no diff
-                self._scene = self._fetched = fetched
-        if reply is self._request:
-            self._replied.set()
+        with self._lock:
+            if self._scene is None:
+                self._take_whole(reply.result().scene)
 
-    def _on_message(self, message: SceneMessage) -> None:
-        with self._lock, suppress(InputError):
-            if self._scene is not None or not message.is_diff:
-                self._scene = self._read(self._scene or PlanningScene(), message)
+    def _on_message(self, message: SceneMessage, info: Mapping[str, Any]) -> None:
+        with self._lock:
+            before, self._sequence = self._sequence, info.get("publication_sequence_number")
+            if not message.is_diff:
+                self._take_whole(message)
+                return
+            self._note_sources()
+            if before is not None and self._sequence != before + 1:
+                self._scene = None  # a diff was lost, and it may have added an object
+            if self._scene is not None:
+                self._take(self._scene, message)
 
-    def _read(self, before: PlanningScene, message: SceneMessage) -> PlanningScene:
-        self._needed, self._fault = True, ""
+    def _take_whole(self, message: SceneMessage) -> None:
+        self._note_sources()
+        self._take(PlanningScene(), message)
+
+    def _take(self, before: PlanningScene, message: SceneMessage) -> None:
+        self._scene, self._needed, self._fault = None, True, ""
         try:
-            return before.updated(fields_of(message))
+            self._scene = before.updated(fields_of(message))
         except InputError as error:
-            self._scene, self._fault = None, str(error)
-            raise
+            self._fault = str(error)

@@ -56,7 +56,7 @@ def test_a_pick_and_place_passes_the_gate_and_swinging_the_box_into_the_bottle_d
         return robot.positions(dict(zip(state.name, state.position, strict=True)))
 
     def start_predictor():
-        process = start("predictor", "-p", "planning_scene:=required")
+        process = start("predictor")
         health = []
         subscription = node.create_subscription(DiagnosticArray, "/diagnostics", health.append, 10)
         wait(lambda: any(status.message == "ready" for one in health for status in one.status))

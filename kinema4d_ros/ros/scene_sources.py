@@ -1,0 +1,40 @@
+"""Finds where planning scenes are offered in the ROS graph, to say which one is not being followed."""
+
+from rclpy.node import Node, NodeNameNonExistentError
+
+
+def visible_sources(node: Node) -> list[str]:
+    """Every published PlanningScene topic, GetPlanningScene service and move_group, in any namespace."""
+    topics = [
+        f"the topic {name}"
+        for name, kinds in node.get_topic_names_and_types()
+        if "moveit_msgs/msg/PlanningScene" in kinds and node.count_publishers(name)
+    ]
+    services = [
+        f"the service {name}"
+        for name, kinds in node.get_service_names_and_types()
+        if "moveit_msgs/srv/GetPlanningScene" in kinds and node.count_services(name)
+    ]
+    nodes = [
+        f"the node {namespace.rstrip('/')}/{name}"
+        for name, namespace in node.get_node_names_and_namespaces()
+        if name == "move_group"
+    ]
+    return topics + services + nodes
+
+
+def has_rival_sources(node: Node, topic: str, service: str) -> bool:
+    """Whether more than one of MoveIt's scene monitors is behind these two resolved names.
+
+    A monitor publishes and serves from one node, and each keeps a scene of its own.
+    """
+    publishers = node.get_publishers_info_by_topic(topic)
+    if (servers := node.count_services(service)) != 1:
+        return bool(servers > 1 or len(publishers) > 1)
+    try:
+        return any(
+            service not in dict(node.get_service_names_and_types_by_node(one.node_name, one.node_namespace))
+            for one in publishers
+        )
+    except (NodeNameNonExistentError, RuntimeError):  # a publisher whose node is not yet discovered
+        return True
