@@ -1,66 +1,111 @@
 """The predictor's two actions: one checks a plan, and one then has move_group execute it if it is safe."""
 
-from collections.abc import Callable
+import traceback
+from collections.abc import Awaitable, Callable
 from functools import partial
 
 from action_msgs.msg import GoalStatus
 from moveit_msgs.action import ExecuteTrajectory
-from moveit_msgs.msg import MoveItErrorCodes
+from moveit_msgs.msg import MoveItErrorCodes, RobotTrajectory
 from rclpy.action import ActionServer
 from rclpy.action.server import ServerGoalHandle
 from rclpy.node import Node
 from std_msgs.msg import String
 
+from kinema4d_ros.errors import InputError
+from kinema4d_ros.ros.declared import Declared
+from kinema4d_ros.ros.departure import departure
 from kinema4d_ros.ros.frame_publisher import Clip
+from kinema4d_ros.ros.inputs import Inputs
 from kinema4d_ros.ros.jobs import Job, Jobs
+from kinema4d_ros.ros.messages import plan_of
+from kinema4d_ros.ros.parameters import Values
 from kinema4d_ros.ros.relay import SERVING, Relay, Waits
+from kinema4d_ros.ros.servers import LEASED_STATUS, Servers
 from kinema4d_ros.ros.topics import CHECK_ACTION, EXECUTE_ACTION
-from kinema4d_ros.ros.verdicts import error_code
+from kinema4d_ros.ros.verdicts import crash_verdict, error_code
+from kinema4d_ros.safety.admission import require_admissible
 from kinema4d_ros.safety.findings import Finding
 from kinema4d_ros.safety.verdict import Verdict
 
-_MOVE_GROUP_PATIENCE = 2.0  # s
+_MOVE_GROUP_ACTION = "execute_trajectory"
+_MOVE_GROUP_PATIENCE = 1.0  # s; a goal that is taken later would start on an old verdict, and is stopped
 
 
 class Actions:
     """`announce` is given each verdict, its clip and its goal's id, and returns the verdict as published."""
 
-    def __init__(self, node: Node, jobs: Jobs, announce: Callable[..., Verdict]) -> None:
+    def __init__(
+        self,
+        node: Node,
+        jobs: Jobs,
+        inputs: Inputs,
+        chosen: Declared[Values],
+        announce: Callable[[Verdict, Clip | None, str], Verdict],
+    ) -> None:
         self.open_goals, self.closing = 0, False
-        self._jobs, self._announce, self._waits = jobs, announce, Waits(node)
+        self._node, self._jobs, self._inputs, self._chosen = node, jobs, inputs, chosen
+        self._announce_by_id, self._waits = announce, Waits(node)
+        self._executions: list[ServerGoalHandle] = []
+        events = node.create_publisher(String, "trajectory_execution_event", 1)
         self._move_group = Relay(
-            node, self._waits, ExecuteTrajectory, "execute_trajectory", lambda: _MOVE_GROUP_PATIENCE
+            node,
+            self._waits,
+            ExecuteTrajectory,
+            _MOVE_GROUP_ACTION,
+            patience=lambda: _MOVE_GROUP_PATIENCE,
+            halt=lambda: events.publish(String(data="stop")),  # a cancel does not stop move_group's arm
         )
-        self._events = node.create_publisher(String, "trajectory_execution_event", 1)
+        self._move_groups = Servers(node, _MOVE_GROUP_ACTION)
         self._servers = [
-            ActionServer(*(node, ExecuteTrajectory, name, callback), **SERVING)
-            for name, callback in ((CHECK_ACTION, self._on_goal), (EXECUTE_ACTION, self._on_execute))
+            ActionServer(
+                node,
+                ExecuteTrajectory,
+                CHECK_ACTION,
+                self._on_check,
+                status_pub_qos_profile=LEASED_STATUS,
+                **SERVING,
+            ),
+            ActionServer(node, ExecuteTrajectory, EXECUTE_ACTION, self._on_execute, **SERVING),
         ]
 
-    async def _on_execute(self, goal: ServerGoalHandle) -> ExecuteTrajectory.Result:
-        return await self._on_goal(goal, execute=True)
+    async def _on_check(self, goal: ServerGoalHandle) -> ExecuteTrajectory.Result:
+        async def check() -> MoveItErrorCodes:
+            return error_code(await self._check(goal, goal.request.trajectory))
 
-    async def _on_goal(self, goal: ServerGoalHandle, execute: bool = False) -> ExecuteTrajectory.Result:
+        return await self._end(goal, check())
+
+    async def _on_execute(self, goal: ServerGoalHandle) -> ExecuteTrajectory.Result:
+        self._executions.append(goal)
+        try:
+            return await self._end(goal, self._execute(goal))
+        finally:
+            self._executions.remove(goal)
+
+    async def _end(
+        self, goal: ServerGoalHandle, work: Awaitable[MoveItErrorCodes]
+    ) -> ExecuteTrajectory.Result:
+        """End the goal with the code that `work` gives, or as `unknown` if that raises."""
         self.open_goals += 1
         try:
-            verdict = await self._check(goal)
-            code = error_code(verdict)
-            if execute and verdict.status == "safe":
-                code = await self._execute(goal, verdict)
-            if goal.is_cancel_requested:
-                code.val = MoveItErrorCodes.PREEMPTED
-                goal.canceled()
-            elif code.val == MoveItErrorCodes.SUCCESS:
-                goal.succeed()
-            else:
-                goal.abort()
-            return ExecuteTrajectory.Result(error_code=code)
+            code = await work
+        except Exception as error:
+            self._node.get_logger().error(traceback.format_exc())
+            code = error_code(self._announce(goal, crash_verdict("Answering", error), None))
         finally:
             self.open_goals -= 1
+        if goal.is_cancel_requested:
+            code.val = MoveItErrorCodes.PREEMPTED
+            goal.canceled()
+        elif code.val == MoveItErrorCodes.SUCCESS:
+            goal.succeed()
+        else:
+            goal.abort()
+        return ExecuteTrajectory.Result(error_code=code)
 
-    async def _check(self, goal: ServerGoalHandle) -> Verdict:
+    async def _check(self, goal: ServerGoalHandle, trajectory: RobotTrajectory) -> Verdict:
         answers: list[Verdict] = []
-        announce = partial(self._announce, goal_id=bytes(goal.goal_id.uuid).hex())
+        announce = partial(self._announce, goal)
 
         def on_stage(stage: str) -> None:
             if not answers:
@@ -71,27 +116,40 @@ class Actions:
             self._waits.wake()
 
         on_stage("waiting")
-        self._jobs.add(
-            Job(goal.request.trajectory, on_answer, announce, on_stage, lambda: goal.is_cancel_requested)
-        )
+        self._jobs.add(Job(trajectory, on_answer, announce, on_stage, lambda: goal.is_cancel_requested))
         await self._waits.until(lambda: answers)
         return answers[0]
 
-    async def _execute(self, goal: ServerGoalHandle, verdict: Verdict) -> MoveItErrorCodes:
-        def stop() -> bool:
-            if not (goal.is_cancel_requested or self.closing):
-                return False
-            if sent and not stopped:  # cancelling move_group's action does not stop the arm
-                stopped.append(True)
-                self._events.publish(String(data="stop"))
-            return True
+    async def _execute(self, goal: ServerGoalHandle) -> MoveItErrorCodes:
+        """Check the goal when its motion is due, admit it as the gate would, and hand it on."""
 
-        stopped: list[bool] = []
-        sent = not (goal.is_cancel_requested or self.closing)
+        def stop() -> bool:
+            return bool(goal.is_cancel_requested or self.closing)
+
+        request, verdict, arrived = goal.request, Verdict(()), self._now()
+        try:
+            plan_of(request.trajectory)
+            # An older goal must have stopped moving the arm.
+            await self._waits.until(lambda: goal is self._executions[0] or stop())
+            max_age = self._chosen.values.reading.max_input_age
+            due, request.trajectory.joint_trajectory = departure(
+                request.trajectory.joint_trajectory, arrived, self._inputs.positions(max_age), max_age
+            )
+            await self._waits.until(lambda: due == arrived or self._now() >= due or stop())
+            await self._move_group.discover(stop)
+            verdict = await self._check(goal, request.trajectory)
+            if verdict.status != "safe":
+                return error_code(verdict)
+            self._move_groups.require_one()
+            current = self._inputs.positions(max_age)
+            require_admissible(plan_of(request.trajectory), verdict, current, self._now() / 1e9, max_age)
+        except InputError as error:
+            refusal = verdict.with_findings(Finding("bad_input", blocking=False, message=str(error)))
+            return error_code(self._announce(goal, refusal, None))
         goal.publish_feedback(ExecuteTrajectory.Feedback(state="executing"))
-        reply = await self._move_group.run(goal.request, goal.publish_feedback, stop)
+        reply = await self._move_group.run(request, goal.publish_feedback, stop)
         if reply.problem:
-            note = Finding("not_executed", False, f"move_group's {reply.problem}.")
+            note = Finding("not_executed", blocking=False, message=f"move_group's {reply.problem}.")
             code = error_code(verdict.with_findings(note))
             code.val = MoveItErrorCodes.COMMUNICATION_FAILURE
             return code
@@ -99,3 +157,9 @@ class Actions:
         failed = reply.status != GoalStatus.STATUS_SUCCEEDED and theirs == MoveItErrorCodes.SUCCESS
         code.val = MoveItErrorCodes.CONTROL_FAILED if failed else theirs
         return code
+
+    def _announce(self, goal: ServerGoalHandle, verdict: Verdict, clip: Clip | None) -> Verdict:
+        return self._announce_by_id(verdict, clip, bytes(goal.goal_id.uuid).hex())
+
+    def _now(self) -> int:
+        return int(self._node.get_clock().now().nanoseconds)

@@ -13,8 +13,11 @@ from rclpy.executors import SingleThreadedExecutor
 from trajectory_msgs.msg import JointTrajectory
 
 from kinema4d_ros.errors import ExecutionError, InputError
+from kinema4d_ros.ros.messages import plan_of
+from kinema4d_ros.ros.servers import Servers
 from kinema4d_ros.ros.topics import CHECK_ACTION, EXECUTE_ACTION
 from kinema4d_ros.ros.verdicts import verdict_of
+from kinema4d_ros.safety.admission import require_confirmed
 from kinema4d_ros.safety.findings import Finding
 from kinema4d_ros.safety.verdict import Verdict
 
@@ -57,18 +60,28 @@ class Client:
         )
         self._executor = SingleThreadedExecutor(context=self._context)
         self._executor.add_node(self._node)
+        self._predictors = Servers(self._node, CHECK_ACTION, leased=True)
         self._actions = {
             name: ActionClient(self._node, ExecuteTrajectory, name) for name in (CHECK_ACTION, EXECUTE_ACTION)
         }
 
     def check(self, plan: AnyPlan) -> Verdict:
         """The verdict on `plan`, from where the robot is now. Nothing moves."""
-        code = self._send(CHECK_ACTION, plan)
-        return self._unanswered(CHECK_ACTION) if code is None else verdict_of(code)
+        message = _message(plan)
+        if (code := self._send(CHECK_ACTION, message)) is None:
+            return self._unanswered(CHECK_ACTION)
+        verdict = verdict_of(code)
+        try:
+            if verdict.status == "safe":
+                require_confirmed(verdict, plan_of(message).digest)
+            self._predictors.require_one()
+        except InputError as error:
+            return verdict.with_findings(Finding("bad_input", blocking=False, message=str(error)))
+        return verdict
 
     def execute(self, plan: AnyPlan) -> Verdict:
         """Check `plan`, and have move_group run it if it is safe. Raises ExecutionError if the run fails."""
-        if (code := self._send(EXECUTE_ACTION, plan)) is None:
+        if (code := self._send(EXECUTE_ACTION, _message(plan))) is None:
             return self._unanswered(EXECUTE_ACTION)
         verdict = verdict_of(code, executed=True)
         if verdict.status == "safe" and code.val != MoveItErrorCodes.SUCCESS:
@@ -93,8 +106,8 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _send(self, name: str, plan: AnyPlan) -> MoveItErrorCodes | None:
-        goal, action, stages = ExecuteTrajectory.Goal(trajectory=_message(plan)), self._actions[name], set()
+    def _send(self, name: str, plan: RobotTrajectory) -> MoveItErrorCodes | None:
+        goal, action, stages = ExecuteTrajectory.Goal(trajectory=plan), self._actions[name], set()
         deadline = time.monotonic() + self._timeout
 
         def spin_until(done: Callable[[], bool]) -> bool:

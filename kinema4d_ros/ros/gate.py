@@ -2,6 +2,8 @@
 
 import math
 import time
+import traceback
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -9,28 +11,29 @@ from action_msgs.msg import GoalStatus
 from control_msgs.action import FollowJointTrajectory
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
 from moveit_msgs.action import ExecuteTrajectory
+from moveit_msgs.msg import RobotTrajectory
 from rclpy.action import ActionServer
 from rclpy.action.server import ServerGoalHandle
 from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
 from sensor_msgs.msg import JointState
-from std_srvs.srv import Trigger
 
 from kinema4d_ros.errors import InputError
-from kinema4d_ros.robot.trajectory import Plan
 from kinema4d_ros.ros.declared import Declared, require_one_of, require_positive
-from kinema4d_ros.ros.messages import header, trajectory_of
+from kinema4d_ros.ros.departure import departure
+from kinema4d_ros.ros.messages import header, plan_of
+from kinema4d_ros.ros.override import Override, Refusal
 from kinema4d_ros.ros.relay import SERVING, Relay, Reply, Waits
+from kinema4d_ros.ros.servers import Servers
 from kinema4d_ros.ros.topics import CHECK_ACTION, CONTROLLER_ACTION, GATE_ACTION, JOINTS, Listener
 from kinema4d_ros.ros.verdicts import status_message, verdict_of
-from kinema4d_ros.safety import admission
+from kinema4d_ros.safety.admission import require_admissible
 from kinema4d_ros.safety.verdict import Verdict
 from kinema4d_ros.wire.fields import stamp_of
 from kinema4d_ros.wire.joint_history import JointHistory
 
 Result: TypeAlias = FollowJointTrajectory.Result
 
-_OVERRIDE_LASTS = 60.0  # s
 _DECLARED = {
     "controller_action": (CONTROLLER_ACTION, "The controller's FollowJointTrajectory action."),
     "mode": ("enforce", "enforce forwards only safe goals; shadow forwards at once, and logs the verdict."),
@@ -57,6 +60,12 @@ def _values(fields: dict[str, Any]) -> _Values:
     return _Values(**fields)
 
 
+def _robot_trajectory(request: FollowJointTrajectory.Goal) -> RobotTrajectory:
+    return RobotTrajectory(
+        joint_trajectory=request.trajectory, multi_dof_joint_trajectory=request.multi_dof_trajectory
+    )
+
+
 class GateNode(Node):
     """Accepts at once, since MoveIt cannot stop while it waits for that. A newer goal ends an older one."""
 
@@ -66,7 +75,10 @@ class GateNode(Node):
         self._waits, self._joints = Waits(self), JointHistory()
         try:
             self._controller = Relay(
-                *(self, self._waits, FollowJointTrajectory, chosen.values.controller_action),
+                self,
+                self._waits,
+                FollowJointTrajectory,
+                chosen.values.controller_action,
                 lambda: chosen.values.controller_timeout,
             )
         except (RuntimeError, ValueError) as error:
@@ -74,11 +86,15 @@ class GateNode(Node):
         if self._controller.name == self.resolve_topic_name(GATE_ACTION):
             raise InputError("The parameter controller_action names the gate itself: name the controller.")
         self._predictor = Relay(self, self._waits, ExecuteTrajectory, CHECK_ACTION, lambda: math.inf)
+        self._predictors = Servers(self, CHECK_ACTION, leased=True)
+        self._gates, self._controllers = (
+            Servers(self, GATE_ACTION),
+            Servers(self, chosen.values.controller_action),
+        )
         self._goals: list[ServerGoalHandle] = []
-        self._closing, self._last, self._refused, self._override = False, "", "", ("", 0.0)
+        self._closing, self._last, self._override = False, "", Override(self)
         Listener(self, JOINTS, self._on_joints, depth=50)
-        self._action = ActionServer(*(self, FollowJointTrajectory, GATE_ACTION, self._on_goal), **SERVING)
-        self.create_service(Trigger, "kinema4d_gate/allow_once", self._on_override)
+        self._action = ActionServer(self, FollowJointTrajectory, GATE_ACTION, self._on_goal, **SERVING)
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
         self.create_timer(1.0, self._report, clock=Clock(clock_type=ClockType.STEADY_TIME))
         self.get_logger().info(f"In {chosen.values.mode} mode, in front of {self._controller.name}.")
@@ -93,11 +109,18 @@ class GateNode(Node):
         try:
             if self._chosen.values.mode == "shadow" and self.executor:
                 self.executor.create_task(self._shadow, goal.request)
-            elif refusal := await self._refusal(goal):
-                return self._end(goal, Reply(problem=refusal))
-            return self._end(goal, await self._forward(goal))
+                await self._controller.discover(lambda: goal.is_cancel_requested)
+            else:
+                await self._admit(goal)
+            reply = await self._forward(goal)
+        except InputError as error:
+            reply = Reply(problem=self._stopped(goal) or f"Refused. {error}")
+        except Exception as error:  # rclpy would end the goal with the code SUCCESSFUL
+            self.get_logger().error(traceback.format_exc())
+            reply = Reply(problem=f"The gate crashed: {error!r}.")
         finally:
             self._goals.remove(goal)
+        return self._end(goal, reply)
 
     def _stopped(self, goal: ServerGoalHandle) -> str:
         """Why the goal is no longer wanted, if it is not."""
@@ -107,62 +130,80 @@ class GateNode(Node):
             return "The gate is shutting down."
         return "" if goal is self._goals[-1] else "A newer goal took over."
 
-    async def _refusal(self, goal: ServerGoalHandle) -> str:
-        values, request = self._chosen.values, goal.request
-        deadline = time.monotonic() + values.check_timeout
-        # An older goal must have stopped moving the arm.
-        await self._waits.until(lambda: goal is self._goals[0] or self._stopped(goal), values.check_timeout)
-        before, digest, checking = self._positions(values), "", 0.0
+    async def _admit(self, goal: ServerGoalHandle) -> None:
+        """Return at the moment that the goal, as it then stands, may be forwarded. Else raise InputError."""
+        start, verdict, plan = {}, Verdict(()), None
         try:
-            plan = Plan((trajectory_of(request.trajectory),))
-            digest, (allowed, until) = plan.digest, self._override
-            if digest == allowed and time.monotonic() < until:
-                self._override = "", 0.0
-                self.get_logger().warning(f"Overridden: forwarding the refused plan {digest[:12]} unchecked.")
-            else:
-                verdict = await self._passing_verdict(goal, digest, values, deadline)
-                before, checking = dict(verdict.joints) or before, verdict.timings.get("in_predictor", 0.0)
-            stamp = stamp_of(request.trajectory)
-            late_by = (self._now() - stamp) / 1e9 if stamp else 0.0
-            admission.require_at_start(plan.trajectories[0], before, self._positions(values), late_by)
-        except InputError as error:
-            self._refused = self._refused if self._stopped(goal) else digest
-            return self._stopped(goal) or f"Refused. {error}"
-        added = time.monotonic() - deadline + values.check_timeout - checking
+            await self._hold(goal)
+            plan, start = plan_of(_robot_trajectory(goal.request)), self._positions()
+            self._gates.require_one()
+            self._controllers.require_one()
+            if not self._stopped(goal) and self._override.take(plan, start):
+                return
+            began = time.monotonic()
+            verdict = await self._verdict(goal)
+            values = self._chosen.values
+            require_admissible(
+                plan,
+                verdict,
+                self._positions(),
+                self._now() / 1e9,
+                values.max_input_age,
+                values.allow_unobserved,
+            )
+        except InputError:
+            if not self._stopped(goal):
+                self._override.last = Refusal(plan, start, verdict.continuous_joints) if plan else None
+            raise
+        checking = verdict.timings.get("in_predictor", 0.0)
+        added = time.monotonic() - began - checking
         self.get_logger().info(
             f"Passed after a check of {checking:.2f} s; the gate added {added * 1000:.1f} ms."
         )
-        return self._stopped(goal)
 
-    async def _passing_verdict(
-        self, goal: ServerGoalHandle, digest: str, values: _Values, deadline: float
-    ) -> Verdict:
-        """The predictor's, if it comes by the monotonic `deadline` and passes the goal. Else InputError."""
+    async def _hold(self, goal: ServerGoalHandle) -> None:
+        """Wait until the arm is free and the goal's motion is due, and take the stamp off its trajectory."""
+        request, arrived, values = goal.request, self._now(), self._chosen.values
+        plan_of(_robot_trajectory(request))
+        if not await self._waits.until(
+            lambda: goal is self._goals[0] or self._stopped(goal), values.check_timeout
+        ):
+            raise InputError("An older goal may still be moving the arm.")
+        due, request.trajectory = departure(
+            request.trajectory, arrived, self._positions(), values.max_input_age
+        )
+        await self._waits.until(lambda: due == arrived or self._now() >= due or self._stopped(goal))
+        await self._controller.discover(lambda: self._stopped(goal))
+
+    async def _verdict(self, goal: ServerGoalHandle) -> Verdict:
+        """The verdict of the one predictor, if it comes within `check_timeout`. Else InputError."""
+        timeout = self._chosen.values.check_timeout
+        deadline = time.monotonic() + timeout
+        self._predictors.require_one()
         reply, stage = await self._check(
-            goal.request, lambda: self._stopped(goal) or time.monotonic() > deadline
+            _robot_trajectory(goal.request), lambda: self._stopped(goal) or time.monotonic() > deadline
         )
         if reply.problem:
             if time.monotonic() > deadline:
-                raise InputError(f"No verdict within {values.check_timeout:g} s ({stage}).")
+                raise InputError(f"No verdict within {timeout:g} s ({stage}).")
             raise InputError(f"No verdict: {reply.problem}.")
-        verdict = verdict_of(reply.result.error_code)
-        admission.require_pass(verdict, digest, values.allow_unobserved)
-        admission.require_fresh(verdict, self._now() / 1e9, values.max_input_age)
-        return verdict
+        self._predictors.require_one()
+        return verdict_of(reply.result.error_code)
 
-    async def _check(self, request: FollowJointTrajectory.Goal, stop: Any) -> tuple[Reply, str]:
-        check, stage = ExecuteTrajectory.Goal(), ["the predictor is silent"]
-        check.trajectory.joint_trajectory = request.trajectory
-        check.trajectory.multi_dof_joint_trajectory = request.multi_dof_trajectory
+    async def _check(self, trajectory: RobotTrajectory, stop: Callable[[], object]) -> tuple[Reply, str]:
+        check, stage = ExecuteTrajectory.Goal(trajectory=trajectory), ["the predictor is silent"]
 
         def on_feedback(feedback: ExecuteTrajectory.Feedback) -> None:
             stage[0] = f"the predictor's stage was '{feedback.state}'"
 
+        await self._predictor.discover(stop)
         return await self._predictor.run(check, on_feedback, stop, linger=False), stage[0]
 
     async def _shadow(self, request: FollowJointTrajectory.Goal) -> None:
         deadline = time.monotonic() + self._chosen.values.check_timeout
-        reply, _ = await self._check(request, lambda: self._closing or time.monotonic() > deadline)
+        reply, _ = await self._check(
+            _robot_trajectory(request), lambda: self._closing or time.monotonic() > deadline
+        )
         try:
             verdict = None if reply.problem else verdict_of(reply.result.error_code)
             said = (
@@ -210,34 +251,25 @@ class GateNode(Node):
             goal.abort()
         return result
 
-    def _on_override(self, _: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
-        response.success, response.message = bool(self._refused), "No plan has been refused."
-        if self._refused:
-            self._override, self._refused = (self._refused, time.monotonic() + _OVERRIDE_LASTS), ""
-            response.message = (
-                f"The refused plan {self._override[0][:12]} will pass once, unchecked, if it is sent again "
-                f"within {_OVERRIDE_LASTS:.0f} s."
-            )
-        self.get_logger().warning(f"Override asked for. {response.message}")
-        return response
-
     def _on_joints(self, message: JointState) -> None:
         self._joints.add(stamp_of(message), message.name, message.position)
 
-    def _positions(self, values: _Values) -> dict[str, float]:
+    def _positions(self) -> dict[str, float]:
         """Of the joints whose state is fresh."""
-        now, latest = self._now(), self._joints.latest().items()
-        return {name: at for name, (stamp, at) in latest if abs(now - stamp) < values.max_input_age * 1e9}
+        return self._joints.fresh(self._now(), self._chosen.values.max_input_age)
 
     def _report(self) -> None:
-        values = self._chosen.values
-        problems = [
-            f"{relay.name} is not running."
-            for relay in (self._predictor, self._controller)
-            if not relay.is_up
-        ]
-        problems += ["No joint state is fresh."] * (not self._positions(values))
-        problems += ["Shadow mode stops nothing."] * (values.mode == "shadow")
+        values, problems = self._chosen.values, []
+        for relay in (self._predictor, self._controller):
+            if not relay.is_up:
+                problems.append(f"{relay.name} is not running.")
+        for servers in (self._predictors, self._gates, self._controllers):
+            if rivals := servers.explain_rivals():
+                problems.append(rivals)
+        if not self._positions():
+            problems.append("No joint state is fresh.")
+        if values.mode == "shadow":
+            problems.append("Shadow mode stops nothing.")
         status = status_message(
             self.get_fully_qualified_name(),
             DiagnosticStatus.WARN if problems else DiagnosticStatus.OK,

@@ -1,11 +1,13 @@
 """Times and trajectories, to and from their messages. The gate uses it, so it imports nothing heavy."""
 
 from builtin_interfaces.msg import Duration, Time
+from moveit_msgs.msg import RobotTrajectory
 from rclpy.qos import DurabilityPolicy, QoSProfile
 from std_msgs.msg import Header
 from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 
-from kinema4d_ros.robot.trajectory import Trajectory, Waypoint, require_few_points
+from kinema4d_ros.errors import InputError
+from kinema4d_ros.robot.trajectory import Plan, Trajectory, Waypoint, require_few_points
 from kinema4d_ros.wire.fields import nanoseconds
 
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
@@ -30,6 +32,27 @@ def trajectory_message(trajectory: Trajectory) -> JointTrajectory:
             )
         )
     return JointTrajectory(joint_names=trajectory.joint_names, points=points)
+
+
+def plan_of(message: RobotTrajectory) -> Plan:
+    """The motion that it commands. Raises InputError if that cannot be checked."""
+    trajectory = trajectory_of(message.joint_trajectory)
+    require_nothing_unchecked(message)
+    return Plan((trajectory,))
+
+
+def require_nothing_unchecked(message: RobotTrajectory) -> None:
+    """Refuse, by its name, a field that moves the robot and that no check follows."""
+    if message.multi_dof_joint_trajectory.points:
+        raise InputError(
+            "The plan has multi_dof points, and a multi-DOF joint cannot be checked: plan the arm alone."
+        )
+    for index, point in enumerate(message.joint_trajectory.points):
+        if any(point.effort):
+            raise InputError(
+                f"Point {index} of the trajectory has an effort, and what that does to the arm cannot be "
+                "checked: leave effort empty."
+            )
 
 
 def trajectory_of(message: JointTrajectory) -> Trajectory:

@@ -24,6 +24,7 @@ SERVING: dict[str, Any] = DEEP_QUEUES | {
 }
 """For a server. By itself rclpy rejects cancels, and hoards every goal for 15 minutes instead of seconds."""
 _DISCOVERY = 1.0  # s that a server gets to show up
+_HALT_PERIOD, _LONGEST_HALTING = 0.05, 10.0  # s
 
 
 class Waits:
@@ -69,17 +70,25 @@ class Reply:
 
 
 class Relay:
-    """A server gets `patience` seconds to accept a goal, and to end one that is cancelled."""
+    """A server gets `patience` seconds to accept a goal, and to end one that is cancelled.
+
+    `halt` is for a server whose motion a cancel does not stop. It is called again and again from the
+    moment that a goal which the server has taken is no longer wanted, until that goal ends.
+    """
 
     def __init__(
-        self, node: Node, waits: Waits, kind: type, name: str, patience: Callable[[], float]
+        self,
+        node: Node,
+        waits: Waits,
+        kind: type,
+        name: str,
+        patience: Callable[[], float],
+        halt: Callable[[], None] | None = None,
     ) -> None:
         self.name = node.resolve_topic_name(name)
-        self._client, self._waits, self._patience = (
-            ActionClient(node, kind, name, **DEEP_QUEUES),
-            waits,
-            patience,
-        )
+        self._node, self._waits = node, waits
+        self._client = ActionClient(node, kind, name, **DEEP_QUEUES)
+        self._patience, self._halt = patience, halt
         self._listeners: dict[bytes, Callable[[Any], None]] = {}
 
     @property
@@ -87,11 +96,14 @@ class Relay:
         """Whether the server is in the graph. One that was killed stays there for some seconds."""
         return bool(self._client.server_is_ready())
 
+    async def discover(self, stop: Callable[[], object]) -> None:
+        """Give the server a moment to show up. `run` does not wait, so an admitted goal goes at once."""
+        await self._waits.until(lambda: self.is_up or stop(), _DISCOVERY)
+
     async def run(
         self, goal: Any, on_feedback: Callable[[Any], None], stop: Callable[[], object], linger: bool = True
     ) -> Reply:
         """Send `goal`, and cancel it once `stop()` holds. Only with `linger` is its end then awaited."""
-        await self._waits.until(lambda: self.is_up or stop(), _DISCOVERY)
         if stop() or not self.is_up:
             return Reply(problem=f"{self.name} {'was not asked' if self.is_up else 'is not running'}")
         key = uuid.uuid4().bytes
@@ -101,10 +113,7 @@ class Relay:
             sent.add_done_callback(self._waits.wake)
             await self._waits.until(lambda: sent.done() or (not linger and stop()), self._patience())
             if not sent.done():
-                # A frozen server may yet wake up and take it.
-                sent.add_done_callback(
-                    lambda late: late.result().accepted and late.result().cancel_goal_async()
-                )
+                sent.add_done_callback(self._on_late_reply)
                 return Reply(problem=f"{self.name} did not answer")
             if not sent.result().accepted:
                 return Reply(problem=f"{self.name} rejected the goal")
@@ -117,10 +126,27 @@ class Relay:
         ended.add_done_callback(self._waits.wake)
         await self._waits.until(lambda: ended.done() or stop() or not self.is_up)
         if not ended.done():
-            handle.cancel_goal_async()
+            self._withdraw(handle, ended)
             if not (linger and await self._waits.until(ended.done, self._patience())):
                 return Reply(problem=f"{self.name} {'did not end the goal' if self.is_up else 'has gone'}")
         return Reply(ended.result().status, ended.result().result)
+
+    def _on_late_reply(self, sent: Future) -> None:
+        """A frozen or busy server may yet take a goal that was given up."""
+        if (handle := sent.result()).accepted:
+            self._withdraw(handle, handle.get_result_async())
+
+    def _withdraw(self, handle: Any, ended: Future) -> None:
+        handle.cancel_goal_async()
+        if self._halt is not None and self._node.executor is not None:
+            self._halt()
+            self._node.executor.create_task(self._keep_halting, self._halt, ended)
+
+    async def _keep_halting(self, halt: Callable[[], None], ended: Future) -> None:
+        """A halt that comes between a goal's acceptance and the start of its motion is lost."""
+        until = time.monotonic() + _LONGEST_HALTING
+        while not await self._waits.until(ended.done, _HALT_PERIOD) and time.monotonic() < until:
+            halt()
 
     def _on_feedback(self, message: Any) -> None:
         # rclpy never lets go of a goal's callback, so all goals share this one.

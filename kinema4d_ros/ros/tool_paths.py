@@ -42,6 +42,11 @@ class ToolPaths:
                     f"There are {len(given[-1].position)} openings for {len(message.poses)} poses: "
                     "give one each."
                 )
+            if any(given[-1].velocity) or any(given[-1].effort):
+                raise InputError(
+                    "The openings have a velocity or an effort, which the motion would not follow: give "
+                    "only position."
+                )
             for pose, opening in zip(fields["poses"], given[-1].position, strict=True):
                 pose["gripper"] = opening
         path, start = tool_path_from_mapping(fields), robot.positions(joints)

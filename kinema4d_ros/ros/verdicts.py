@@ -11,6 +11,7 @@ from visualization_msgs.msg import Marker, MarkerArray
 
 from kinema4d_ros.errors import InputError
 from kinema4d_ros.ros.messages import header
+from kinema4d_ros.safety.findings import Finding
 from kinema4d_ros.safety.verdict import Verdict
 
 _LEVELS = {"safe": DiagnosticStatus.OK, "unknown": DiagnosticStatus.WARN, "unsafe": DiagnosticStatus.ERROR}
@@ -36,6 +37,12 @@ def verdict_message(verdict: Verdict, goal_id: str, now: int) -> DiagnosticArray
     for finding, values in zip(verdict.findings, findings, strict=True):
         statuses.append(status_message(finding.kind, _LEVELS[finding.status], values.pop("message"), values))
     return DiagnosticArray(header=header(now), status=statuses)
+
+
+def crash_verdict(what: str, error: Exception, digest: str = "") -> Verdict:
+    """The `unknown` that stands in for a verdict when the step `what` raises."""
+    doubt = Finding("bad_input", blocking=False, message=f"{what} crashed: {error!r}.")
+    return Verdict((doubt,), trajectory_hash=digest)
 
 
 def error_code(verdict: Verdict) -> MoveItErrorCodes:

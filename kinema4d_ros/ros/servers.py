@@ -1,0 +1,51 @@
+"""Counts the servers behind an action's name. Each takes every goal, and a client hears the first."""
+
+from typing import Any
+
+from action_msgs.msg import GoalStatusArray
+from rclpy.duration import Duration
+from rclpy.event_handler import SubscriptionEventCallbacks
+from rclpy.node import Node
+from rclpy.qos import DurabilityPolicy, LivelinessPolicy, QoSProfile
+
+from kinema4d_ros.errors import InputError
+
+LEASED_STATUS = QoSProfile(
+    depth=1,
+    durability=DurabilityPolicy.TRANSIENT_LOCAL,
+    liveliness=LivelinessPolicy.AUTOMATIC,
+    liveliness_lease_duration=Duration(seconds=3),
+)
+"""For an action's status topic. A killed server stays in the graph for about 20 s, but its lease ends."""
+
+
+class Servers:
+    """With `leased`, the servers that offered LEASED_STATUS and have died are not counted."""
+
+    def __init__(self, node: Node, action: str, leased: bool = False) -> None:
+        self._node, self._name, self._dead = node, node.resolve_topic_name(action), 0
+        # A remapping may name the action, or each of its topics.
+        self._topics = {node.resolve_topic_name(f"{name}/_action/status") for name in (action, self._name)}
+        if leased:
+            events = SubscriptionEventCallbacks(liveliness=self._on_liveliness, use_default_callbacks=False)
+            topic = f"{self._name}/_action/status"
+            node.create_subscription(
+                GoalStatusArray, topic, lambda _: None, LEASED_STATUS, event_callbacks=events, raw=True
+            )
+
+    def explain_rivals(self) -> str:
+        """A sentence if there are several servers, else nothing."""
+        if (count := max(map(self._node.count_publishers, self._topics)) - self._dead) < 2:
+            return ""
+        return (
+            f"{count} servers offer {self._name}, and any of them could answer: stop all but one, or give "
+            "each its own namespace."
+        )
+
+    def require_one(self) -> None:
+        """Raise InputError if there are several servers."""
+        if rivals := self.explain_rivals():
+            raise InputError(rivals)
+
+    def _on_liveliness(self, event: Any) -> None:
+        self._dead = event.not_alive_count
