@@ -1,12 +1,14 @@
 """Plays the camera, the robot and MoveIt over DDS, for a predictor that runs as its own process."""
 
 import json
+import os
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import numpy as np
+import pytest
 from cells import CAMERA, JOINTS, POSE, START, TALL, URDF, observe
 
 from kinema4d_ros.geometry import transform
@@ -14,6 +16,34 @@ from kinema4d_ros.paths import share_file
 
 SECOND = 10**9
 DEFAULTS = ["-r", "__ns:=/cell", "--params-file", str(share_file("config/kinema4d.yaml"))]
+WITHOUT_MOVEIT = ["-p", "planning_scene:=ignore"]
+
+# The real predictor, with the faults that a file asks for. Python loads this into it as it starts.
+FAULTS = """
+import pathlib, sys, time
+if "predictor" in sys.orig_argv:
+    from kinema4d_ros.models.compact.model import CompactModel
+    from kinema4d_ros.safety.verdict import Verdict
+    folder, predict, to_dict = pathlib.Path(__file__).parent, CompactModel.predict, Verdict.to_dict
+    def faulty(*arguments):
+        (folder / "entered").touch()
+        while (folder / "hang").exists():
+            time.sleep(0.01)
+        if (folder / "raise").exists():
+            raise RuntimeError("out of memory")
+        prediction = predict(*arguments)
+        if (folder / "nan").exists():
+            prediction.outcome.motions[:] = float("nan")
+        return prediction
+    def unwritable(verdict):
+        if verdict.status == "safe" and (folder / "unwritable").exists():
+            raise RuntimeError("a fault in the answer")
+        if verdict.confirmed_stamp and (folder / "linger").exists():
+            (folder / "linger").unlink()
+            time.sleep(1.2)
+        return to_dict(verdict)
+    CompactModel.predict, Verdict.to_dict = faulty, unwritable
+"""
 
 
 class Cell:
@@ -42,7 +72,8 @@ class Cell:
         self.joints = node.create_publisher(topics.JOINTS.kind, "joint_states", 10)
         self.tf = node.create_publisher(TFMessage, "/tf", 10)
         self.plans = node.create_publisher(DisplayTrajectory, "display_planned_path", 10)
-        node.create_publisher(String, "robot_description", LATCHED).publish(String(data=URDF))
+        self.description = node.create_publisher(String, "robot_description", LATCHED)
+        self.description.publish(String(data=URDF))
         self.verdicts = self.listen(DiagnosticArray, "kinema4d/verdict", LATCHED)
         self.health = self.listen(DiagnosticArray, "/diagnostics", 5)
         self.action = ActionClient(node, ExecuteTrajectory, "kinema4d/check_trajectory")
@@ -51,7 +82,7 @@ class Cell:
     def reset(self):
         self.camera_on, self.joint_names, self.frame = True, JOINTS, "eye"
         self.seen, self.at, self.depth_on, self.tf_on = observe(TALL), START, True, True
-        self.base_x = lambda stamp: 0.0
+        self.base_x, self.noise = lambda stamp: 0.0, lambda: 0.0
 
     def now(self):
         return self.node.get_clock().now().nanoseconds
@@ -75,7 +106,7 @@ class Cell:
             stamped = header(now - 3 * SECOND // 10, self.frame)
             if shift := self.base_x(now - 3 * SECOND // 10):
                 self.seen = observe(TALL, at=np.add(START, (shift, 0, 0)))
-            depth = np.rint(np.nan_to_num(self.seen.depth) * 1000).astype(np.uint16)
+            depth = np.rint(np.nan_to_num(self.seen.depth + self.noise()) * 1000).astype(np.uint16)
             self.camera[0].publish(image_message(stamped, self.seen.color))
             if self.depth_on:
                 self.camera[1].publish(image_message(stamped, depth))
@@ -112,6 +143,14 @@ class Cell:
 
     def check(self, plan, stages=None):
         return self.answer(self.send(plan, stages))
+
+    def display(self, plan):
+        from moveit_msgs.msg import DisplayTrajectory, RobotTrajectory
+
+        from kinema4d_ros.ros.messages import trajectory_message
+
+        part = RobotTrajectory(joint_trajectory=trajectory_message(plan.trajectories[0]))
+        self.plans.publish(DisplayTrajectory(trajectory=[part]))
 
     def send(self, plan, stages=None):
         from moveit_msgs.action import ExecuteTrajectory
@@ -153,7 +192,7 @@ def running_cell(log, *arguments):
 
     from kinema4d_ros.ros.processes import node_process
 
-    with node_process("predictor", [*DEFAULTS, *arguments], log) as process:
+    with node_process("predictor", [*DEFAULTS, *WITHOUT_MOVEIT, *arguments], log) as process:
         rclpy.init()
         node = rclpy.create_node("test", namespace="/cell")
         try:
@@ -165,6 +204,24 @@ def running_cell(log, *arguments):
         finally:
             node.destroy_node()
             rclpy.shutdown()
+
+
+@contextmanager
+def faults_in(folder):
+    """A predictor that starts in the block has the FAULTS that files in `folder` ask for."""
+    (folder / "sitecustomize.py").write_text(FAULTS)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYTHONPATH", os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")])))
+        yield
+
+
+def held(cell, send):
+    """What `send` returns, once its check has reached the model. It goes on when `hang` is deleted."""
+    (cell.log.parent / "entered").unlink(missing_ok=True)
+    (cell.log.parent / "hang").touch()
+    sent = send()
+    cell.wait((cell.log.parent / "entered").exists, 30)
+    return sent
 
 
 def values(status):

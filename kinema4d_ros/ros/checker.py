@@ -6,7 +6,9 @@ import traceback
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeVar
 
+from moveit_msgs.msg import DisplayTrajectory, RobotTrajectory
 from nav_msgs.msg import Path as PathMessage
 from rclpy.node import Node
 
@@ -18,22 +20,30 @@ from kinema4d_ros.models.protocol import Report, WorldModel
 from kinema4d_ros.refinement import needs_refining, provisional, refined
 from kinema4d_ros.robot.model import Robot
 from kinema4d_ros.robot.plan_layout import plan_from_mapping
-from kinema4d_ros.robot.planning_scene import PlanningScene
-from kinema4d_ros.ros.confirmation import confirmed, moved_joint
+from kinema4d_ros.robot.trajectory import Plan
+from kinema4d_ros.ros.basis import Basis, check_basis
+from kinema4d_ros.ros.confirmation import check_on_plan, confirmed, continuous_joints, moved_joint
 from kinema4d_ros.ros.declared import Declared
 from kinema4d_ros.ros.frame_publisher import Clip
 from kinema4d_ros.ros.inputs import Inputs
 from kinema4d_ros.ros.jobs import Job, Jobs
+from kinema4d_ros.ros.messages import require_nothing_unchecked
 from kinema4d_ros.ros.parameters import Values
 from kinema4d_ros.ros.planning_scenes import PlanningScenes
 from kinema4d_ros.ros.robot_source import RobotSource
+from kinema4d_ros.ros.servers import Servers
 from kinema4d_ros.ros.tool_paths import ToolPaths
+from kinema4d_ros.ros.topics import CHECK_ACTION
+from kinema4d_ros.ros.verdicts import crash_verdict
+from kinema4d_ros.safety.findings import Finding
 from kinema4d_ros.safety.start import check_base
 from kinema4d_ros.safety.sweep import Sweep
 from kinema4d_ros.safety.verdict import Verdict
 from kinema4d_ros.warmup import warm_up
-from kinema4d_ros.wire.fields import fields_of
-from kinema4d_ros.wire.streams import Snapshot
+from kinema4d_ros.wire.fields import fields_of, stamp_of
+from kinema4d_ros.wire.streams import Reading, Snapshot
+
+Found = TypeVar("Found")
 
 _PATIENCE = 1.0  # s that a plan waits for its inputs
 _FOR_STILLNESS = 0.5  # s that it waits for an image of the arm as it now stands
@@ -48,6 +58,7 @@ class Checker:
         self.jobs, self.tool_paths = Jobs(), ToolPaths(node, inputs)
         self.source = RobotSource(node, inputs, values.robot_description_semantic)
         self._scenes = PlanningScenes(node, values.planning_scene)
+        self._predictors = Servers(node, CHECK_ACTION)
         self._compact = model if is_compact(values.model) else load_model("compact", values.samples)
         self._first = self._compact if values.refine else model
         self._closed = False
@@ -61,9 +72,12 @@ class Checker:
             problems = self._inputs.problems(values.reading.max_input_age)
             loading = self.source.error or "Warming up and loading the robot."
             raise InputError(" ".join(problems + [loading] * bool(self._inputs.description or not problems)))
-        snapshot = self._inputs.snapshot(robot, values.reading)
+        return robot, self._inputs.snapshot(robot, values.reading)
+
+    def require_ready(self) -> None:
+        """Raise InputError if the planning scene is not known, or another predictor has this one's name."""
         self._scenes.current()
-        return robot, snapshot
+        self._predictors.require_one()
 
     def close(self) -> None:
         """Stop the plan in hand at its next stage, waiting a few seconds at most."""
@@ -85,17 +99,19 @@ class Checker:
                 job.doubt(str(error), "deadline" if isinstance(error, CancelledError) else "bad_input")
             except Exception as error:  # a plan must never go unanswered, and the thread must live on
                 self._node.get_logger().error(traceback.format_exc())
-                job.doubt(f"The check crashed: {error!r}.")
+                job.answer(crash_verdict("The check", error, job.digest))
 
     def _serve(self, job: Job) -> None:
         values, report = self._chosen.values, self._reporter(job, self._first)
-        plan = None if isinstance(job.message, PathMessage) else plan_from_mapping(fields_of(job.message))
+        plan = None if isinstance(job.message, PathMessage) else _plan_in(job.message)
         job.digest = plan.digest if plan else ""
         report("inputs")
-        self._scenes.refresh()
         robot, snapshot = self._settled_snapshot()
+        basis = Basis(self.source.loaded, self.source.srdf, self._scenes.fetch(), values)
+        self._predictors.require_one()
         plan = plan or self.tool_paths.plan(job.message, robot, snapshot.current_joints, values.tool_link)
-        robot.allowed_pairs, planning = self.source.allowed_pairs(), self._scenes.current()
+        job.digest = plan.digest
+        robot.allowed_pairs, planning = self.source.allowed_pairs(), basis.planning
         observation, joints = snapshot.observation, snapshot.current_joints
         measured = measure(robot, observation, plan, values.settings, planning, joints, report)
 
@@ -106,15 +122,20 @@ class Checker:
 
         result = foresee(measured, self._first, report)
         found, unasked = result.verdict, self._first is not self._model
-        live = check_base(snapshot.base_moved)
+        live = check_base(snapshot.base_moved) + _check_stamps(job.message)
         if unasked and needs_refining(found):
-            job.on_provisional(provisional(found.with_findings(*live), self._model.name), clip(result))
+            job.answer_provisionally(provisional(found.with_findings(*live), self._model.name), clip(result))
             result, unasked = foresee(measured, self._model, self._reporter(job, self._model)), False
             found = refined(found, result.verdict)
-        verdict = found.with_findings(*live)
-        if result.sweep and not job.is_preview and (verdict.status == "safe" or verdict.only_unobserved):
-            report("confirming")
-            verdict = self._confirmed(verdict, result.sweep, snapshot, planning)
+        verdict = replace(found.with_findings(*live), continuous_joints=continuous_joints(robot))
+        if result.sweep and (verdict.status == "safe" or verdict.only_unobserved):
+            if job.is_preview:
+                current = self._inputs.positions(values.reading.max_input_age)
+                verdict = verdict.with_findings(*check_on_plan(result.sweep, current))
+            else:
+                report("confirming")
+                verdict = self._confirmed(verdict, result.sweep, robot, snapshot, values.reading)
+        verdict = verdict.with_findings(*self._changes_since(basis))
         job.answer(verdict, clip(result))
         if values.log_dir:
             live = [finding for finding in verdict.findings if finding not in found.findings]
@@ -130,12 +151,27 @@ class Checker:
             job.on_frames(clip(foresee(measured, self._model, self._reporter(job, self._model))))
 
     def _confirmed(
-        self, verdict: Verdict, sweep: Sweep, checked: Snapshot, planning: PlanningScene
+        self, verdict: Verdict, sweep: Sweep, robot: Robot, checked: Snapshot, reading: Reading
     ) -> Verdict:
-        """Held against a newer image, and the planning scene as it now is."""
-        began, later = time.perf_counter(), self._later_snapshot()
-        verdict = confirmed(verdict, sweep, checked, later, (planning, self._scenes.current()))
-        return _timed(verdict.with_findings(*check_base(later.base_moved)), time.perf_counter() - began)
+        """The verdict, held against a newer image and newer joints."""
+        began = time.perf_counter()
+        try:
+            later = self._later_snapshot(robot, reading)
+        except InputError as error:
+            return verdict.with_findings(Finding("bad_input", blocking=False, message=str(error)))
+        verdict = confirmed(verdict, sweep, checked, later).with_findings(*check_base(later.base_moved))
+        return _timed(verdict, time.perf_counter() - began)
+
+    def _changes_since(self, basis: Basis) -> list[Finding]:
+        """A doubt for each part of `basis` that is no longer so, or is no longer known."""
+        planning, doubts = basis.planning, []
+        try:
+            planning = self._scenes.fetch()
+            self._predictors.require_one()
+        except InputError as error:
+            doubts.append(Finding("bad_input", blocking=False, message=str(error)))
+        now = Basis(self._inputs.description, self.source.srdf, planning, self._chosen.values)
+        return check_basis(basis, now) + doubts
 
     def _reporter(self, job: Job, model: WorldModel) -> Report:
         stages, for_frames = [""], job.is_answered
@@ -155,35 +191,65 @@ class Checker:
         """Images lag, so just after a motion the newest one still shows the arm on its way."""
         until = time.monotonic() + _FOR_STILLNESS
 
-        def is_settled(robot: Robot, snapshot: Snapshot) -> bool:
-            moving = moved_joint(robot, snapshot.observation.joints, snapshot.current_joints)
-            return not moving or time.monotonic() > until
+        def settled() -> tuple[Robot, Snapshot]:
+            self.source.load()
+            robot, snapshot = self.snapshot()
+            name = moved_joint(robot, snapshot.observation.joints, snapshot.current_joints)
+            if name and time.monotonic() < until:
+                raise InputError(f"{name} is still moving.")
+            return robot, snapshot
 
-        return self._snapshot_that(is_settled, _PATIENCE)
+        return self._retried(settled, _PATIENCE)
 
-    def _later_snapshot(self) -> Snapshot:
-        """One whose image was taken after this moment."""
-        now, age = self._node.get_clock().now().nanoseconds, self._chosen.values.reading.max_input_age
+    def _later_snapshot(self, robot: Robot, reading: Reading) -> Snapshot:
+        """One whose image was measured after this moment."""
         # A camera's clock may run ahead, and then its newest stamp says more.
-        after, until = max(now, self._inputs.newest_stamp() + 1), time.monotonic() + age + _PATIENCE
+        after = max(self._node.get_clock().now().nanoseconds, self._inputs.newest_stamp() + 1)
+        until = time.monotonic() + reading.max_input_age + _PATIENCE
+
+        def later() -> Snapshot:
+            snapshot = self._inputs.snapshot(robot, reading)
+            if snapshot.stamp < after:
+                raise InputError("No new depth came to confirm the verdict: check the camera and the clocks.")
+            if self._inputs.taken_at(snapshot.stamp) < after:
+                raise InputError("The camera only repeats an old depth image: restart its driver.")
+            return snapshot
+
         while self._inputs.newest_stamp() < after and time.monotonic() < until and not self._closed:
             time.sleep(0.005)
-        return self._snapshot_that(lambda _, snapshot: snapshot.stamp >= after, until - time.monotonic())[1]
+        return self._retried(later, until - time.monotonic())
 
-    def _snapshot_that(
-        self, suits: Callable[[Robot, Snapshot], bool], seconds: float
-    ) -> tuple[Robot, Snapshot]:
+    def _retried(self, attempt: Callable[[], Found], seconds: float) -> Found:
+        """What `attempt` gives once it no longer raises InputError, if that is within `seconds`."""
         until = time.monotonic() + seconds
         while True:
-            self.source.load()
             try:
-                if suits(*(found := self.snapshot())):
-                    return found
-                raise InputError("No new depth came to confirm the verdict: check the camera and the clocks.")
+                return attempt()
             except InputError:
                 if time.monotonic() > until or self._closed:
                     raise
             time.sleep(0.02)
+
+
+def _parts(message: DisplayTrajectory | RobotTrajectory) -> list[RobotTrajectory]:
+    return list(message.trajectory) if isinstance(message, DisplayTrajectory) else [message]
+
+
+def _plan_in(message: DisplayTrajectory | RobotTrajectory) -> Plan:
+    plan = plan_from_mapping(fields_of(message))
+    for part in _parts(message):
+        require_nothing_unchecked(part)
+    return plan
+
+
+def _check_stamps(message: DisplayTrajectory | RobotTrajectory | PathMessage) -> list[Finding]:
+    """A controller skips the start of a trajectory with a past stamp, and runs a postdated one later."""
+    if isinstance(message, PathMessage) or not any(
+        stamp_of(part.joint_trajectory) for part in _parts(message)
+    ):
+        return []
+    text = "The trajectory has a header.stamp, and a verdict is for a start now: leave header.stamp at zero."
+    return [Finding("bad_input", blocking=False, message=text)]
 
 
 def _timed(verdict: Verdict, seconds: float) -> Verdict:

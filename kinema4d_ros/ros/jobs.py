@@ -31,18 +31,22 @@ class Job:
     on_frames: Callable[[Clip | None], None] | None = None
     digest: str = ""
     arrived: float = field(default_factory=time.monotonic)
-    _answered: threading.Lock = field(default_factory=threading.Lock)
-
-    @property
-    def is_answered(self) -> bool:
-        """Whether further work on it is wasted."""
-        return self._answered.locked()
+    is_answered: bool = False
+    _speaking: threading.Lock = field(default_factory=threading.Lock)
 
     def answer(self, verdict: Verdict, clip: Clip | None = None) -> None:
         """Only the first answer counts, from whichever thread."""
-        if self._answered.acquire(blocking=False):
-            timings = {**verdict.timings, "in_predictor": time.monotonic() - self.arrived}
-            self.on_answer(replace(verdict, timings=timings), clip)
+        with self._speaking:
+            if not self.is_answered:
+                self.is_answered = True
+                timings = {**verdict.timings, "in_predictor": time.monotonic() - self.arrived}
+                self.on_answer(replace(verdict, timings=timings), clip)
+
+    def answer_provisionally(self, verdict: Verdict, clip: Clip | None) -> None:
+        """Say what is known so far, unless the answer is out: the last word must be the answer."""
+        with self._speaking:
+            if not self.is_answered:
+                self.on_provisional(verdict, clip)
 
     def doubt(self, reason: str, kind: str = "bad_input") -> None:
         """Answer `unknown`."""
@@ -87,10 +91,10 @@ class Jobs:
         """Answer what is cancelled or over `deadline` seconds old, even if the checker is stuck on it."""
         with self._changed:
             for job in filter(None, (self._in_hand, self._preview, *self._goals)):
-                if job.is_cancelled() or closing:
-                    job.doubt(
-                        "The check was cancelled." + " The predictor is shutting down." * closing, "deadline"
-                    )
+                if closing:
+                    job.doubt("The check was cancelled. The predictor is shutting down.", "deadline")
+                elif job.is_cancelled():
+                    job.doubt("The check was cancelled.", "deadline")
                 elif time.monotonic() - job.arrived > deadline:
                     job.doubt(f"There was no verdict within the deadline of {deadline:g} s.", "deadline")
             self._goals = deque(job for job in self._goals if not job.is_answered)

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Mapping
-from dataclasses import replace
 
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
 from moveit_msgs.msg import DisplayTrajectory
@@ -10,21 +9,20 @@ from nav_msgs.msg import Path
 from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
 from tf2_msgs.msg import TFMessage
-from visualization_msgs.msg import MarkerArray
 
 from kinema4d_ros.errors import InputError
 from kinema4d_ros.models.loading import load_model
 from kinema4d_ros.ros import verdicts
 from kinema4d_ros.ros.actions import Actions
+from kinema4d_ros.ros.announcer import Announcer
 from kinema4d_ros.ros.checker import Checker
-from kinema4d_ros.ros.frame_publisher import Clip, FramePublisher
+from kinema4d_ros.ros.frame_publisher import FramePublisher
 from kinema4d_ros.ros.inputs import Inputs
 from kinema4d_ros.ros.jobs import Job
 from kinema4d_ros.ros.logs import forward_logs
 from kinema4d_ros.ros.messages import LATCHED, header
 from kinema4d_ros.ros.parameters import declare_parameters
 from kinema4d_ros.ros.transforms import transform_message
-from kinema4d_ros.safety.verdict import Verdict
 from kinema4d_ros.scene.calibration import agreement, calibration_fault, draw_robot
 from kinema4d_ros.scene.observation import X_FORWARD_T_OPTICAL
 from kinema4d_ros.wire.streams import OWN_OPTICAL, Snapshot
@@ -42,18 +40,18 @@ class PredictorNode(Node):
         forward_logs(self)
         self._model = load_model(values.model, values.samples, values.video)
         self._inputs = Inputs(self, values.robot_description, values.use_depth)
-        self._verdicts = self.create_publisher(DiagnosticArray, "kinema4d/verdict", LATCHED)
-        self._markers = self.create_publisher(MarkerArray, "kinema4d/markers", LATCHED)
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
         self._frames = FramePublisher(self)
         self._checker = Checker(self, self._inputs, self._values, self._model)
-        self._last: Verdict | None = None
+        self._announcer = Announcer(self, self._values, self._model.name, self._checker.source, self._frames)
         self._own_frame = ""
         self._ready, self._complained = False, time.monotonic()
 
         self.create_subscription(DisplayTrajectory, "display_planned_path", self._on_preview, 10)
         self.create_subscription(Path, "kinema4d/tool_path", self._on_preview, 10)
-        self._actions = Actions(self, self._checker.jobs, self._announce)
+        self._actions = Actions(
+            self, self._checker.jobs, self._inputs, self._values, self._announcer.announce
+        )
         # A steady clock keeps the reports coming when simulated time is what is missing.
         for period, callback in ((1.0, self._report), (0.1, self._expire)):
             self.create_timer(period, callback, clock=Clock(clock_type=ClockType.STEADY_TIME))
@@ -74,24 +72,11 @@ class PredictorNode(Node):
 
     def _on_preview(self, message: DisplayTrajectory | Path) -> None:
         show = self._frames.show if self._frames.is_watched else None
-        self._checker.jobs.add(Job(message, self._announce, self._announce, is_preview=True, on_frames=show))
+        announce = self._announcer.announce
+        self._checker.jobs.add(Job(message, announce, announce, is_preview=True, on_frames=show))
 
     def _expire(self) -> None:
         self._checker.jobs.expire(self._values.values.deadline, self._actions.closing)
-
-    def _announce(self, verdict: Verdict, clip: Clip | None, goal_id: str = "") -> Verdict:
-        if not verdict.model:
-            verdict = replace(verdict, model=self._model.name, seed=self._values.values.settings.seed)
-        self._last = verdict
-        self._verdicts.publish(verdicts.verdict_message(verdict, goal_id, self._now()))
-        self._publish_markers()
-        self.get_logger().info(f"{verdict.status}: {verdict.summary}")
-        self._frames.show(clip)
-        return verdict
-
-    def _publish_markers(self) -> None:
-        if self._last is not None and (robot := self._checker.source.robot) is not None:
-            self._markers.publish(verdicts.marker_message(self._last, robot.base_frame, self._now()))
 
     def _report(self) -> None:
         problem, found = "", None
@@ -100,9 +85,12 @@ class PredictorNode(Node):
             self._publish_optical_frame(snapshot)
             drawn = draw_robot(robot, snapshot.observation)
             found = agreement(robot, snapshot.observation, drawn)
+            self._checker.require_ready()
             problem = calibration_fault(robot, snapshot.observation, drawn)
         except InputError as error:
             problem = str(error)
+        except Exception as error:  # it would end the node, and with it every goal in hand
+            problem = f"Reading the inputs crashed: {error!r}."
         if problem and time.monotonic() - self._complained >= _COMPLAIN_EVERY - 0.5:
             self._complained = time.monotonic()
             self.get_logger().warning(f"Not ready. {problem}")
@@ -110,7 +98,7 @@ class PredictorNode(Node):
             self.get_logger().info("Ready: waiting for plans.")
         self._ready = not problem
 
-        timings: Mapping[str, float] = {} if self._last is None else self._last.timings
+        timings: Mapping[str, float] = {} if self._announcer.last is None else self._announcer.last.timings
         values = {"model": self._model.name, "queue": len(self._checker.jobs)}
         values |= {"depth residual (mm)": round(found.residual * 1000, 1)} if found else {}
         values |= {f"age of {name} (s)": round(age, 3) for name, age in self._inputs.ages().items()}
@@ -118,7 +106,7 @@ class PredictorNode(Node):
         level = DiagnosticStatus.WARN if problem else DiagnosticStatus.OK
         status = verdicts.status_message(self.get_fully_qualified_name(), level, problem or "ready", values)
         self._diagnostics.publish(DiagnosticArray(header=header(self._now()), status=[status]))
-        self._publish_markers()
+        self._announcer.refresh_markers()
 
     def _publish_optical_frame(self, snapshot: Snapshot) -> None:
         """Predictions are stamped in an optical frame, which an x-forward camera does not have."""

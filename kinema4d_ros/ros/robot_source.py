@@ -10,20 +10,24 @@ from kinema4d_ros.ros.messages import LATCHED
 
 
 class RobotSource:
-    """`robot` is None until a description has loaded; `error` says why the last one did not."""
+    """`robot` is None until a description has loaded; `error` says why the last one did not.
+
+    `loaded` is the text of that description, and `srdf` the text of the newest SRDF, if there is one.
+    """
 
     def __init__(self, node: Node, inputs: Inputs, srdf: str) -> None:
         self.robot: Robot | None = None
-        self.error = self._loaded = ""
-        self._log, self._inputs, self._srdf = node.get_logger(), inputs, srdf
+        self.error = self.loaded = ""
+        self._log, self._inputs, self.srdf = node.get_logger(), inputs, srdf
         if not srdf:
-            node.create_subscription(String, "robot_description_semantic", self._on_srdf, LATCHED)
+            for quality in (LATCHED, 1):
+                node.create_subscription(String, "robot_description_semantic", self._on_srdf, quality)
 
     def load(self) -> None:
         """Load the description if it is new. That takes seconds, so the executor must not call it."""
-        if (description := self._inputs.description) == self._loaded:
+        if (description := self._inputs.description) == self.loaded:
             return
-        self.robot, self._loaded, self.error = None, description, ""
+        self.robot, self.loaded, self.error = None, description, ""
         try:
             robot = Robot(description)
             self._log.info(
@@ -35,7 +39,7 @@ class RobotSource:
 
     def allowed_pairs(self) -> frozenset[frozenset[str]] | None:
         """The links that may touch, or None without an SRDF. Raises InputError for a broken one."""
-        return parse_srdf(self._srdf) if self._srdf else None
+        return parse_srdf(self.srdf) if self.srdf else None
 
     def _on_srdf(self, message: String) -> None:
-        self._srdf = message.data
+        self.srdf = message.data

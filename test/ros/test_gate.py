@@ -1,37 +1,17 @@
 """The gate and the predictor are processes; this one plays MoveIt, the sensors and the controller."""
 
 import json
-import os
 import signal
 from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 from cells import TALL, observe, path
-from moveit_parts import GateUser, SceneMonitor, Server, box, scene_fields, scene_message
-from ros_cell import DEFAULTS, running_cell, stop_cleanly, values
+from moveit_parts import GateUser, SceneMonitor, Server, box
+from ros_cell import DEFAULTS, WITHOUT_MOVEIT, faults_in, held, running_cell, stop_cleanly, values
 
 STRIKE, CLEAR = path((0.08, 0, 0.12)), path((-0.15, -0.2, 0.12))
 IN_THE_WAY = ((-0.17, -0.15, 0), (-0.13, -0.11, 0.16))
-
-# The real model, with the faults that a file asks for. Python loads this into the predictor as it starts.
-FAULTY_MODEL = """
-import pathlib, sys, time
-if "predictor" in sys.orig_argv:
-    from kinema4d_ros.models.compact.model import CompactModel
-    folder, predict = pathlib.Path(__file__).parent, CompactModel.predict
-    def faulty(*arguments):
-        (folder / "entered").touch()
-        while (folder / "hang").exists():
-            time.sleep(0.01)
-        if (folder / "raise").exists():
-            raise RuntimeError("out of memory")
-        prediction = predict(*arguments)
-        if (folder / "nan").exists():
-            prediction.outcome.motions[:] = float("nan")
-        return prediction
-    CompactModel.predict = faulty
-"""
 
 
 @pytest.fixture(scope="module")
@@ -41,13 +21,11 @@ def running(ros, tmp_path_factory):
     from kinema4d_ros.ros.processes import node_process
 
     folder = tmp_path_factory.mktemp("gate")
-    (folder / "sitecustomize.py").write_text(FAULTY_MODEL)
     with ExitStack() as stack:
-        patch = stack.enter_context(pytest.MonkeyPatch.context())
-        patch.setenv("PYTHONPATH", os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")])))
+        stack.enter_context(faults_in(folder))
         gate = stack.enter_context(node_process("gate", DEFAULTS, folder / "gate.log"))
         restarts = stack.enter_context(ExitStack())
-        cell = stack.enter_context(running_cell(folder / "log"))
+        cell = stack.enter_context(running_cell(folder / "log", "-p", "planning_scene:=auto"))
         feedback = FollowJointTrajectory.Feedback(joint_names=["from the controller"])
         cell.controller = Server(
             cell.node, FollowJointTrajectory, "arm_controller/follow_joint_trajectory", feedback
@@ -90,11 +68,7 @@ def serves_again(cell):
 
 
 def held_in_the_model(cell, plan=CLEAR):
-    (cell.folder / "entered").unlink(missing_ok=True)
-    (cell.folder / "hang").touch()
-    goal = cell.user.send(plan)
-    cell.wait((cell.folder / "entered").exists, 30)
-    return goal
+    return held(cell, lambda: cell.user.send(plan))
 
 
 def test_a_safe_goal_passes_unchanged_with_feedback_and_result_and_an_unsafe_one_does_not(cell):
@@ -263,12 +237,12 @@ def test_without_moveits_scene_nothing_passes_and_the_log_replays_to_the_same_ve
 ):
     from moveit_msgs.msg import PlanningScene
 
-    cell.node.create_publisher(PlanningScene, "monitored_planning_scene", 1)
+    silent = cell.node.create_publisher(PlanningScene, "monitored_planning_scene", 1)
     cell.await_health("cannot be had")
     refused(cell, CLEAR, "get_planning_scene does not answer")
 
+    cell.node.destroy_publisher(silent)
     monitor, log = SceneMonitor(cell.node), tmp_path / "log"
-    cell.monitor = monitor
     monitor.set(held=[box("rod", "z", (0.26, 0.02, 0.02), (0.13, 0, 0.3))])
     cell.await_health("ready")
     assert cell.set("log_dir", str(log)).successful and cell.set("seed", 7).successful
@@ -298,19 +272,6 @@ def test_without_moveits_scene_nothing_passes_and_the_log_replays_to_the_same_ve
     assert cell.set("log_dir", "").successful
 
 
-def test_a_diff_alone_attaches_an_object(cell):
-    monitor = getattr(cell, "monitor", None) or SceneMonitor(cell.node)
-    sideways = path((-0.1, 0, 0.12))
-    assert cell.check(sideways)["status"] == "safe"
-    diff = scene_message(scene_fields(held=[box("rod", "z", (0.09, 0.004, 0.004), (0.05, 0, 0.01))]))
-    diff.is_diff = diff.robot_state.is_diff = True
-    monitor.diffs.publish(diff)
-    cell.seen = observe(TALL, ((-0.145, -0.002, 0.128), (-0.055, 0.002, 0.132)))
-    cell.pause(0.6)
-    assert "held rod" in cell.check(sideways)["summary"]
-    monitor.set()
-
-
 def test_nothing_passes_while_the_predictor_is_frozen_killed_or_starting(cell):
     from kinema4d_ros.ros.processes import node_process
 
@@ -329,7 +290,9 @@ def test_nothing_passes_while_the_predictor_is_frozen_killed_or_starting(cell):
     (cell.folder / "hang").unlink()
     refused(cell, goal, "No verdict")
     assert cell.set("check_timeout", 0.5, "kinema4d_gate").successful
-    cell.process = cell.restarts.enter_context(node_process("predictor", DEFAULTS, cell.log))
+    cell.process = cell.restarts.enter_context(
+        node_process("predictor", [*DEFAULTS, *WITHOUT_MOVEIT], cell.log)
+    )
     refused(cell, CLEAR, "No verdict")
     assert cell.set("check_timeout", 5.0, "kinema4d_gate").successful
     cell.await_health("ready")

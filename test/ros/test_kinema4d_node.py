@@ -13,15 +13,6 @@ def node(tmp_path, checkpoint, **parameters):
     return running_cell(tmp_path / "log", "--params-file", str(tmp_path / "video.yaml"))
 
 
-def display(cell, plan):
-    from moveit_msgs.msg import DisplayTrajectory, RobotTrajectory
-
-    from kinema4d_ros.ros.messages import trajectory_message
-
-    part = RobotTrajectory(joint_trajectory=trajectory_message(plan.trajectories[0]))
-    cell.plans.publish(DisplayTrajectory(trajectory=[part]))
-
-
 @pytest.mark.usefixtures("ros")
 def test_refining_answers_at_once_then_doubts_the_contact_and_publishes_both_sequences(tmp_path, tiny):
     from sensor_msgs.msg import Image, PointCloud2
@@ -41,12 +32,12 @@ def test_refining_answers_at_once_then_doubts_the_contact_and_publishes_both_seq
         said = [(values(one.status[0])["status"], {s.name for s in one.status}) for one in cell.verdicts]
         assert [(status, "provisional" in kinds) for status, kinds in said] == [
             ("safe", False),
-            ("safe", True),
+            ("unknown", True),
             ("unknown", False),
         ]
         assert "untrusted_prediction" in said[2][1]
 
-        display(cell, CLEAR)
+        cell.display(CLEAR)
         cell.wait(lambda: generated() == (18, 18), 60)
         assert [values(one.status[0])["status"] for one in cell.verdicts[3:]] == ["safe"]
 
@@ -64,8 +55,8 @@ def test_a_long_prediction_leaves_the_node_responsive_and_can_be_cancelled_or_ov
         assert (verdict["status"], "cancelled" in verdict["summary"]) == ("unknown", True)
 
         cell.wait(lambda: cell.verdicts)
-        display(cell, CLEAR)
+        cell.display(CLEAR)
         cell.pause(1)
-        display(cell, NUDGE)
+        cell.display(NUDGE)
         cell.wait(lambda: len(cell.verdicts) == 2, 60)
         assert "newer plan" in cell.verdicts[1].status[0].message
