@@ -22,6 +22,10 @@ INPUTS = {
     "joint_states_topic": "joint_states",
     "robot_description_topic": "robot_description",
     "plan_topic": "display_planned_path",
+    "planning_scene_topic": "monitored_planning_scene",
+    "planning_scene_service": "get_planning_scene",
+    "tf_topic": "/tf",
+    "tf_static_topic": "/tf_static",
 }
 OVERRIDES = {
     "model": str,
@@ -102,7 +106,7 @@ def generate_launch_description() -> LaunchDescription:
         "fixed_frame": ("world", "RViz's fixed frame."),
         "namespace": ("", "Namespace of the nodes."),
         "params_file": (str(CONFIG / "kinema4d.yaml"), "The nodes' parameters."),
-        **{name: ("", f"Replaces the topic {topic}.") for name, topic in INPUTS.items()},
+        **{name: ("", f"Replaces the name {topic}.") for name, topic in INPUTS.items()},
         **{name: ("", f"Overrides the parameter {name}.") for name in OVERRIDES},
     }
     declarations = [

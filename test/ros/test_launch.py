@@ -42,7 +42,8 @@ def test_ros2_launch_answers_a_plan(ros, file, tmp_path):
         "gate:=true",
         "gate_mode:=shadow",
     ]
-    arguments += ["camera:=realsense"] * (file == "predict.launch.py")
+    if file == "predict.launch.py":
+        arguments += ["camera:=realsense", "planning_scene:=ignore"]
     with (
         node_process("sim", cell, tmp_path / "log"),
         subprocess.Popen(
@@ -67,3 +68,30 @@ def test_ros2_launch_answers_a_plan(ros, file, tmp_path):
             rclpy.shutdown()
             launch.send_signal(signal.SIGINT)
     assert launch.returncode == 0
+
+
+def test_the_demo_publishes_nothing_under_a_real_cells_names(ros):
+    if not (shutil.which("ros2") and importlib.util.find_spec("launch_ros")):
+        pytest.skip("ros2 launch needs a full ROS install")
+    import rclpy
+    from diagnostic_msgs.msg import DiagnosticArray
+
+    command = ["ros2", "launch", "kinema4d_ros", "demo.launch.py", "rviz:=false", "gate:=true"]
+    with subprocess.Popen(command, preexec_fn=_heed_ctrl_c) as launch:
+        rclpy.init()
+        try:
+            node, said = rclpy.create_node("test"), set()
+            node.create_subscription(
+                DiagnosticArray, "/diagnostics", lambda one: said.add(one.status[0].message), 10
+            )
+            deadline = time.monotonic() + 180
+            while not {"ready", "enforcing"} <= said:
+                assert time.monotonic() < deadline, said
+                rclpy.spin_once(node, timeout_sec=0.1)
+            names = {name for name, _ in node.get_topic_names_and_types()}
+        finally:
+            rclpy.shutdown()
+            launch.send_signal(signal.SIGINT)
+    assert {"/kinema4d_demo/joint_states", "/kinema4d_demo/tf", "/kinema4d_demo/tf_static"} <= names
+    shared = {name for name in names if not name.startswith("/kinema4d_demo/")}
+    assert shared == {"/diagnostics", "/parameter_events", "/rosout"}
