@@ -1,8 +1,8 @@
 """What a live check is told rather than measures, and whether that has changed by the time of its answer."""
 
-import json
 import math
 from dataclasses import dataclass, replace
+from typing import Any
 
 from kinema4d_ros.robot.planning_scene import PlanningScene
 from kinema4d_ros.robot.trajectory import START_TOLERANCE
@@ -46,7 +46,13 @@ def _is_same_scene(one: PlanningScene, other: PlanningScene) -> bool:
         return False
     if one.placement is None or other.placement is None or one.placement[0] != other.placement[0]:
         return one.placement == other.placement
-    first, second = json.loads(one.placement[1]), json.loads(other.placement[1])
+    first, second = _base_transform(one), _base_transform(other)
     shift = math.hypot(*(first["translation"][axis] - second["translation"][axis] for axis in "xyz"))
     cosine = abs(sum(first["rotation"][axis] * second["rotation"][axis] for axis in "xyzw"))
     return first == second or max(shift, 2 * math.acos(min(cosine, 1.0))) <= START_TOLERANCE
+
+
+def _base_transform(scene: PlanningScene) -> Any:
+    """The robot's base in the planning frame, as the fields of a `geometry_msgs/Transform`."""
+    state = PlanningScene(placement=scene.placement).to_mapping()["robot_state"]
+    return state["multi_dof_joint_state"]["transforms"][0]
