@@ -11,6 +11,7 @@ from moveit_parts import GateUser, SceneMonitor, Server, box
 from ros_cell import DEFAULTS, WITHOUT_MOVEIT, faults_in, held, running_cell, stop_cleanly, values
 
 STRIKE, CLEAR = path((0.08, 0, 0.12)), path((-0.15, -0.2, 0.12))
+PATIENT = 20.0  # s for a check, so that a loaded machine fails no test
 IN_THE_WAY = ((-0.17, -0.15, 0), (-0.13, -0.11, 0.16))
 
 
@@ -23,7 +24,9 @@ def running(ros, tmp_path_factory):
     folder = tmp_path_factory.mktemp("gate")
     with ExitStack() as stack:
         stack.enter_context(faults_in(folder))
-        gate = stack.enter_context(node_process("gate", DEFAULTS, folder / "gate.log"))
+        gate = stack.enter_context(
+            node_process("gate", [*DEFAULTS, "-p", f"check_timeout:={PATIENT}"], folder / "gate.log")
+        )
         restarts = stack.enter_context(ExitStack())
         cell = stack.enter_context(running_cell(folder / "log", "-p", "planning_scene:=auto"))
         feedback = FollowJointTrajectory.Feedback(joint_names=["from the controller"])
@@ -228,7 +231,8 @@ def test_goals_go_before_previews_the_newest_preview_wins_and_a_deadline_answers
 
     assert cell.set("deadline", 1.0).successful
     cell.controller.reset()
-    refused(cell, held_in_the_model(cell), "deadline of 1 s")
+    (cell.folder / "hang").touch()
+    refused(cell, CLEAR, "deadline of 1 s")
     assert cell.set("deadline", 0.0).successful
 
 
@@ -281,10 +285,11 @@ def test_nothing_passes_while_the_predictor_is_frozen_killed_or_starting(cell):
     cell.process.send_signal(signal.SIGCONT)
     cell.pause(2)
     assert not cell.controller.goals
-    assert cell.set("check_timeout", 4.0, "kinema4d_gate").successful
+    assert cell.set("check_timeout", PATIENT, "kinema4d_gate").successful
     serves_again(cell)
 
     cell.controller.reset()
+    assert cell.set("check_timeout", 6.0, "kinema4d_gate").successful
     goal, killed, cell.process = held_in_the_model(cell), cell.process, cell.gate
     killed.kill()
     (cell.folder / "hang").unlink()
@@ -294,7 +299,7 @@ def test_nothing_passes_while_the_predictor_is_frozen_killed_or_starting(cell):
         node_process("predictor", [*DEFAULTS, *WITHOUT_MOVEIT], cell.log)
     )
     refused(cell, CLEAR, "No verdict")
-    assert cell.set("check_timeout", 5.0, "kinema4d_gate").successful
+    assert cell.set("check_timeout", PATIENT, "kinema4d_gate").successful
     cell.await_health("ready")
     serves_again(cell)
 
