@@ -83,6 +83,7 @@ setup(
         "pyyaml>=6",
         "rich>=13",
         "rosbags>=0.11",
+        "ruamel.yaml>=0.17",
         "safetensors>=0.4",
         "scipy>=1.11",
         "threadpoolctl>=3.1",
