@@ -26,6 +26,9 @@
     # The URDF and the SRDF may be given as robot_description and robot_description_semantic.
     # Otherwise they are read from the topics of those names.
 
+    # Read at start: the path of MoveIt's joint_limits.yaml. If it is empty, MoveIt is asked for its limits.
+    joint_limits: ""
+
     # With contact allowed, touching and pushing a loose object is reported but does not block.
     # Toppling it, dropping it, and driving into anything fixed still do.
     allow_contact: false
@@ -60,7 +63,7 @@
     # A topple or a fall blocks when at least this share of the samples shows it.
     risk_threshold: 0.25
 
-    # The file that `kinema4d calibrate-audit` wrote. If it is empty, only gross faults fail the audit.
+    # The file that `kinema4d calibrate-audit` wrote. If it is empty, the default limits hold.
     audit_limits: ""
 
     # The same seed gives the same prediction.

@@ -12,7 +12,7 @@ from threadpoolctl import ThreadpoolController
 from kinema4d_ros.audit.objects import measure_objects
 from kinema4d_ros.audit.review import Review
 from kinema4d_ros.errors import CancelledError
-from kinema4d_ros.files.audit_limits import limits_for
+from kinema4d_ros.files.audit_limits import limits_for, require_limits_for
 from kinema4d_ros.models.loading import compact_beside
 from kinema4d_ros.models.protocol import Prediction, Report, WorldModel
 from kinema4d_ros.refinement import refined
@@ -72,9 +72,9 @@ def check_plan(
     `planning_scene` replaces the observation's own. `current_joints` is where the robot is now, if that is
     newer than the observation. `on_stage` is told each stage's name, and may raise CancelledError.
     """
-    measured = measure(
-        robot, observation, plan, settings or Settings(), planning_scene, current_joints, on_stage
-    )
+    settings = settings or Settings()
+    require_limits_for(model.name, settings.audit_limits)
+    measured = measure(robot, observation, plan, settings, planning_scene, current_joints, on_stage)
     compact = compact_beside(model)
     first = foresee(measured, compact, on_stage)
     return first if compact is model else second_opinion(measured, first, model, on_stage)

@@ -18,7 +18,7 @@ class Settings:
     up: the direction against gravity; by default it is estimated from those surfaces.
     contact_links: links that may touch and push loose objects.
     contact_regions: boxes, six numbers each like `workspace`, in which anything may be touched.
-    audit_limits: the file that `kinema4d calibrate-audit` wrote; without it, only gross faults fail.
+    audit_limits: the file that `kinema4d calibrate-audit` wrote; without it, the default limits hold.
     """
 
     allow_contact: bool = False

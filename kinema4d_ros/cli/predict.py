@@ -163,11 +163,13 @@ def predict(
 
 def _judge(case: "Case", load: Callable[[str, int], "WorldModel"]) -> "Result":
     """Walk the road with the compact model; a video model then adds its doubts."""
+    from kinema4d_ros.files.audit_limits import require_limits_for
     from kinema4d_ros.lookahead import foresee, measure, second_opinion
     from kinema4d_ros.models.loading import checkpoint_of, is_compact
     from kinema4d_ros.refinement import needs_refining
 
     check = case.check
+    require_limits_for(check.model, check.settings.audit_limits)
     has_video_model = not is_compact(check.model)
     if has_video_model:
         checkpoint_of(check.model)  # a wrong name is refused even where the model is never asked

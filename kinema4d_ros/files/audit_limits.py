@@ -35,6 +35,15 @@ def limits_for(model: str, path: str) -> dict[str, float]:
     return read_limits(Path(path).expanduser()).get(_key(model), {}) if path else {}
 
 
+def require_limits_for(model: str, path: str) -> None:
+    """Refuse a file that is given for the chosen model, and would be passed over."""
+    if path and _key(model) not in (models := read_limits(Path(path).expanduser())):
+        raise InputError(
+            f"{path} has no limits for the model {model}, only for {', '.join(models) or 'none'}: "
+            "run calibrate-audit with this model, or leave audit_limits out."
+        )
+
+
 def claim_limits(path: Path) -> Path:
     """Refuse, unless `path` is free or a sound file of limits. Returns where to write."""
     target = claim_file(path, "calibrate-audit", _holds_limits)

@@ -10,6 +10,7 @@ from typing import Any
 import yaml
 
 from kinema4d_ros.errors import InputError, Kinema4DError
+from kinema4d_ros.files.bag_messages import deserialize
 from kinema4d_ros.files.bag_scenes import SCENE_TYPES, RecordedScene
 from kinema4d_ros.files.descriptions import NAMES, find_file, read_robot, with_declarations
 from kinema4d_ros.files.text import blaming
@@ -207,7 +208,7 @@ def opened(path: Path) -> Iterator[Any]:
 def _messages(reader: Any, topics: list[str]) -> Iterator[tuple[str, int, Any]]:
     if connections := [one for one in reader.connections if one.topic in topics]:
         for connection, recorded, data in reader.messages(connections):
-            yield connection.topic, recorded, reader.deserialize(data, connection.msgtype)
+            yield connection.topic, recorded, deserialize(reader, data, connection.msgtype)
 
 
 def _of_kind(reader: Any, *kinds: str) -> list[str]:

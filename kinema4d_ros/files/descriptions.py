@@ -5,7 +5,7 @@ from pathlib import Path
 
 from kinema4d_ros.files.text import blaming, read_documents, read_text
 from kinema4d_ros.files.xacro_expansion import expand_xacro
-from kinema4d_ros.robot.joint_limits import find_joint_limits
+from kinema4d_ros.robot.joint_limits import JointLimits, find_joint_limits
 from kinema4d_ros.robot.model import Robot
 
 NAMES = ("robot.urdf", "robot.urdf.xacro", "robot.xacro")
@@ -35,12 +35,16 @@ def with_declarations(robot: Robot, folders: Sequence[Path], stem: str = "robot"
         with blaming(path):
             robot = robot.declaring(_read_xml(path, folders), robot.joint_limits)
     if path := find_file(folders, "joint_limits.yaml", "joint_limits.yml"):
+        limits = read_joint_limits(path)
         with blaming(path):
-            limits = {
-                name: one for item in read_documents(path) for name, one in find_joint_limits(item).items()
-            }
             robot = robot.declaring(robot.srdf, limits)
     return robot
+
+
+def read_joint_limits(path: Path) -> JointLimits:
+    """MoveIt's `joint_limits.yaml`, or a parameter file that holds it."""
+    with blaming(path):
+        return {name: one for item in read_documents(path) for name, one in find_joint_limits(item).items()}
 
 
 def _read_xml(path: Path, folders: Sequence[Path]) -> str:

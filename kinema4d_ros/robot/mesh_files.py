@@ -12,7 +12,6 @@ import collada
 import numpy as np
 import trimesh
 
-from kinema4d_ros import bounds
 from kinema4d_ros.errors import InputError
 from kinema4d_ros.geometry import Array, apply, transform
 
@@ -32,15 +31,6 @@ class Piece(NamedTuple):
 
 def read_mesh(path: Path) -> list[Piece]:
     """The file's pieces, each with its node's transform applied."""
-    size = path.stat().st_size
-    bounds.require_at_most(size, bounds.MESH_BYTES, f"The mesh {path} has {{}} bytes", "simplify it")
-    if path.suffix.lower() == ".stl":
-        with path.open("rb") as file:
-            count = int.from_bytes(file.read(84)[80:], "little")
-        if size == 84 + 50 * count:  # a binary one states its size
-            bounds.require_at_most(
-                count, bounds.TRIANGLES, f"The mesh {path} has {{}} triangles", "simplify it"
-            )
     return _read(path, path.stat().st_mtime_ns)
 
 

@@ -2,14 +2,15 @@
 
 import os
 import sysconfig
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import unquote
 
 import numpy as np
 
 from kinema4d_ros.errors import InputError
-from kinema4d_ros.robot.description import Geometry
+from kinema4d_ros.robot.description import Description, Geometry
 from kinema4d_ros.robot.mesh_files import read_mesh
 from kinema4d_ros.robot.parts import Part, primitive
 
@@ -46,6 +47,15 @@ def resolve(filename: str, folders: Sequence[Path] = ()) -> Path:
         f"Cannot find '{filename}'. Searched: {', '.join(map(str, candidates))}. "
         "Source the workspace that holds it, or put its package in a capture's packages/ folder."
     )
+
+
+def mesh_paths(description: Description, folders: Sequence[Path]) -> Iterator[Path]:
+    """Each mesh file that can be found, as often as it is used."""
+    for link in description.links.values():
+        for geometry in (*link.visuals, *link.collisions):
+            if geometry.kind == "mesh":
+                with suppress(MissingFileError):
+                    yield resolve(geometry.filename, folders)
 
 
 def load_geometry(geometry: Geometry, folders: Sequence[Path]) -> list[Part]:

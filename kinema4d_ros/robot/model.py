@@ -19,7 +19,8 @@ from kinema4d_ros.robot.collision_objects import Body
 from kinema4d_ros.robot.description import Description, Inertial, Joint, Link, parse_srdf, parse_urdf
 from kinema4d_ros.robot.joint_limits import JointLimits, narrowed
 from kinema4d_ros.robot.kinematics import Kinematics
-from kinema4d_ros.robot.meshes import MissingFileError, load_geometry
+from kinema4d_ros.robot.mesh_size import require_small_meshes
+from kinema4d_ros.robot.meshes import MissingFileError, load_geometry, mesh_paths
 from kinema4d_ros.robot.parts import Part, mesh_of
 from kinema4d_ros.robot.penetration import Collider
 from kinema4d_ros.robot.solid import Solid
@@ -76,6 +77,11 @@ class Robot:
         """The links that may touch, or None without an SRDF."""
         self.description = narrowed(parse_urdf(self.urdf), joint_limits)
         self.kinematics = Kinematics(self.description)
+
+    def prepare(self) -> None:
+        """Build the distance fields and coal's hierarchies now, which the first check would wait for."""
+        for collider in (*(solid.collider for solid in self.solids), *self.fixture_colliders.values()):
+            _ = collider.geometry
 
     @property
     def base_frame(self) -> str:
@@ -261,6 +267,7 @@ def _load_links(
 
     A link that can be drawn does without a collision mesh that is missing, and the doubts name that.
     """
+    require_small_meshes(mesh_paths(description, search))
     meshes, collision_parts, doubts, triangles = {}, {}, [], 0
     for index, (name, link) in enumerate(description.links.items()):
         visual: list[Part] = []

@@ -1,9 +1,11 @@
 """What a live check is told rather than measures, and whether that has changed by the time of its answer."""
 
-import math
 from dataclasses import dataclass, replace
-from typing import Any
 
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from kinema4d_ros.robot.joint_limits import JointLimits
 from kinema4d_ros.robot.planning_scene import PlanningScene
 from kinema4d_ros.robot.trajectory import START_TOLERANCE
 from kinema4d_ros.ros.parameters import Values
@@ -12,10 +14,11 @@ from kinema4d_ros.safety.findings import Finding
 
 @dataclass(frozen=True)
 class Basis:
-    """The texts of the URDF and the SRDF, the planning scene and the parameters, at one moment."""
+    """The texts of the URDF and the SRDF, MoveIt's limits and scene, and the parameters, at one moment."""
 
     description: str
     srdf: str
+    joint_limits: JointLimits
     planning: PlanningScene
     values: Values
 
@@ -25,6 +28,7 @@ def check_basis(then: Basis, now: Basis) -> list[Finding]:
     is_same = {
         "robot_description": then.description == now.description,
         "The SRDF": then.srdf == now.srdf,
+        "A joint limit": then.joint_limits == now.joint_limits,
         "The planning scene": _is_same_scene(then.planning, now.planning),
         "A parameter": _deciding(then.values) == _deciding(now.values),
     }
@@ -46,13 +50,7 @@ def _is_same_scene(one: PlanningScene, other: PlanningScene) -> bool:
         return False
     if one.placement is None or other.placement is None or one.placement[0] != other.placement[0]:
         return one.placement == other.placement
-    first, second = _base_transform(one), _base_transform(other)
-    shift = math.hypot(*(first["translation"][axis] - second["translation"][axis] for axis in "xyz"))
-    cosine = abs(sum(first["rotation"][axis] * second["rotation"][axis] for axis in "xyzw"))
-    return first == second or max(shift, 2 * math.acos(min(cosine, 1.0))) <= START_TOLERANCE
-
-
-def _base_transform(scene: PlanningScene) -> Any:
-    """The robot's base in the planning frame, as the fields of a `geometry_msgs/Transform`."""
-    state = PlanningScene(placement=scene.placement).to_mapping()["robot_state"]
-    return state["multi_dof_joint_state"]["transforms"][0]
+    first, second = one.placement[1], other.placement[1]
+    shift = np.linalg.norm(np.subtract(first.position, second.position))
+    turn = Rotation.from_quat(first.orientation).inv() * Rotation.from_quat(second.orientation)
+    return bool(max(shift, turn.magnitude()) <= START_TOLERANCE)

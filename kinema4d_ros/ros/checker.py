@@ -14,10 +14,11 @@ from rclpy.node import Node
 
 from kinema4d_ros.errors import CancelledError, InputError, Kinema4DError
 from kinema4d_ros.files.check_log import Check, log_check
-from kinema4d_ros.lookahead import Result, foresee, measure
+from kinema4d_ros.lookahead import Result, foresee, measure, second_opinion
 from kinema4d_ros.models.loading import is_compact, load_model
 from kinema4d_ros.models.protocol import Report, WorldModel
-from kinema4d_ros.refinement import needs_refining, provisional, refined
+from kinema4d_ros.refinement import needs_refining, provisional
+from kinema4d_ros.robot.joint_limits import JointLimits
 from kinema4d_ros.robot.model import Robot
 from kinema4d_ros.robot.plan_layout import plan_from_mapping
 from kinema4d_ros.robot.trajectory import Plan
@@ -57,10 +58,11 @@ class Checker:
         values = chosen.values
         self.jobs, self.tool_paths = Jobs(), ToolPaths(node, inputs)
         self.source = RobotSource(node, inputs, values.robot_description_semantic)
-        self._scenes = PlanningScenes(node, values.planning_scene)
+        self._scenes = PlanningScenes(
+            node, values.planning_scene, lambda: inputs.positions(chosen.values.reading.max_input_age)
+        )
         self._predictors = Servers(node, CHECK_ACTION)
         self._compact = model if is_compact(values.model) else load_model("compact", values.samples)
-        self._first = self._compact if values.refine else model
         self._closed = False
         self._thread = threading.Thread(target=self._run, name="checker", daemon=True)
         self._thread.start()
@@ -75,8 +77,9 @@ class Checker:
         return robot, self._inputs.snapshot(robot, values.reading)
 
     def require_ready(self) -> None:
-        """Raise InputError if the planning scene is not known, or another predictor has this one's name."""
+        """Raise InputError if MoveIt's scene or limits are not known, or a second predictor answers."""
         self._scenes.current()
+        self._joint_limits()
         self._predictors.require_one()
 
     def close(self) -> None:
@@ -102,16 +105,17 @@ class Checker:
                 job.answer(crash_verdict("The check", error, job.digest))
 
     def _serve(self, job: Job) -> None:
-        values, report = self._chosen.values, self._reporter(job, self._first)
+        values, report = self._chosen.values, self._reporter(job, self._compact)
         plan = None if isinstance(job.message, PathMessage) else _plan_in(job.message)
         job.digest = plan.digest if plan else ""
         report("inputs")
         robot, snapshot = self._settled_snapshot()
-        basis = Basis(self.source.loaded, self.source.srdf, self._scenes.fetch(), values)
+        planning, limits = self._scenes.fetch(), self._retried(self._joint_limits, _PATIENCE)
+        basis = Basis(self.source.loaded, self.source.srdf, limits, planning, values)
         self._predictors.require_one()
+        robot = self.source.declaring(robot, basis.srdf, limits)
         plan = plan or self.tool_paths.plan(job.message, robot, snapshot.current_joints, values.tool_link)
         job.digest = plan.digest
-        robot.allowed_pairs, planning = self.source.allowed_pairs(), basis.planning
         observation, joints = snapshot.observation, snapshot.current_joints
         measured = measure(robot, observation, plan, values.settings, planning, joints, report)
 
@@ -120,13 +124,16 @@ class Checker:
                 return None
             return Clip(result.prediction, snapshot.stamp, observation.optical_frame, values.cloud_stride)
 
-        result = foresee(measured, self._first, report)
-        found, unasked = result.verdict, self._first is not self._model
+        result = foresee(measured, self._compact, report)
+        unasked = self._model is not self._compact
         live = check_base(snapshot.base_moved) + _check_stamps(job.message)
-        if unasked and needs_refining(found):
-            job.answer_provisionally(provisional(found.with_findings(*live), self._model.name), clip(result))
-            result, unasked = foresee(measured, self._model, self._reporter(job, self._model)), False
-            found = refined(found, result.verdict)
+        if unasked and (needs_refining(result.verdict) or not values.refine):
+            if values.refine:
+                so_far = provisional(result.verdict.with_findings(*live), self._model.name)
+                job.answer_provisionally(so_far, clip(result))
+            result = second_opinion(measured, result, self._model, self._reporter(job, self._model))
+            unasked = False
+        found = result.verdict
         verdict = replace(found.with_findings(*live), continuous_joints=continuous_joints(robot))
         if result.sweep and (verdict.status == "safe" or verdict.only_unobserved):
             if job.is_preview:
@@ -145,10 +152,14 @@ class Checker:
             log = Path(values.log_dir).expanduser(), values.log_size_mb
             try:
                 log_check(*log, robot, observation, plan, planning, check, verdict)
-            except OSError as error:
+            except (OSError, InputError) as error:
                 self._node.get_logger().error(f"Cannot write to log_dir: {error}")
         if unasked and job.on_frames and result.prediction:
             job.on_frames(clip(foresee(measured, self._model, self._reporter(job, self._model))))
+
+    def _joint_limits(self) -> JointLimits:
+        given = self._chosen.values.joint_limits
+        return self._scenes.joint_limits() if given is None else given
 
     def _confirmed(
         self, verdict: Verdict, sweep: Sweep, robot: Robot, checked: Snapshot, reading: Reading
@@ -164,13 +175,13 @@ class Checker:
 
     def _changes_since(self, basis: Basis) -> list[Finding]:
         """A doubt for each part of `basis` that is no longer so, or is no longer known."""
-        planning, doubts = basis.planning, []
+        planning, limits, doubts = basis.planning, basis.joint_limits, []
         try:
-            planning = self._scenes.fetch()
+            planning, limits = self._scenes.fetch(), self._joint_limits()
             self._predictors.require_one()
         except InputError as error:
             doubts.append(Finding("bad_input", blocking=False, message=str(error)))
-        now = Basis(self._inputs.description, self.source.srdf, planning, self._chosen.values)
+        now = Basis(self._inputs.description, self.source.srdf, limits, planning, self._chosen.values)
         return check_basis(basis, now) + doubts
 
     def _reporter(self, job: Job, model: WorldModel) -> Report:

@@ -19,6 +19,7 @@ from kinema4d_ros.scene.observation import Observation
 from kinema4d_ros.wire.streams import Reading
 
 _DISCOVERY = 6.0  # s that the topics get to turn up before their rates are measured
+_NO_SCENE = "No planning scene was found. In a cell without MoveIt, set planning_scene to ignore."
 
 
 @dataclass
@@ -52,7 +53,8 @@ def listen(
 
 
 def _listen(node: Node, reading: Reading, seconds: float, given: Robot | None) -> Heard:
-    inputs, scenes, heard = Inputs(node, given.urdf if given else ""), PlanningScenes(node, "auto"), Heard()
+    inputs, heard = Inputs(node, given.urdf if given else ""), Heard()
+    scenes = PlanningScenes(node, "auto", lambda: inputs.positions(reading.max_input_age))
     source = RobotSource(node, inputs, "")
 
     def spin(span: float, until_all: bool = False) -> None:
@@ -90,14 +92,13 @@ def _listen(node: Node, reading: Reading, seconds: float, given: Robot | None) -
             heard.lines.append(
                 Line("ok", "tf", f"{observation.optical_frame} is placed in {robot.base_frame}.")
             )
-            robot.allowed_pairs, subject = source.allowed_pairs() or robot.allowed_pairs, "moveit"
-            heard.view = robot, observation, PlanningScene()
-            heard.view = robot, observation, (planning := scenes.current())
+            subject, heard.view = "moveit", (robot, observation, PlanningScene())
+            planning = scenes.current()
+            robot = robot.declaring(source.srdf or robot.srdf, robot.joint_limits or scenes.joint_limits())
+            heard.view = robot, observation, planning
             text = f"The planning scene has {len(planning.world)} objects, and {len(planning.held)} are held."
             heard.lines.append(
-                Line("ok", subject, text)
-                if planning != PlanningScene()
-                else Line("note", subject, "No planning scene was found.")
+                Line("ok", subject, text) if planning != PlanningScene() else Line("note", subject, _NO_SCENE)
             )
         except InputError as error:
             heard.lines.append(Line("FAIL", "tf" if str(error).startswith("TF") else subject, str(error)))

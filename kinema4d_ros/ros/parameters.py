@@ -1,13 +1,16 @@
 """The predictor's parameters."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from rclpy.node import Node
 
-from kinema4d_ros.files.audit_limits import limits_for
+from kinema4d_ros.files.audit_limits import require_limits_for
+from kinema4d_ros.files.descriptions import read_joint_limits
 from kinema4d_ros.models.loading import is_compact
 from kinema4d_ros.models.options import VIDEO_HELP, VideoOptions
+from kinema4d_ros.robot.joint_limits import JointLimits
 from kinema4d_ros.ros.declared import Declared, require_one_of, require_positive
 from kinema4d_ros.scene.observation import CAMERA_AXES
 from kinema4d_ros.settings import Settings
@@ -24,6 +27,7 @@ _DECLARED: dict[str, tuple[Any, str]] = {
     "samples": (8, "How many outcomes the compact model draws; three times as many if a fall is in doubt."),
     "robot_description": ("", "The URDF; if empty, it is read from the topic."),
     "robot_description_semantic": ("", "The SRDF; if empty, it is read from the topic, if there is one."),
+    "joint_limits": ("", "The path of MoveIt's joint_limits.yaml; if empty, MoveIt is asked for its limits."),
     "allow_contact": (Settings.allow_contact, "Touching and pushing a loose object does not block."),
     "seed": (Settings.seed, "The same seed gives the same prediction."),
     "contact_margin": (Settings.contact_margin, "Nearer than this (m) to a measured point is contact."),
@@ -32,10 +36,7 @@ _DECLARED: dict[str, tuple[Any, str]] = {
     "up": (float, "x, y, z against gravity, in the base frame; estimated if not set."),
     "contact_links": (str, "Links that may touch and push loose objects."),
     "contact_regions": (float, "Boxes in which anything may be touched, six numbers each as for workspace."),
-    "audit_limits": (
-        "",
-        "The file from `kinema4d calibrate-audit`; if empty, only gross faults fail the audit.",
-    ),
+    "audit_limits": ("", "The file from `kinema4d calibrate-audit`; if empty, the default limits hold."),
     "planning_scene": (
         "required",
         "required needs MoveIt's scene; auto needs it once any MoveIt is seen; ignore is for a cell without.",
@@ -57,6 +58,7 @@ _READ_AT_START = (
     "samples",
     "robot_description",
     "robot_description_semantic",
+    "joint_limits",
     "planning_scene",
 )
 
@@ -74,6 +76,7 @@ class Values:
     samples: int
     robot_description: str
     robot_description_semantic: str
+    joint_limits: JointLimits | None
     cloud_stride: int
     planning_scene: str
     tool_link: str
@@ -94,7 +97,10 @@ def _values(fields: dict[str, Any]) -> Values:
     require_one_of(fields, "camera_axes", *CAMERA_AXES)
     fields |= {name: fields[name] or None for name in ("workspace", "up")}
     settings = Settings(**{name: fields.pop(name) for name in Settings.__annotations__})
-    limits_for(fields["model"], settings.audit_limits)  # a bad file is refused now, and not with each plan
+    # A bad file is refused now, and not with each plan.
+    require_limits_for(fields["model"], settings.audit_limits)
+    path = fields["joint_limits"]
+    fields["joint_limits"] = read_joint_limits(Path(path).expanduser()) if path else None
     reading = Reading(**{name: fields.pop(name) for name in Reading.__annotations__})
     return Values(
         settings, VideoOptions(**{name: fields.pop(name) for name in VIDEO_HELP}), reading, **fields

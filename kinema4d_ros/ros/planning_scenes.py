@@ -1,10 +1,12 @@
 """Follows MoveIt's planning scene: fetched whole from its service, or kept up by the diffs on its topic."""
 
+import math
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
+from moveit_msgs.msg import AttachedCollisionObject, CollisionObject
 from moveit_msgs.msg import PlanningScene as SceneMessage
 from moveit_msgs.msg import PlanningSceneComponents as Parts
 from moveit_msgs.srv import GetPlanningScene
@@ -13,7 +15,9 @@ from rclpy.node import Node
 from rclpy.task import Future
 
 from kinema4d_ros.errors import InputError
+from kinema4d_ros.robot.joint_limits import JointLimits
 from kinema4d_ros.robot.planning_scene import PlanningScene
+from kinema4d_ros.ros.moveit_limits import MoveItLimits
 from kinema4d_ros.ros.scene_sources import has_rival_sources, visible_sources
 from kinema4d_ros.wire.fields import fields_of
 
@@ -22,6 +26,7 @@ _WANTED = (
     Parts.ROBOT_STATE
     | Parts.ROBOT_STATE_ATTACHED_OBJECTS
     | Parts.WORLD_OBJECT_GEOMETRY
+    | Parts.OCTOMAP
     | Parts.TRANSFORMS
     | Parts.ALLOWED_COLLISION_MATRIX
     | Parts.LINK_PADDING_AND_SCALING
@@ -33,13 +38,16 @@ _PATIENCE = 2.0  # s that a plan waits for the service
 class PlanningScenes:
     """`use` is `required`, `ignore`, or `auto`, which is `required` once any MoveIt has been seen.
 
-    If MoveIt ends, its last scene stands: the hand is still full.
+    If MoveIt ends, its last scene stands: the hand is still full. `joints` says where the robot is now, for
+    a diff that attaches or detaches something and does not say.
     """
 
-    def __init__(self, node: Node, use: str) -> None:
-        self._node, self._use = node, use
+    def __init__(self, node: Node, use: str, joints: Callable[[], Mapping[str, float]] = dict) -> None:
+        self._node, self._use, self._joints = node, use, joints
         self._topic, self._service = node.resolve_topic_name(_TOPIC), node.resolve_service_name(_SERVICE)
         self._scene: PlanningScene | None = None
+        self._limits = MoveItLimits(node, self._topic, self._service)
+        self._weights: dict[str, float] = {}
         self._sources: set[bytes | str] = set()
         self._sequence: int | None = None
         self._needed, self._fault = use == "required", ""
@@ -49,6 +57,9 @@ class PlanningScenes:
             # rclpy hands the message's info to a callback of two arguments, which its annotations omit.
             on_message: Any = self._on_message
             node.create_subscription(SceneMessage, _TOPIC, on_message, 100)
+            # MoveIt drops a held object's weight, so it is heard on its way there.
+            node.create_subscription(AttachedCollisionObject, "attached_collision_object", self._weigh, 100)
+            node.create_subscription(SceneMessage, "planning_scene", self._weigh_all, 100)
             self._client = node.create_client(GetPlanningScene, _SERVICE)
             node.create_timer(0.25, self._watch, clock=Clock(clock_type=ClockType.STEADY_TIME))
 
@@ -64,11 +75,11 @@ class PlanningScenes:
                     "planning scene: stop all but one, or remap both names to the one that plans."
                 )
             if self._scene is not None and self._sources:
-                return self._scene
+                return self._scene.with_weights(self._weights)
             visible = visible_sources(self._node)
             self._needed |= bool(visible)
             if self._scene is not None and not visible:
-                return self._scene
+                return self._scene.with_weights(self._weights)
             if self._needed:
                 raise InputError(self._fault or self._explain_absence(visible))
             return PlanningScene()
@@ -95,6 +106,21 @@ class PlanningScenes:
             self._take_whole(request.result().scene)
             return self.current()
 
+    def joint_limits(self) -> JointLimits:
+        """Those of the MoveIt whose scene this is. Raises InputError while they are not known."""
+        with self._lock:
+            return self._limits.current()
+
+    def _weigh(self, attached: AttachedCollisionObject) -> None:
+        if attached.object.operation == CollisionObject.ADD and 0 <= attached.weight < math.inf:
+            with self._lock:
+                self._weights[attached.object.id] = attached.weight
+
+    def _weigh_all(self, message: SceneMessage) -> None:
+        for attached in message.robot_state.attached_collision_objects:
+            if attached.weight:  # a scene that was fetched and is sent back has lost its weights
+                self._weigh(attached)
+
     def _explain_absence(self, visible: list[str]) -> str:
         if self._service in self._sources:
             fix = "Check that MoveIt is alive."
@@ -118,11 +144,13 @@ class PlanningScenes:
             sources.add(self._service)
         if sources - self._sources:
             self._scene, self._needed, self._fault, self._asked = None, True, "", 0.0
+            self._limits.forget()
         self._sources = sources
 
     def _watch(self) -> None:
         with self._lock:
             self._note_sources()
+            self._limits.watch()
             if self._scene is None and self._service in self._sources and self._is_time_to_ask():
                 if self._request is not None:
                     self._client.remove_pending_request(self._request)
@@ -159,6 +187,6 @@ class PlanningScenes:
     def _take(self, before: PlanningScene, message: SceneMessage) -> None:
         self._scene, self._needed, self._fault = None, True, ""
         try:
-            self._scene = before.updated(fields_of(message))
+            self._scene = before.updated(fields_of(message), self._joints())
         except InputError as error:
             self._fault = str(error)

@@ -1,9 +1,9 @@
-"""The robot of the newest `robot_description`, and the SRDF's pairs."""
+"""The robot of the newest `robot_description`, with its SRDF and MoveIt's joint limits."""
 
 from rclpy.node import Node
 from std_msgs.msg import String
 
-from kinema4d_ros.robot.description import parse_srdf
+from kinema4d_ros.robot.joint_limits import JointLimits
 from kinema4d_ros.robot.model import Robot
 from kinema4d_ros.ros.inputs import Inputs
 from kinema4d_ros.ros.messages import LATCHED
@@ -17,6 +17,7 @@ class RobotSource:
 
     def __init__(self, node: Node, inputs: Inputs, srdf: str) -> None:
         self.robot: Robot | None = None
+        self._declared: Robot | None = None
         self.error = self.loaded = ""
         self._log, self._inputs, self.srdf = node.get_logger(), inputs, srdf
         if not srdf:
@@ -30,6 +31,7 @@ class RobotSource:
         self.robot, self.loaded, self.error = None, description, ""
         try:
             robot = Robot(description)
+            robot.prepare()
             self._log.info(
                 f"Loaded a robot with {len(robot.solids)} drawn links, based at {robot.base_frame}."
             )
@@ -37,9 +39,12 @@ class RobotSource:
         except Exception as error:  # the node must outlive any description
             self.error = f"Cannot load robot_description: {error}"
 
-    def allowed_pairs(self) -> frozenset[frozenset[str]] | None:
-        """The links that may touch, or None without an SRDF. Raises InputError for a broken one."""
-        return parse_srdf(self.srdf) if self.srdf else None
+    def declaring(self, robot: Robot, srdf: str, limits: JointLimits) -> Robot:
+        """The robot with this SRDF and these limits, kept for the next plan. Raises InputError."""
+        last = self._declared
+        if last is None or last.mesh is not robot.mesh or (last.srdf, last.joint_limits) != (srdf, limits):
+            last = self._declared = robot.declaring(srdf, limits)
+        return last
 
     def _on_srdf(self, message: String) -> None:
         self.srdf = message.data

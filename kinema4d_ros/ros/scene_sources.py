@@ -1,5 +1,8 @@
 """Finds where planning scenes are offered in the ROS graph, to say which one is not being followed."""
 
+import re
+from contextlib import suppress
+
 from rclpy.node import Node, NodeNameNonExistentError
 
 
@@ -21,6 +24,22 @@ def visible_sources(node: Node) -> list[str]:
         if name == "move_group"
     ]
     return topics + services + nodes
+
+
+def scene_owner(node: Node, topic: str, service: str) -> str:
+    """The full name of the MoveIt node behind either resolved name, or nothing if it is not yet discovered.
+
+    Its scene monitor speaks from a node of its own, which is named after it.
+    """
+    for name, namespace in node.get_node_names_and_namespaces():
+        with suppress(NodeNameNonExistentError, RuntimeError):  # it has just left
+            offered = [
+                *node.get_publisher_names_and_types_by_node(name, namespace),
+                *node.get_service_names_and_types_by_node(name, namespace),
+            ]
+            if {topic, service} & dict(offered).keys():
+                return f"{namespace.rstrip('/')}/{re.sub(r'_private_[0-9]+$', '', name)}"
+    return ""
 
 
 def has_rival_sources(node: Node, topic: str, service: str) -> bool:

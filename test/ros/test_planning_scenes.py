@@ -114,7 +114,8 @@ def test_the_fetch_asks_for_all_that_places_or_pads_and_its_answer_replaces_the_
     soon(scenes.current, "post")
     assert seen(scenes.fetch) == "wall"
     parts = monitor.requests[-1].components
-    assert parts.components & parts.TRANSFORMS and parts.components & parts.LINK_PADDING_AND_SCALING
+    for part in (parts.TRANSFORMS, parts.LINK_PADDING_AND_SCALING, parts.OCTOMAP):
+        assert parts.components & part
 
 
 def test_a_fetch_that_times_out_is_a_doubt_and_not_the_cache(graph):
@@ -173,3 +174,50 @@ def test_two_moveits_behind_one_name_are_a_doubt(graph, service):
     soon(scenes.current, "More than one MoveIt")
     graph.ends["moveit_py"].close()
     soon(scenes.current, "empty")
+
+
+def eventually(read, wanted):
+    deadline = time.monotonic() + 15
+    while True:
+        try:
+            found = read()
+        except InputError as error:
+            found = str(error)
+        if found == wanted:
+            return
+        assert time.monotonic() < deadline, found
+        time.sleep(0.02)
+
+
+@pytest.mark.parametrize("topic", ["attached_collision_object", "planning_scene"])
+def test_a_weight_that_moveit_drops_is_heard_on_its_way_there(graph, topic):
+    scenes, monitor = graph.follower("required"), SceneMonitor(graph.node("move_group"))
+    heard_by_follower(monitor).set(held=[POST])
+    message = scene_message(scene_fields(held=[POST]))
+    (attached,) = message.robot_state.attached_collision_objects
+    attached.weight = 4.0
+    sent = message if topic == "planning_scene" else attached
+    publisher = graph.node("picker").create_publisher(type(sent), topic, 1)
+    eventually(lambda: publisher.publish(sent) or [body.weight for body in scenes.fetch().held], [4.0])
+
+
+def test_joint_limits_come_from_the_node_behind_the_scene_monitor_and_are_awaited(graph):
+    from rclpy.parameter import Parameter
+
+    move_group, prefix = graph.node("move_group"), "robot_description_planning.joint_limits."
+    wanted = {"x": {"has_velocity_limits": True, "max_velocity": 0.1}, "z": {"max_position": 0.3}}
+    for joint, entry in wanted.items():
+        for key, value in entry.items():
+            move_group.declare_parameter(f"{prefix}{joint}.{key}", value)
+    move_group.declare_parameter(f"{prefix}y.max_position", Parameter.Type.DOUBLE)  # and left unset
+    frozen, thawed = threading.Event(), threading.Event()
+    move_group.executor.create_task(lambda: (frozen.set(), thawed.wait()))
+    assert frozen.wait(15)
+    scenes = graph.follower("required")
+    SceneMonitor(graph.node("move_group_private_94227"))
+    graph.stack.callback(thawed.set)
+    soon(scenes.current, "empty")
+    with pytest.raises(InputError, match="joint limits cannot be had"):
+        scenes.joint_limits()
+    thawed.set()
+    eventually(scenes.joint_limits, wanted)

@@ -119,3 +119,17 @@ def test_the_verdict_names_the_joints_that_wrap(cell):
     assert verdict_after(cell, lambda: setattr(cell, "at", (*START, -math.pi))) == ("safe", "")
     assert values(cell.verdicts[0].status[0])["continuous_joints"] == '["spindle"]'
     cell.description.publish(String(data=URDF))
+
+
+def test_a_moveit_that_starts_again_brings_its_own_joint_limits(cell):
+    from moveit_msgs.msg import PlanningScene
+
+    for key, value in (("has_velocity_limits", True), ("max_velocity", 0.01)):
+        cell.node.declare_parameter(f"robot_description_planning.joint_limits.y.{key}", value)
+    cell.node.destroy_publisher(cell.monitor.diffs)
+    cell.monitor.diffs = cell.node.create_publisher(PlanningScene, "monitored_planning_scene", 10)
+    cell.pause(2)
+    cell.await_health("ready")
+    verdict = cell.check(CLEAR)
+    assert (verdict["status"], verdict["inputs"]["joint_limits"] != "none") == ("unsafe", True)
+    assert [finding["joint"] for finding in verdict["findings"] if finding["blocking"]] == ["y"]
