@@ -23,13 +23,13 @@ def kernel(function: Function) -> Function:
     in the temporary folder; and if that fails too, each process compiles for itself.
     """
     compiled = numba.njit(nogil=True, error_model="numpy")(function)
-    if numba.config.DISABLE_JIT:
+    if compiled is function:  # NUMBA_DISABLE_JIT is set
         return function
     try:
         compiled.enable_caching()
     except RuntimeError:  # numba has found nowhere to write
         with suppress(OSError, RuntimeError):
-            numba.config.CACHE_DIR = str(_private_temporary_folder())
+            numba.config.CACHE_DIR = str(_private_temporary_folder())  # type: ignore[attr-defined]
             compiled.enable_caching()
     return cast(Function, compiled)
 

@@ -44,7 +44,10 @@ def test_descriptions_are_bounded_in_size_entities_and_triangles(tmp_path):
     for urdf, words in (
         ('<!DOCTYPE robot [<!ENTITY a "aaaa"><!ENTITY b "&a;&a;">]>' + URDF, "XML entity"),
         (URDF + " " * 11_000_000, "characters, over the limit"),
-        (URDF.replace("</robot>", '<link name="a"/>' * 2000 + "</robot>"), "2,004 links"),
+        (
+            URDF.replace("</robot>", "".join(f'<link name="{n}"/>' for n in range(2000)) + "</robot>"),
+            "2,004 links",
+        ),
         (URDF.replace('<box size="0.02 0.02 0.08"/>', '<mesh filename="scan.stl"/>'), "5,000,001 triangles"),
     ):
         with pytest.raises(InputError, match=words):

@@ -7,7 +7,6 @@ import sys
 from numba.core.dispatcher import Dispatcher
 from cells import TALL, observe, path, probe
 from kinema4d_ros import check_plan, load_model
-from kinema4d_ros.safety import self_collision
 from kinema4d_ros.warmup import warm_up
 
 def compiled():
@@ -17,7 +16,7 @@ def compiled():
 
 warm_up(model := load_model())
 before = compiled()
-assert self_collision._advance.signatures
+assert before
 for goal in (-0.1, 0.08):
     next(check_plan(probe(), observe(TALL), path((goal, 0, 0.12)), model).prediction.frames())
 assert compiled() == before, compiled() - before

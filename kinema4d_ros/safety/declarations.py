@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import numpy as np
 
@@ -66,8 +66,7 @@ def list_inputs(
     }
     if planning != PlanningScene() or planning.octomap:
         tree = planning.octomap
-        content = planning.world, planning.held, dict(planning.padding), dict(planning.scale)
-        known = _fingerprint([repr(content), planning.matrix.to_mapping(), tree and _fingerprint(tree.data)])
+        known = _fingerprint([replace(planning, octomap=None).to_mapping(), tree and _fingerprint(tree.data)])
         counts = f"{len(planning.world)} in the world, {len(planning.held)} held"
         inputs["planning_scene"] = f"{known} ({counts}{', an octomap' if tree else ''})"
     return inputs

@@ -92,7 +92,7 @@ class Scene:
 
         To the measured points come the hidden parts of the supports and the URDF's fixtures.
         """
-        extra = [support.unseen_points() for support in self.supports]
+        extra = [self._hidden_part(support) for support in self.supports]
         extra += [apply(self.base_T_link[link], on) for link, on in self.robot.fixture_points.items()]
         measured = np.flatnonzero(self.is_scene)
         points = np.concatenate([self.points.reshape(-1, 3)[measured], *extra], dtype=np.float32)
@@ -104,6 +104,16 @@ class Scene:
             level = (np.abs(height) < min(_FLATTENED, 4 * support.plane.noise + 0.001)) & (owners == FIXED)
             points -= np.outer(height * level, support.plane.normal.astype(np.float32))
         return points, owners
+
+    def _hidden_part(self, support: Support) -> Array:
+        """The support's unseen points [N, 3]. Its grid overshoots a fixture's edge by a cell."""
+        points = support.unseen_points()
+        steps = support.cell * support.base_T_support[:3, :2].T
+        for link in self.robot.fixtures:
+            outside = np.flatnonzero(~self.robot.on_fixture(link, points))
+            beside = [self.robot.on_fixture(link, points[outside] + step) for step in (*steps, *-steps)]
+            points = np.delete(points, outside[np.any(beside, axis=0)], axis=0)
+        return points
 
 
 def perceive(robot: Robot, observation: Observation, up: Sequence[float] | None = None) -> Scene:

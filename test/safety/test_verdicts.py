@@ -158,7 +158,7 @@ def test_doubtful_inputs_are_unknown(judge):
     for doubtful in (
         (seen, path((0, 0, 0.12), start=(-0.1, 0, 0.12))),
         (seen, replace(plan, start={"y": 0.2})),
-        (seen, replace(plan, held_objects=(Body("mug"),))),
+        (seen, replace(plan, held_objects=(Body("mug", link="z"),))),
         (replace(seen, depth=seen.depth * 0), plan),
         (replace(seen, depth=seen.depth * 1.5), plan),
         (replace(seen, base_T_optical=x_forward), plan),

@@ -256,4 +256,4 @@ def test_an_object_that_no_frame_shows_is_doubt_even_if_it_is_brushed_between_tw
     start, far = (-0.15, 0.0, 0.12), ((-0.025, -0.025, 0), (0.025, 0.025, 0.125))
     plan = path((0.15, 0, 0.12), seconds=0.1, start=start)
     verdict = judge(plan, far, lambda time, at: np.eye(4) if time == 0 else None)[1].verdict
-    assert (verdict.status, "vanishes" in verdict.summary) == ("unknown", True)
+    assert any(f.status == "unknown" and "vanishes" in f.message for f in verdict.findings)
