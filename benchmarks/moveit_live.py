@@ -2,8 +2,8 @@
 
 python benchmarks/moveit_live.py ../shared/data/move_group
 
-First come its displayed plans. Then one plan is checked after each of its scene diffs, and again with
-the whole scene that move_group gave at that step. It exits with 1 if any two of those verdicts differ.
+One plan is checked after each of its scene diffs, and again with the whole scene that move_group gave at
+that step. It exits with 1 if any two of those verdicts differ. Then come its displayed plans.
 """
 
 import argparse
@@ -13,6 +13,8 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from kinema4d_ros import read_plan
+from kinema4d_ros.robot.trajectory import Plan, Trajectory, Waypoint
 from kinema4d_ros.ros.portable.build import ensure_ros
 
 if TYPE_CHECKING:
@@ -56,6 +58,12 @@ class MoveGroup:
         self._client.wait(lambda: time.monotonic() > until, "a pause")
 
 
+def move_to_start(client: "CellClient", plan: Plan) -> None:
+    """Drive the simulated arm straight to where the plan starts."""
+    (part,) = plan.trajectories
+    client.execute(Plan((Trajectory(part.joint_names, (Waypoint(3.0, part.points[0].positions),)),)), 3.5)
+
+
 def main() -> int:
     """Print each verdict."""
     parser = argparse.ArgumentParser(description=__doc__)
@@ -70,9 +78,6 @@ def main() -> int:
         move_group = MoveGroup(client)
         move_group.publish_scene(folder / "scene_empty.cdr")
         client.wait_until_ready()
-        for path in sorted(folder.glob("display_*.cdr")):
-            verdict = move_group.display(path)
-            print(f"{path.stem}: {verdict['status']}. {verdict['summary']}", flush=True)
         steps, by_diffs = sorted(folder.glob("diffs/*_fetched.cdr")), []
         move_group.publish_scene(steps[0])
         for whole in steps:
@@ -90,6 +95,11 @@ def main() -> int:
             )
             if not is_same:
                 print(f"  But with the whole scene: {fetched['status']}. {fetched['summary']}")
+        for name in ("ompl_pose_goal", "cartesian", "through_bottle", "holding_box"):
+            move_group.publish_scene(folder / f"scene_{name if 'box' in name else 'empty'}.cdr")
+            move_to_start(client, read_plan(folder / f"display_{name}.yaml"))
+            verdict = move_group.display(folder / f"display_{name}.cdr")
+            print(f"display_{name}: {verdict['status']}. {verdict['summary']}", flush=True)
     return int(bool(differing))
 
 
