@@ -7,7 +7,7 @@ from pathlib import Path
 from kinema4d_ros.errors import InputError
 from kinema4d_ros.files.bags import Moment, bag_moments, bag_robot, is_bag
 from kinema4d_ros.files.captures import read_capture
-from kinema4d_ros.files.check_log import Check, read_check
+from kinema4d_ros.files.check_record import CheckRecord, read_check
 from kinema4d_ros.files.planning_scenes import read_planning_scene
 from kinema4d_ros.files.plans import read_motion
 from kinema4d_ros.robot.model import Robot
@@ -39,7 +39,7 @@ class Case:
     observation: Observation
     planning: PlanningScene
     plan: Plan
-    check: Check
+    check: CheckRecord
 
 
 def read_view(
@@ -97,6 +97,8 @@ def _recorded_case(robot: Robot, moment: Moment) -> Case | Verdict:
             problem = str(error)
         else:
             doubts = tuple(check_base(seen.base_moved))
-            check = Check(plan.digest, Settings(), current_joints=seen.current_joints, live_findings=doubts)
+            check = CheckRecord(
+                plan.digest, Settings(), current_joints=seen.current_joints, live_findings=doubts
+            )
             return Case(robot, seen.observation, moment.planning, plan, check)
     return Verdict((Finding("bad_input", False, problem),), trajectory_hash=plan.digest if plan else "")

@@ -13,7 +13,8 @@ from nav_msgs.msg import Path as PathMessage
 from rclpy.node import Node
 
 from kinema4d_ros.errors import CancelledError, InputError, Kinema4DError
-from kinema4d_ros.files.check_log import Check, log_check
+from kinema4d_ros.files.check_log import log_check
+from kinema4d_ros.files.check_record import CheckRecord
 from kinema4d_ros.lookahead import Result, foresee, measure, second_opinion
 from kinema4d_ros.models.loading import is_compact, load_model
 from kinema4d_ros.models.protocol import Report, WorldModel
@@ -146,7 +147,7 @@ class Checker:
         job.answer(verdict, clip(result))
         if values.log_dir:
             live = [finding for finding in verdict.findings if finding not in found.findings]
-            check = Check(
+            check = CheckRecord(
                 plan.digest, values.settings, values.model, values.samples, values.refine, joints, tuple(live)
             )
             log = Path(values.log_dir).expanduser(), values.log_size_mb

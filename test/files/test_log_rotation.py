@@ -3,7 +3,8 @@ from folders import contents, put, writable_copy
 
 from kinema4d_ros import Settings, Verdict
 from kinema4d_ros.files import check_log
-from kinema4d_ros.files.check_log import Check, log_check
+from kinema4d_ros.files.check_log import log_check
+from kinema4d_ros.files.check_record import CheckRecord
 from kinema4d_ros.robot.planning_scene import PlanningScene
 
 PLAN = path((0, 0, 0.2))
@@ -12,7 +13,7 @@ PLAN = path((0, 0, 0.2))
 def log(folder, most_mb):
     """Returns the new entry."""
     before = set(folder.iterdir())
-    check = Check(PLAN.digest, Settings())
+    check = CheckRecord(PLAN.digest, Settings())
     log_check(folder, most_mb, probe(), observe(), PLAN, PlanningScene(), check, Verdict(()))
     (entry,) = set(folder.iterdir()) - before
     return entry
