@@ -59,7 +59,7 @@ setup(
     packages=find_packages(include=[NAME, f"{NAME}.*"]),
     package_data={
         NAME: ["py.typed"],
-        f"{NAME}.files": ["*.js"],
+        f"{NAME}.report": ["*.js"],
         f"{NAME}.models.compact": ["weights/*"],
         f"{NAME}.ros.portable": ["interfaces.yaml"],
     },

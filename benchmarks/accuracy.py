@@ -5,7 +5,7 @@ import json
 import tempfile
 from pathlib import Path
 
-from kinema4d_ros.learning.evaluation import Evaluation, evaluate
+from kinema4d_ros.evaluation.episodes import Evaluation, evaluate
 from kinema4d_ros.models.compact.network import idle_network, save_network
 from kinema4d_ros.sim.dataset import simulate_dataset
 from kinema4d_ros.sim.episodes import Recipe

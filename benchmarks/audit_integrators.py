@@ -9,14 +9,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from kinema4d_ros.audit.criteria import audit
-from kinema4d_ros.audit.derivatives import smooth_curve
-from kinema4d_ros.audit.families import generate
-from kinema4d_ros.audit.mechanism import Mechanism
-from kinema4d_ros.audit.projection import project
-from kinema4d_ros.audit.scores import CRITERIA
-from kinema4d_ros.audit.tracks import Tracks
-from kinema4d_ros.geometry import Array
+from kinema4d_ros.audit.mechanisms.criteria import audit
+from kinema4d_ros.audit.mechanisms.derivatives import smooth_curve
+from kinema4d_ros.audit.mechanisms.families import generate
+from kinema4d_ros.audit.mechanisms.mechanism import Mechanism
+from kinema4d_ros.audit.mechanisms.projection import project
+from kinema4d_ros.audit.mechanisms.scores import CRITERIA
+from kinema4d_ros.audit.mechanisms.tracks import Tracks
+from kinema4d_ros.geometry.transforms import Array
 from kinema4d_ros.sim.references import reference_tracks
 
 STEP, HORIZON = 1 / 30, 6  # s, and steps in a training rollout

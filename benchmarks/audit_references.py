@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from kinema4d_ros.audit.criteria import audit
-from kinema4d_ros.audit.families import CONDITIONS, FAMILIES, generate
-from kinema4d_ros.audit.scores import summary
-from kinema4d_ros.parallel import process_map
+from kinema4d_ros.audit.mechanisms.criteria import audit
+from kinema4d_ros.audit.mechanisms.families import CONDITIONS, FAMILIES, generate
+from kinema4d_ros.audit.mechanisms.scores import summary
+from kinema4d_ros.core.parallel import process_map
 from kinema4d_ros.sim.references import reference_tracks
 
 

@@ -11,11 +11,11 @@ import numpy as np
 import torch
 from running_sum import running_sum_attention
 
-from kinema4d_ros.files.clips import read_clip
-from kinema4d_ros.geometry import Array
-from kinema4d_ros.models.loading import load_generator
+from kinema4d_ros.formats.clips import read_clip
+from kinema4d_ros.geometry.transforms import Array
+from kinema4d_ros.models.kinema4d.sampling import new_scheduler
 from kinema4d_ros.models.options import VideoOptions
-from kinema4d_ros.models.wan.sampling import new_scheduler
+from kinema4d_ros.models.registry import load_generator
 
 _LOOSE = ("velocity", "final_latents", "decoded")
 

@@ -12,13 +12,13 @@ import torch
 from diffusers import UniPCMultistepScheduler
 from random_weights import RandomWeights
 
+from kinema4d_ros.models.kinema4d.attention import CLIP_TOKENS
+from kinema4d_ros.models.kinema4d.denoiser import Network
+from kinema4d_ros.models.kinema4d.generator import choose_device, choose_dtype
+from kinema4d_ros.models.kinema4d.runtimes import choose_denoiser
+from kinema4d_ros.models.kinema4d.sampling import denoise, new_scheduler
+from kinema4d_ros.models.kinema4d.weights import skeleton
 from kinema4d_ros.models.options import VideoOptions
-from kinema4d_ros.models.wan.attention import CLIP_TOKENS
-from kinema4d_ros.models.wan.denoiser import Network
-from kinema4d_ros.models.wan.generator import choose_device, choose_dtype
-from kinema4d_ros.models.wan.runtimes import choose_denoiser
-from kinema4d_ros.models.wan.sampling import denoise, new_scheduler
-from kinema4d_ros.models.wan.weights import skeleton
 
 SIZES = {"smoke": (1, 1, (1, 2, 2)), "small": (2, 4, (2, 2, 2)), "full": (40, 40, (13, 4, 6))}
 """Heads, blocks, and the grid that fixes the clip's size."""

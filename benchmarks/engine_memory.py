@@ -10,11 +10,11 @@ import psutil
 import torch
 from random_weights import RandomWeights
 
-from kinema4d_ros.models.wan.denoiser import Network
-from kinema4d_ros.models.wan.engines.building import build_engine
-from kinema4d_ros.models.wan.engines.cache import EngineCache
-from kinema4d_ros.models.wan.engines.library import find_edition
-from kinema4d_ros.models.wan.pieces import BLOCKS_PER_PIECE
+from kinema4d_ros.models.kinema4d.denoiser import Network
+from kinema4d_ros.models.kinema4d.engines.backends import find_edition
+from kinema4d_ros.models.kinema4d.engines.building import build_engine
+from kinema4d_ros.models.kinema4d.engines.cache import EngineCache
+from kinema4d_ros.models.kinema4d.subgraphs import BLOCKS_PER_PIECE
 
 
 def main() -> None:

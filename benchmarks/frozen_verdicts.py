@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from kinema4d_ros import Settings, Verdict, check_plan, load_model, read_capture, read_plan
-from kinema4d_ros.robot.trajectory import Plan, Trajectory, Waypoint
+from kinema4d_ros.core.plan import Plan, Trajectory, Waypoint
 from kinema4d_ros.sim.arms import load_arm
 from kinema4d_ros.sim.trials import simulate_trial
 

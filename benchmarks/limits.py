@@ -23,7 +23,7 @@ import cv2
 import numpy as np
 from rosbags import rosbag2
 
-from kinema4d_ros import bounds
+from kinema4d_ros.core import bounds
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "test"))
 from cells import TALL, URDF, observe, write_capture
@@ -98,7 +98,7 @@ def scene(folder: Path, side: int) -> None:
 
 def bag(folder: Path, points: int) -> list[str]:
     """One JointTrajectory in an MCAP bag, as CDR: a header, three names, and the same point repeated."""
-    from kinema4d_ros.files.bags import message_types
+    from kinema4d_ros.formats.bags import message_types
 
     names = b"".join(struct.pack("<I2s2x", 2, name) for name in (b"x", b"y", b"z"))
     head = b"\0\1\0\0" + struct.pack("<8xI4xI", 1, 3) + names + struct.pack("<I", points)

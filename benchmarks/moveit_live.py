@@ -14,11 +14,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from kinema4d_ros import read_plan
-from kinema4d_ros.robot.trajectory import Plan, Trajectory, Waypoint
+from kinema4d_ros.core.plan import Plan, Trajectory, Waypoint
 from kinema4d_ros.ros.portable.build import ensure_ros
 
 if TYPE_CHECKING:
-    from kinema4d_ros.ros.demo_cell import CellClient
+    from kinema4d_ros.ros.demo.cell import CellClient
 
 
 class MoveGroup:
@@ -28,7 +28,7 @@ class MoveGroup:
         from diagnostic_msgs.msg import DiagnosticArray
         from moveit_msgs.msg import DisplayTrajectory, PlanningScene
 
-        from kinema4d_ros.ros.messages import LATCHED
+        from kinema4d_ros.ros.conversion.messages import LATCHED
 
         self._client, node = client, client.node
         self._verdicts: list[DiagnosticArray] = []
@@ -70,7 +70,7 @@ def main() -> int:
     parser.add_argument("folder", type=Path)
     folder, differing = parser.parse_args().folder, 0
     ensure_ros()
-    from kinema4d_ros.ros.demo_cell import running_cell
+    from kinema4d_ros.ros.demo.cell import running_cell
 
     plan = folder / "display_ompl_pose_goal.cdr"
     with tempfile.TemporaryDirectory() as logs, running_cell(Path(logs), planning_scene="required") as client:

@@ -11,10 +11,10 @@ from pathlib import Path
 import numpy as np
 
 from kinema4d_ros import check_plan, load_model, read_plan
-from kinema4d_ros.files.text import read_documents
+from kinema4d_ros.core.planning_scene import PlanningScene
+from kinema4d_ros.core.text import read_documents
+from kinema4d_ros.geometry.observation import Observation, depth_in_metres
 from kinema4d_ros.robot.model import Robot
-from kinema4d_ros.robot.planning_scene import PlanningScene
-from kinema4d_ros.scene.observation import Observation, depth_in_metres
 from kinema4d_ros.sim import sensor
 from kinema4d_ros.sim.demo_cell import PROPS, DemoCell, demo_urdf
 

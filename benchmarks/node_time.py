@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from kinema4d_ros.robot.trajectory import Plan
+from kinema4d_ros.core.plan import Plan
 from kinema4d_ros.ros.portable.build import ensure_ros
 
 
@@ -35,7 +35,7 @@ def main() -> None:
     from sensor_msgs.msg import PointCloud2
 
     from kinema4d_ros.robot.model import Robot
-    from kinema4d_ros.ros.demo_cell import running_cell
+    from kinema4d_ros.ros.demo.cell import running_cell
     from kinema4d_ros.sim.demo_cell import demo_plans, demo_urdf
 
     plans = demo_plans(Robot(demo_urdf()))

@@ -13,11 +13,11 @@ from pathlib import Path
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from kinema4d_ros.files.episodes import SPLITS, write_episode
-from kinema4d_ros.geometry import apply
-from kinema4d_ros.learning.evaluation import Evaluation
-from kinema4d_ros.learning.policies import evaluate_policy, into_box
-from kinema4d_ros.parallel import process_map
+from kinema4d_ros.core.parallel import process_map
+from kinema4d_ros.evaluation.episodes import Evaluation
+from kinema4d_ros.evaluation.policies import evaluate_policy, into_box
+from kinema4d_ros.formats.episodes import SPLITS, write_episode
+from kinema4d_ros.geometry.transforms import apply
 from kinema4d_ros.sim import truth
 from kinema4d_ros.sim.arms import load_arm
 from kinema4d_ros.sim.episodes import record, side_view

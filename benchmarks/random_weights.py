@@ -5,8 +5,8 @@ from typing import Any
 
 import torch
 
-from kinema4d_ros.models.wan.adapter import Adapter
-from kinema4d_ros.models.wan.weights import Weights, skeleton
+from kinema4d_ros.models.kinema4d.adapter import Adapter
+from kinema4d_ros.models.kinema4d.weights import Weights, skeleton
 
 
 class RandomWeights(Weights):

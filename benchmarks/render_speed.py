@@ -10,10 +10,10 @@ import numpy as np
 from embreex import mesh_construction, rtcore_scene
 
 from kinema4d_ros import read_capture
-from kinema4d_ros.geometry import Array, inverse
-from kinema4d_ros.pointmap.mesh import Mesh
-from kinema4d_ros.pointmap.render import render_sequence
-from kinema4d_ros.scene.camera import Camera
+from kinema4d_ros.geometry.camera import Camera
+from kinema4d_ros.geometry.mesh import Mesh
+from kinema4d_ros.geometry.render import render_sequence
+from kinema4d_ros.geometry.transforms import Array, inverse
 
 
 def cast_every_pixel(mesh: Mesh, poses: Array, camera: Camera) -> Array:

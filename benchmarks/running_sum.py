@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from kinema4d_ros.geometry import Array
+from kinema4d_ros.geometry.transforms import Array
 
 _BLOCK = 512  # keys, as in PyTorch's CPU kernel
 

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from diffusers import AutoencoderKLWan, WanTransformer3DModel
 
-from kinema4d_ros.files.clips import read_video
-from kinema4d_ros.learning.wan.latents import Sample
+from kinema4d_ros.formats.clips import read_video
+from kinema4d_ros.training.kinema4d.latents import Sample
 
 
 @torch.no_grad()

@@ -14,14 +14,14 @@ import numpy as np
 import torch
 from small_base import copy_with_statistics, pretrain
 
-from kinema4d_ros.files.robo4d import sample_names
-from kinema4d_ros.learning.wan import training
-from kinema4d_ros.learning.wan.export import export, parse_shape
-from kinema4d_ros.learning.wan.latents import LatentCache, Sample
+from kinema4d_ros.formats.robo4d import sample_names
+from kinema4d_ros.models.kinema4d import trainable
 from kinema4d_ros.models.options import VideoOptions
-from kinema4d_ros.models.wan import trainable
 from kinema4d_ros.sim.dataset import simulate_dataset
 from kinema4d_ros.sim.episodes import Recipe
+from kinema4d_ros.training.kinema4d import training
+from kinema4d_ros.training.kinema4d.export import export, parse_shape
+from kinema4d_ros.training.kinema4d.latents import LatentCache, Sample
 
 
 @torch.no_grad()

@@ -32,10 +32,10 @@ def main() -> None:
     from rclpy.action import ActionClient
     from sensor_msgs.msg import PointCloud2
 
+    from kinema4d_ros.core.plan import Trajectory, Waypoint
     from kinema4d_ros.robot.model import Robot
-    from kinema4d_ros.robot.trajectory import Trajectory, Waypoint
-    from kinema4d_ros.ros.demo_cell import running_cell
-    from kinema4d_ros.ros.messages import trajectory_message
+    from kinema4d_ros.ros.conversion.messages import trajectory_message
+    from kinema4d_ros.ros.demo.cell import running_cell
     from kinema4d_ros.ros.relay import DEEP_QUEUES
     from kinema4d_ros.ros.topics import CHECK_ACTION, GATE_ACTION
     from kinema4d_ros.sim.demo_cell import HOME, demo_urdf

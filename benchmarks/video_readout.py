@@ -11,13 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from kinema4d_ros.geometry import apply
-from kinema4d_ros.learning.benchmark.summary import share_with_interval
-from kinema4d_ros.lookahead import foresee, measure
-from kinema4d_ros.models.wan.model import VideoModel
-from kinema4d_ros.parallel import process_map
-from kinema4d_ros.safety.consequences import PUSHED
-from kinema4d_ros.settings import Settings
+from kinema4d_ros.checks.consequences import PUSHED
+from kinema4d_ros.core.parallel import process_map
+from kinema4d_ros.core.settings import Settings
+from kinema4d_ros.evaluation.benchmark.summary import share_with_interval
+from kinema4d_ros.geometry.transforms import apply
+from kinema4d_ros.models.kinema4d.model import VideoModel
+from kinema4d_ros.pipeline.pipeline import foresee, measure
 from kinema4d_ros.sim.arms import load_arm
 from kinema4d_ros.sim.trials import push_numbers, simulate_trial
 from kinema4d_ros.sim.true_clips import TrueClips

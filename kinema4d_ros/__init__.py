@@ -22,33 +22,33 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from kinema4d_ros.audit.probes import effective_inertia, velocity_reversal
-    from kinema4d_ros.errors import ExecutionError, InputError, Kinema4DError
-    from kinema4d_ros.files.captures import read_capture
-    from kinema4d_ros.files.planning_scenes import read_planning_scene
-    from kinema4d_ros.files.plans import read_plan
-    from kinema4d_ros.lookahead import check_plan
-    from kinema4d_ros.models.loading import load_model
+    from kinema4d_ros.audit.mechanisms.probes import effective_inertia, velocity_reversal
+    from kinema4d_ros.core.errors import ExecutionError, InputError, Kinema4DError
+    from kinema4d_ros.core.settings import Settings
+    from kinema4d_ros.core.verdict import Verdict
+    from kinema4d_ros.formats.captures import read_capture
+    from kinema4d_ros.formats.planning_scenes import read_planning_scene
+    from kinema4d_ros.formats.plans import read_plan
     from kinema4d_ros.models.options import VideoOptions
+    from kinema4d_ros.models.registry import load_model
+    from kinema4d_ros.pipeline.pipeline import check_plan
     from kinema4d_ros.ros.client import Client
-    from kinema4d_ros.safety.verdict import Verdict
-    from kinema4d_ros.settings import Settings
 
 _HOMES = {
     "Client": "ros.client",
-    "ExecutionError": "errors",
-    "Verdict": "safety.verdict",
-    "InputError": "errors",
-    "Kinema4DError": "errors",
-    "Settings": "settings",
+    "ExecutionError": "core.errors",
+    "Verdict": "core.verdict",
+    "InputError": "core.errors",
+    "Kinema4DError": "core.errors",
+    "Settings": "core.settings",
     "VideoOptions": "models.options",
-    "check_plan": "lookahead",
-    "effective_inertia": "audit.probes",
-    "velocity_reversal": "audit.probes",
-    "load_model": "models.loading",
-    "read_capture": "files.captures",
-    "read_planning_scene": "files.planning_scenes",
-    "read_plan": "files.plans",
+    "check_plan": "pipeline.pipeline",
+    "effective_inertia": "audit.mechanisms.probes",
+    "velocity_reversal": "audit.mechanisms.probes",
+    "load_model": "models.registry",
+    "read_capture": "formats.captures",
+    "read_planning_scene": "formats.planning_scenes",
+    "read_plan": "formats.plans",
 }
 
 

@@ -73,7 +73,7 @@ from pathlib import Path
 
 from cells import TALL, observe, path, write_capture
 
-from kinema4d_ros.files.plans import write_plan
+from kinema4d_ros.formats.plans import write_plan
 
 write_capture(Path("capture"), observe(TALL))
 write_plan(Path("clear.yaml"), path((-0.15, 0, 0.25)))

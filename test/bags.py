@@ -7,7 +7,7 @@ from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 from scipy.spatial.transform import Rotation
 
-from kinema4d_ros.files.bags import message_types
+from kinema4d_ros.formats.bags import message_types
 
 SECOND = 10**9
 

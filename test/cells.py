@@ -6,10 +6,10 @@ import cv2
 import numpy as np
 import yaml
 
+from kinema4d_ros.core.plan import Plan, Trajectory, Waypoint
+from kinema4d_ros.geometry.camera import Camera
+from kinema4d_ros.geometry.observation import Observation
 from kinema4d_ros.robot.model import Robot
-from kinema4d_ros.robot.trajectory import Plan, Trajectory, Waypoint
-from kinema4d_ros.scene.camera import Camera
-from kinema4d_ros.scene.observation import Observation
 
 JOINTS = ("x", "y", "z")
 URDF = (

@@ -49,7 +49,7 @@ def kuka(data):
 
 @pytest.fixture(scope="session")
 def ros():
-    from kinema4d_ros.errors import SetupError
+    from kinema4d_ros.core.errors import SetupError
     from kinema4d_ros.ros.portable.build import ensure_ros
 
     try:

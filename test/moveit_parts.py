@@ -129,7 +129,7 @@ class GateUser:
     def goal(self, plan):
         from control_msgs.action import FollowJointTrajectory
 
-        from kinema4d_ros.ros.messages import trajectory_message
+        from kinema4d_ros.ros.conversion.messages import trajectory_message
 
         return FollowJointTrajectory.Goal(trajectory=trajectory_message(plan.trajectories[0]))
 

@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 from cells import CAMERA, JOINTS, POSE, START, TALL, URDF, observe
 
-from kinema4d_ros.geometry import transform
-from kinema4d_ros.paths import share_file
+from kinema4d_ros.core.paths import share_file
+from kinema4d_ros.geometry.transforms import transform
 
 SECOND = 10**9
 DEFAULTS = ["-r", "__ns:=/cell", "--params-file", str(share_file("config/kinema4d.yaml"))]
@@ -23,7 +23,7 @@ FAULTS = """
 import pathlib, sys, time
 if "predictor" in sys.orig_argv:
     from kinema4d_ros.models.compact.model import CompactModel
-    from kinema4d_ros.safety.verdict import Verdict
+    from kinema4d_ros.core.verdict import Verdict
     folder, predict, to_dict = pathlib.Path(__file__).parent, CompactModel.predict, Verdict.to_dict
     def faulty(*arguments):
         (folder / "entered").touch()
@@ -57,7 +57,7 @@ class Cell:
         from tf2_msgs.msg import TFMessage
 
         from kinema4d_ros.ros import topics
-        from kinema4d_ros.ros.messages import LATCHED
+        from kinema4d_ros.ros.conversion.messages import LATCHED
 
         self.node, self.process, self.log = node, process, log
         self.reset()
@@ -92,9 +92,9 @@ class Cell:
         from sensor_msgs.msg import JointState
         from tf2_msgs.msg import TFMessage
 
-        from kinema4d_ros.ros.images import camera_info_message, image_message
-        from kinema4d_ros.ros.messages import header
-        from kinema4d_ros.ros.transforms import transform_message
+        from kinema4d_ros.ros.conversion.images import camera_info_message, image_message
+        from kinema4d_ros.ros.conversion.messages import header
+        from kinema4d_ros.ros.conversion.transforms import transform_message
 
         now = self.now()
         for name, position in zip(self.joint_names, self.at, strict=False):
@@ -147,7 +147,7 @@ class Cell:
     def display(self, plan):
         from moveit_msgs.msg import DisplayTrajectory, RobotTrajectory
 
-        from kinema4d_ros.ros.messages import trajectory_message
+        from kinema4d_ros.ros.conversion.messages import trajectory_message
 
         part = RobotTrajectory(joint_trajectory=trajectory_message(plan.trajectories[0]))
         self.plans.publish(DisplayTrajectory(trajectory=[part]))
@@ -155,7 +155,7 @@ class Cell:
     def send(self, plan, stages=None):
         from moveit_msgs.action import ExecuteTrajectory
 
-        from kinema4d_ros.ros.messages import trajectory_message
+        from kinema4d_ros.ros.conversion.messages import trajectory_message
 
         goal = ExecuteTrajectory.Goal()
         if plan is not None:

@@ -5,17 +5,28 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from kinema4d_ros.audit.criteria import Audit, audit
-from kinema4d_ros.audit.derivatives import FEWEST_SAMPLES
-from kinema4d_ros.audit.measures import Measure, Readings, worst
-from kinema4d_ros.audit.mechanism import Mechanism
-from kinema4d_ros.audit.tracks import Tracks
-from kinema4d_ros.compiled import kernel
-from kinema4d_ros.geometry import Array, apply, inverse
-from kinema4d_ros.robot.motion import Motion
-from kinema4d_ros.scene.camera import Camera
-from kinema4d_ros.scene.perception import Scene
-from kinema4d_ros.vectors import add, cross, dot, move_back, normalised, put, rotate, row, scaled, turn
+from kinema4d_ros.audit.mechanisms.criteria import Audit, audit
+from kinema4d_ros.audit.mechanisms.derivatives import FEWEST_SAMPLES
+from kinema4d_ros.audit.mechanisms.mechanism import Mechanism
+from kinema4d_ros.audit.mechanisms.tracks import Tracks
+from kinema4d_ros.geometry.camera import Camera
+from kinema4d_ros.geometry.compiled import kernel
+from kinema4d_ros.geometry.transforms import Array, apply, inverse
+from kinema4d_ros.geometry.vectors import (
+    add,
+    cross,
+    dot,
+    move_back,
+    normalised,
+    put,
+    rotate,
+    row,
+    scaled,
+    turn,
+)
+from kinema4d_ros.perception.scene import Scene
+from kinema4d_ros.prediction.measures import Measure, Readings, worst
+from kinema4d_ros.robot.spline import Motion
 
 _THROUGH = 0.03  # m behind the planned robot, where a clip shows what it should hide
 _OWN = 0.06  # m from the planned robot along a ray, within which a point may be the robot's

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from kinema4d_ros.audit.measures import Measure, Sightings, worst
-from kinema4d_ros.compiled import kernel
-from kinema4d_ros.geometry import Array, apply
-from kinema4d_ros.robot.motion import Motion
-from kinema4d_ros.scene.forms import Sizes, form_distance, form_normal, form_radius, sizes_of
-from kinema4d_ros.scene.objects import LooseObject
-from kinema4d_ros.scene.perception import Scene
-from kinema4d_ros.vectors import Vector, add, dot, gap, move, move_back, origin, row, turn
+from kinema4d_ros.geometry.compiled import kernel
+from kinema4d_ros.geometry.transforms import Array, apply
+from kinema4d_ros.geometry.vectors import Vector, add, dot, gap, move, move_back, origin, row, turn
+from kinema4d_ros.perception.forms import Sizes, form_distance, form_normal, form_radius, sizes_of
+from kinema4d_ros.perception.objects import LooseObject
+from kinema4d_ros.perception.scene import Scene
+from kinema4d_ros.prediction.measures import Measure, Sightings, object_names, worst
+from kinema4d_ros.robot.spline import Motion
 
 _GRAVITY = 9.81
 _TOUCHING = 0.03  # m; an object's hidden side is only guessed
@@ -26,11 +26,6 @@ _FAR = 1.0
 # robot grips or carries it, and how far the robot has just risen beside it; the same two gaps to other
 # objects; and its height over one that could carry it.
 _ROBOT, _ROBOT_SOON, _HELD, _RISEN, _OTHER, _OTHER_SOON, _ABOVE_OTHER, _COLUMNS = range(8)
-
-
-def object_names(count: int) -> list[str]:
-    """As findings call them."""
-    return [f"loose object {index}" for index in range(count)]
 
 
 def measure_objects(

@@ -21,12 +21,12 @@ def audit(
     ] = "",
 ) -> None:
     """Test predicted motion against a mechanism's geometry and dynamics."""
-    from kinema4d_ros.audit import criteria
-    from kinema4d_ros.audit.scores import CRITERIA
-    from kinema4d_ros.errors import require_extra
-    from kinema4d_ros.files.audits import plot_residuals, read_mechanism, read_tracks
-    from kinema4d_ros.files.pictures import claim_picture
-    from kinema4d_ros.files.predictions import audit_prediction, is_prediction
+    from kinema4d_ros.audit.mechanisms import criteria
+    from kinema4d_ros.audit.mechanisms.scores import CRITERIA
+    from kinema4d_ros.core.errors import require_extra
+    from kinema4d_ros.formats.audits import plot_residuals, read_mechanism, read_tracks
+    from kinema4d_ros.formats.pictures import claim_picture
+    from kinema4d_ros.formats.predictions import audit_prediction, is_prediction
 
     if plot:
         require_extra("sim", "matplotlib")
@@ -80,10 +80,10 @@ def calibrate_audit(
     model: Model = "compact",
 ) -> None:
     """Set the audit's limits for one model, by how its predictions of your episodes score."""
-    from kinema4d_ros.files.audit_limits import claim_limits
-    from kinema4d_ros.files.episodes import episode_paths
-    from kinema4d_ros.learning.audit_calibration import calibrate
-    from kinema4d_ros.models.loading import load_model
+    from kinema4d_ros.evaluation.audit_calibration import calibrate
+    from kinema4d_ros.formats.audit_limits import claim_limits
+    from kinema4d_ros.formats.episodes import episode_paths
+    from kinema4d_ros.models.registry import load_model
 
     episode_paths(episodes)
     claim_limits(out)
@@ -104,8 +104,8 @@ def mechanism(
 ) -> None:
     """Write a closed mechanism and two seconds of its true motion, to try a model or the audit on."""
     require_simulator()
-    from kinema4d_ros.audit.families import CONDITIONS, generate
-    from kinema4d_ros.files.audits import mechanism_output, write_mechanism, write_tracks
+    from kinema4d_ros.audit.mechanisms.families import CONDITIONS, generate
+    from kinema4d_ros.formats.audits import mechanism_output, write_mechanism, write_tracks
     from kinema4d_ros.sim.references import reference_tracks
 
     made = generate(family, condition)

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from kinema4d_ros.errors import InputError, require_extra
+from kinema4d_ros.core.errors import InputError, require_extra
 
 if TYPE_CHECKING:
-    from kinema4d_ros.files.cases import BagOptions
+    from kinema4d_ros.formats.cases import BagOptions
 
 Model = Annotated[str, typer.Option(help="`compact`, `kinema4d`, or either model's folder or hub name.")]
 Seed = Annotated[int, typer.Option(min=0, help="The same seed gives the same result.")]
@@ -27,9 +27,9 @@ def bag_options(
     urdf: Path | None, topics: list[str] | None, optical_frame: str, camera_axes: str
 ) -> "BagOptions":
     """The options above, validated."""
-    from kinema4d_ros.files.cases import BagOptions
-    from kinema4d_ros.scene.observation import CAMERA_AXES
-    from kinema4d_ros.wire.streams import ROLES, Reading
+    from kinema4d_ros.formats.cases import BagOptions
+    from kinema4d_ros.geometry.observation import CAMERA_AXES
+    from kinema4d_ros.messages.sensor_buffer import ROLES, Reading
 
     named = dict(given.partition("=")[::2] for given in topics or ())
     if not all(role in (*ROLES, "plan") and name for role, name in named.items()):

@@ -20,9 +20,9 @@ def compare(
     seed: Seed = 0,
 ) -> None:
     """Time a preset of the Kinema4D model, and give its error against `reference` in mm and dB, as JSON."""
-    from kinema4d_ros.files.captures import read_capture
-    from kinema4d_ros.files.plans import read_plan
-    from kinema4d_ros.learning.comparison import compare_with_reference
+    from kinema4d_ros.evaluation.comparison import compare_with_reference
+    from kinema4d_ros.formats.captures import read_capture
+    from kinema4d_ros.formats.plans import read_plan
 
     plan, (robot, observation) = read_plan(trajectory), read_capture(capture)
     with showing_stages() as report:

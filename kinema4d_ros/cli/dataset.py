@@ -18,7 +18,7 @@ from kinema4d_ros.cli.common import (
     warn,
 )
 from kinema4d_ros.cli.video import with_video_options
-from kinema4d_ros.errors import InputError, require_extra
+from kinema4d_ros.core.errors import InputError, require_extra
 from kinema4d_ros.models.options import VideoOptions
 
 app = typer.Typer(no_args_is_help=True, help="Episodes for training and evaluation.")
@@ -66,8 +66,8 @@ def import_(
     workers: Workers = 0,
 ) -> None:
     """Cut bags into an episode for each plan that was executed, and recover how the objects moved."""
-    from kinema4d_ros.files.episodes import require_split
-    from kinema4d_ros.learning.importing import import_bags
+    from kinema4d_ros.formats.episodes import require_split
+    from kinema4d_ros.training.importing import import_bags
 
     require_split(split)
     count = import_bags(bags, out, bag_options(urdf, topic, optical_frame, camera_axes), split, workers, warn)
@@ -87,9 +87,9 @@ def export(
     workers: Workers = 0,
 ) -> None:
     """Write episodes as videos for the Kinema4D model. With --base, cache their latents too."""
-    from kinema4d_ros.files.robo4d import sample_names
-    from kinema4d_ros.learning.wan.export import export as export_episodes
-    from kinema4d_ros.learning.wan.export import parse_shape
+    from kinema4d_ros.formats.robo4d import sample_names
+    from kinema4d_ros.training.kinema4d.export import export as export_episodes
+    from kinema4d_ros.training.kinema4d.export import parse_shape
 
     if layout != "robo4d":
         raise InputError(f"--format takes robo4d, not '{layout}'.")
@@ -100,9 +100,9 @@ def export(
     names = sorted({*listed, *exported})
     if options.base:
         require_extra("wan", "diffusers", "transformers", "accelerate")
-        from kinema4d_ros.learning.wan.latents import LatentCache
-        from kinema4d_ros.models.wan.generator import choose_device
-        from kinema4d_ros.models.wan.sources import find_base
+        from kinema4d_ros.models.kinema4d.generator import choose_device
+        from kinema4d_ros.models.kinema4d.sources import find_base
+        from kinema4d_ros.training.kinema4d.latents import LatentCache
 
         cache = LatentCache(out, find_base(options.base, None), shape, options, choose_device(options.device))
         names = cache.fill(names, sees_rgb=True, report=warn)

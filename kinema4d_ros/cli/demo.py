@@ -13,11 +13,11 @@ def demo(
 ) -> None:
     """Check two plans in a simulated cell over DDS, run them, and show predicted beside actual."""
     require_simulator()
-    from kinema4d_ros.files.demo_output import start_demo_output
+    from kinema4d_ros.report.demo_output import start_demo_output
     from kinema4d_ros.ros.portable.build import ensure_ros
 
     output = start_demo_output(out)
     ensure_ros()
-    from kinema4d_ros.ros.demo import run_demo
+    from kinema4d_ros.ros.demo.run import run_demo
 
     run_demo(output)

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from kinema4d_ros.cli.common import CameraAxes, Model, OpticalFrame, Topics, Urdf, bag_options
-from kinema4d_ros.errors import InputError
-from kinema4d_ros.paths import share_file
+from kinema4d_ros.core.errors import InputError
+from kinema4d_ros.core.paths import share_file
 
 if TYPE_CHECKING:
-    from kinema4d_ros.diagnosis import Line
+    from kinema4d_ros.report.diagnosis import Line
 
 
 def doctor(
@@ -37,14 +37,14 @@ def doctor(
     camera_axes: CameraAxes = "optical",
 ) -> None:
     """Say what is wrong with a set-up, live or recorded. Exits 0 if nothing is, and 1 otherwise."""
-    from kinema4d_ros import diagnosis
-    from kinema4d_ros.diagnosis import Line
-    from kinema4d_ros.files.captures import copy_meshes, write_capture
-    from kinema4d_ros.files.cases import read_view
-    from kinema4d_ros.files.descriptions import read_robot
-    from kinema4d_ros.files.outputs import adding_to, require_empty
-    from kinema4d_ros.files.pictures import claim_picture
+    from kinema4d_ros.formats.captures import copy_meshes, write_capture
+    from kinema4d_ros.formats.cases import read_view
+    from kinema4d_ros.formats.descriptions import read_robot
+    from kinema4d_ros.formats.outputs import adding_to, require_empty
+    from kinema4d_ros.formats.pictures import claim_picture
     from kinema4d_ros.models.status import gpu_status, model_status, tensorrt_status
+    from kinema4d_ros.report import diagnosis
+    from kinema4d_ros.report.diagnosis import Line
 
     words = [*(captures or ()), "--ros-args"]
     sources, options = (
@@ -99,7 +99,7 @@ def doctor(
 
 def _preset(name: str) -> tuple[dict[str, str], list[str]]:
     """The topics of a camera's driver, by role, and the ROS arguments that go with it."""
-    from kinema4d_ros.files.text import read_documents
+    from kinema4d_ros.core.text import read_documents
 
     presets = read_documents(share_file("config/cameras.yaml"))[0]
     if name and name not in presets:

@@ -22,22 +22,22 @@ def build(
     target: Annotated[str, typer.Option(help="Such as sm89; by default this machine's GPU.")] = "",
 ) -> None:
     """Export the denoiser to ONNX and build its engines. Whole ones are kept, so a stopped build resumes."""
-    from kinema4d_ros.errors import require_extra
-    from kinema4d_ros.files.outputs import require_folder
-    from kinema4d_ros.models.loading import checkpoint_of
+    from kinema4d_ros.core.errors import require_extra
+    from kinema4d_ros.formats.outputs import require_folder
+    from kinema4d_ros.models.registry import checkpoint_of
 
     if out:
         require_folder(out.expanduser())
     checkpoint = checkpoint_of(model)
     require_extra("tensorrt", "onnx", "onnxscript")
-    from kinema4d_ros.models.wan.denoiser import Network
-    from kinema4d_ros.models.wan.engines.building import build_engines
-    from kinema4d_ros.models.wan.engines.cache import EngineCache
-    from kinema4d_ros.models.wan.engines.checking import check_engines
-    from kinema4d_ros.models.wan.engines.library import find_edition, local_target
-    from kinema4d_ros.models.wan.generator import choose_device, choose_dtype
-    from kinema4d_ros.models.wan.sources import find_sources
-    from kinema4d_ros.models.wan.weights import Weights
+    from kinema4d_ros.models.kinema4d.denoiser import Network
+    from kinema4d_ros.models.kinema4d.engines.backends import find_edition, local_target
+    from kinema4d_ros.models.kinema4d.engines.building import build_engines
+    from kinema4d_ros.models.kinema4d.engines.cache import EngineCache
+    from kinema4d_ros.models.kinema4d.engines.checking import check_engines
+    from kinema4d_ros.models.kinema4d.generator import choose_device, choose_dtype
+    from kinema4d_ros.models.kinema4d.sources import find_sources
+    from kinema4d_ros.models.kinema4d.weights import Weights
 
     device = choose_device(options.device)
     edition = find_edition(target, device)

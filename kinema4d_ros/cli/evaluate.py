@@ -9,9 +9,9 @@ import typer
 
 from kinema4d_ros.cli.common import AuditLimits, Model, Seed, Workers, numbers, require_simulator, warn
 from kinema4d_ros.cli.video import with_video_options
-from kinema4d_ros.errors import InputError
+from kinema4d_ros.core.errors import InputError
+from kinema4d_ros.core.settings import Settings
 from kinema4d_ros.models.options import VideoOptions
-from kinema4d_ros.settings import Settings
 
 
 @with_video_options()
@@ -36,7 +36,7 @@ def evaluate(
 ) -> None:
     """Measure the verdict and the model on held-out episodes, beside the baselines."""
     if folder is not None:
-        from kinema4d_ros.learning import evaluation
+        from kinema4d_ros.evaluation import episodes as evaluation
 
         settings = Settings(allow_contact=True, seed=seed, audit_limits=audit_limits)
         how = evaluation.Evaluation(model, options, settings, frames, i3d)
@@ -47,7 +47,7 @@ def evaluate(
             "The benchmark takes no --i3d, --audit-limits or Kinema4D options: give a folder of episodes."
         )
     require_simulator()
-    from kinema4d_ros.learning.benchmark.run import run_benchmark
+    from kinema4d_ros.evaluation.benchmark.run import run_benchmark
 
     print(run_benchmark(out, episodes, split, seed, model, workers))
     print(f"Figures and pictures: {out}")
@@ -68,8 +68,8 @@ def evaluate_policy(
     workers: Workers = 0,
 ) -> None:
     """Predict how often each policy succeeds, beside how often it did."""
-    from kinema4d_ros.learning import policies
-    from kinema4d_ros.learning.evaluation import Evaluation
+    from kinema4d_ros.evaluation import policies
+    from kinema4d_ros.evaluation.episodes import Evaluation
 
     box = numbers(goal, "--goal") or ()
     if bool(box) == bool(success):

@@ -24,8 +24,8 @@ def generate(
     seed: Seed = 42,
 ) -> None:
     """Run the Kinema4D model alone, on videos of the robot."""
-    from kinema4d_ros.files.clips import claim_clip, fitted, read_clip, write_clip
-    from kinema4d_ros.models.loading import load_generator
+    from kinema4d_ros.formats.clips import claim_clip, fitted, read_clip, write_clip
+    from kinema4d_ros.models.registry import load_generator
 
     claim_clip(out, [inputs])
     given = read_clip(inputs)

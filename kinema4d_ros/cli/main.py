@@ -21,7 +21,7 @@ from kinema4d_ros.cli import (
     predict,
     train,
 )
-from kinema4d_ros.errors import Kinema4DError
+from kinema4d_ros.core.errors import Kinema4DError
 
 BAD_INPUT, CRASH = 2, 3
 

@@ -1,7 +1,7 @@
 """`kinema4d node`."""
 
 import sys
-from enum import Enum
+from enum import StrEnum
 from typing import Annotated
 
 import typer
@@ -9,7 +9,7 @@ import typer
 from kinema4d_ros.cli.common import require_simulator
 
 
-class NodeName(str, Enum):
+class NodeName(StrEnum):
     """The nodes that can be started."""
 
     PREDICTOR = "predictor"
@@ -26,14 +26,14 @@ def node(name: Annotated[NodeName, typer.Argument(help="Which node; --ros-args m
 
     if name is NodeName.SIM:
         require_simulator()
-        from kinema4d_ros.ros.sim_node import SimNode
+        from kinema4d_ros.ros.demo.sim_node import SimNode
 
         run_node(SimNode, sys.argv)
     elif name is NodeName.GATE:
-        from kinema4d_ros.ros.gate import GateNode
+        from kinema4d_ros.ros.gate.node import GateNode
 
         run_node(GateNode, sys.argv)
     else:
-        from kinema4d_ros.ros.predictor import PredictorNode
+        from kinema4d_ros.ros.predictor.node import PredictorNode
 
         run_node(PredictorNode, sys.argv)

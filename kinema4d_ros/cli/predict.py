@@ -22,13 +22,13 @@ from kinema4d_ros.cli.common import (
     numbers,
 )
 from kinema4d_ros.cli.video import showing_stages, with_video_options
+from kinema4d_ros.core.settings import Settings
 from kinema4d_ros.models.options import VideoOptions
-from kinema4d_ros.settings import Settings
 
 if TYPE_CHECKING:
-    from kinema4d_ros.files.cases import Case
-    from kinema4d_ros.lookahead import Result
-    from kinema4d_ros.models.protocol import WorldModel
+    from kinema4d_ros.formats.cases import Case
+    from kinema4d_ros.pipeline.pipeline import Result
+    from kinema4d_ros.prediction.world_model import WorldModel
 
 _EXIT_STATUS = {"safe": 0, "unsafe": 1, "unknown": 3}
 
@@ -41,7 +41,7 @@ class PredictCommand(TyperCommand):
         words = [part for word in args for part in (word.split("=", 1) if word.startswith("--") else [word])]
         outs = [value for option, value in pairwise(words) if option == "--out"]
         if outs and "--help" not in words:
-            from kinema4d_ros.files.predict_output import predict_output
+            from kinema4d_ros.report.predict_output import predict_output
 
             # Any other word may name an input.
             predict_output(Path(outs[-1]), map(Path, words)).clear()
@@ -95,13 +95,13 @@ def predict(
     camera_axes: CameraAxes = "optical",
 ) -> None:
     """Check plans from files, without ROS. Exits 0 safe, 1 unsafe, 2 bad input, 3 unknown."""
-    from kinema4d_ros.files.atomic import write_text
-    from kinema4d_ros.files.cases import Case, read_cases
-    from kinema4d_ros.files.plans import write_plan
-    from kinema4d_ros.files.predict_output import plan_folder, predict_output, result_names
-    from kinema4d_ros.files.results import save_result
-    from kinema4d_ros.lookahead import Result
-    from kinema4d_ros.models.loading import load_model
+    from kinema4d_ros.core.atomic import write_text
+    from kinema4d_ros.formats.cases import Case, read_cases
+    from kinema4d_ros.formats.plans import write_plan
+    from kinema4d_ros.models.registry import load_model
+    from kinema4d_ros.pipeline.pipeline import Result
+    from kinema4d_ros.report.predict_output import plan_folder, predict_output, result_names
+    from kinema4d_ros.report.results import save_result
 
     chosen: dict[str, tuple[str, Any]] = {
         "allow_contact": ("allow_contact", allow_contact),
@@ -163,10 +163,10 @@ def predict(
 
 def _judge(case: "Case", load: Callable[[str, int], "WorldModel"]) -> "Result":
     """Walk the road with the compact model; a video model then adds its doubts."""
-    from kinema4d_ros.files.audit_limits import require_limits_for
-    from kinema4d_ros.lookahead import foresee, measure, second_opinion
-    from kinema4d_ros.models.loading import checkpoint_of, is_compact
-    from kinema4d_ros.refinement import needs_refining
+    from kinema4d_ros.audit.limits import require_limits_for
+    from kinema4d_ros.models.registry import checkpoint_of, is_compact
+    from kinema4d_ros.pipeline.cascade import needs_refining
+    from kinema4d_ros.pipeline.pipeline import foresee, measure, second_opinion
 
     check = case.check
     require_limits_for(check.model, check.settings.audit_limits)

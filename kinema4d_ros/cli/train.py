@@ -9,11 +9,11 @@ import typer
 
 from kinema4d_ros.cli.common import Seed, Workers
 from kinema4d_ros.cli.video import with_video_options
-from kinema4d_ros.errors import InputError, require_extra
+from kinema4d_ros.core.errors import InputError, require_extra
 from kinema4d_ros.models.options import VideoOptions
 
 if TYPE_CHECKING:
-    from kinema4d_ros.learning.loop import Schedule
+    from kinema4d_ros.training.loop import Schedule
 
 
 @with_video_options("base", "dtype", "tiling")
@@ -39,7 +39,7 @@ def train(
 ) -> None:
     """Fine-tune --model. Without it, train Kinema4D from --base, or else the compact model from nothing."""
     require_extra("train", "accelerate", "tensorboard")
-    from kinema4d_ros.models.loading import checkpoint_of, is_compact
+    from kinema4d_ros.models.registry import checkpoint_of, is_compact
 
     given: dict[str, Any] = {
         "steps": steps,
@@ -55,18 +55,18 @@ def train(
     if (size or sees_rgb) and (model or not options.base):
         raise InputError("--size and --sees-rgb shape a new Kinema4D model: give --base, and no --model.")
     if not model and not options.base:
-        from kinema4d_ros.learning.compact import training
+        from kinema4d_ros.training.compact import training
 
         training.train(data, out, chosen(training.FROM_NOTHING), copies, workers, report)
     elif model and is_compact(model):
-        from kinema4d_ros.learning.compact.fine_tuning import FINE_TUNING, fine_tune
         from kinema4d_ros.models.compact.model import folder_of
+        from kinema4d_ros.training.compact.fine_tuning import FINE_TUNING, fine_tune
 
         fine_tune(folder_of(model), data, out, chosen(FINE_TUNING), copies, workers, report)
     else:
         require_extra("train", "diffusers", "transformers", "peft")
-        from kinema4d_ros.learning.wan import training as wan
-        from kinema4d_ros.learning.wan.export import parse_shape
+        from kinema4d_ros.training.kinema4d import training as wan
+        from kinema4d_ros.training.kinema4d.export import parse_shape
 
         start = wan.Start(
             Path(checkpoint_of(model)) if model else None, parse_shape(size) if size else None, sees_rgb

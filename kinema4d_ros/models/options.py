@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from kinema4d_ros.errors import InputError
+from kinema4d_ros.core.errors import InputError
 
 PRESETS = {"reference": (50, 5.0), "fast": (8, 1.0), "distilled": (4, 1.0)}
 """Steps and guidance. A guidance other than 1 takes two passes a step."""

@@ -4,8 +4,8 @@ import importlib.metadata
 
 import torch
 
-from kinema4d_ros.errors import Kinema4DError
-from kinema4d_ros.models.loading import checkpoint_of, is_compact, load_model
+from kinema4d_ros.core.errors import Kinema4DError
+from kinema4d_ros.models.registry import checkpoint_of, is_compact, load_model
 
 
 def model_status(name: str) -> tuple[bool, str]:

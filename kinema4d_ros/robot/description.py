@@ -9,10 +9,10 @@ from xml.etree.ElementTree import Element
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from kinema4d_ros import bounds
-from kinema4d_ros.errors import InputError
-from kinema4d_ros.geometry import Array, transform, unit
-from kinema4d_ros.robot.allowed_collisions import AllowedCollisions
+from kinema4d_ros.core import bounds
+from kinema4d_ros.core.allowed_collisions import AllowedCollisions
+from kinema4d_ros.core.errors import InputError
+from kinema4d_ros.geometry.transforms import Array, transform, unit
 
 JOINT_KINDS = ("fixed", "revolute", "continuous", "prismatic")
 _VERSIONS = ("1.0", "1.1", "1.2")

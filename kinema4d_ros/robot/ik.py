@@ -3,7 +3,7 @@
 import numpy as np
 import pinocchio
 
-from kinema4d_ros.geometry import Array
+from kinema4d_ros.geometry.transforms import Array
 from kinema4d_ros.robot.kinematics import Kinematics
 
 

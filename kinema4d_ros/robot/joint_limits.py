@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from kinema4d_ros.errors import InputError
+from kinema4d_ros.core.errors import InputError
 from kinema4d_ros.robot.description import Description, Joint
 
 JointLimits = Mapping[str, Mapping[str, Any]]

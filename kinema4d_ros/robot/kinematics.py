@@ -5,8 +5,8 @@ import threading
 import numpy as np
 import pinocchio
 
-from kinema4d_ros.errors import InputError
-from kinema4d_ros.geometry import Array
+from kinema4d_ros.core.errors import InputError
+from kinema4d_ros.geometry.transforms import Array
 from kinema4d_ros.robot.description import Description, Joint
 
 

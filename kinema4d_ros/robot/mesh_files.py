@@ -12,8 +12,8 @@ import collada
 import numpy as np
 import trimesh
 
-from kinema4d_ros.errors import InputError
-from kinema4d_ros.geometry import Array, apply, transform
+from kinema4d_ros.core.errors import InputError
+from kinema4d_ros.geometry.transforms import Array, apply, transform
 
 _Z_UP_T_Y_UP = transform([[1, 0, 0], [0, 0, -1], [0, 1, 0]])
 _COLLADA_LOOKS = re.compile(r"bind_material|(library|instance)_(materials|effects|images|lights?|cameras?)")

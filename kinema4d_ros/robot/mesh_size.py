@@ -14,7 +14,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from kinema4d_ros import bounds
+from kinema4d_ros.core import bounds
 
 _CHUNK_BYTES = 2**22
 _OBJ_FACE = re.compile(rb"\n[ \t]*f[ \t]+([^#\\\n]*)")

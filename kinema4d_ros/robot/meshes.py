@@ -9,7 +9,7 @@ from urllib.parse import unquote
 
 import numpy as np
 
-from kinema4d_ros.errors import InputError
+from kinema4d_ros.core.errors import InputError
 from kinema4d_ros.robot.description import Description, Geometry
 from kinema4d_ros.robot.mesh_files import read_mesh
 from kinema4d_ros.robot.parts import Part, primitive

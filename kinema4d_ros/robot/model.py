@@ -10,20 +10,20 @@ import numpy as np
 import trimesh
 from scipy.spatial import KDTree
 
-from kinema4d_ros import bounds
-from kinema4d_ros.errors import InputError
-from kinema4d_ros.geometry import Array, apply, inverse, transform
-from kinema4d_ros.pointmap.mesh import Mesh
-from kinema4d_ros.pointmap.render import stream
-from kinema4d_ros.robot.collision_objects import Body
+from kinema4d_ros.core import bounds
+from kinema4d_ros.core.collision_objects import Body
+from kinema4d_ros.core.errors import InputError
+from kinema4d_ros.geometry.mesh import Mesh
+from kinema4d_ros.geometry.render import stream
+from kinema4d_ros.geometry.transforms import Array, apply, inverse, transform
 from kinema4d_ros.robot.description import Description, Inertial, Joint, Link, parse_srdf, parse_urdf
 from kinema4d_ros.robot.joint_limits import JointLimits, narrowed
 from kinema4d_ros.robot.kinematics import Kinematics
+from kinema4d_ros.robot.link_sdf import Solid
 from kinema4d_ros.robot.mesh_size import require_small_meshes
 from kinema4d_ros.robot.meshes import MissingFileError, load_geometry, mesh_paths
 from kinema4d_ros.robot.parts import Part, mesh_of
 from kinema4d_ros.robot.penetration import Collider
-from kinema4d_ros.robot.solid import Solid
 
 _LARGEST_BASE = 0.6  # m; a static link longer than this is furniture
 _BASE_REACH = 0.25  # m from a first joint, within which a static link is the robot's own base

@@ -4,9 +4,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from kinema4d_ros.compiled import kernel
-from kinema4d_ros.errors import InputError
-from kinema4d_ros.geometry import Array
+from kinema4d_ros.core.errors import InputError
+from kinema4d_ros.geometry.compiled import kernel
+from kinema4d_ros.geometry.transforms import Array
 
 _LEVELS = 16
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import trimesh
 
-from kinema4d_ros.geometry import Array, apply
-from kinema4d_ros.pointmap.mesh import Mesh
+from kinema4d_ros.geometry.mesh import Mesh
+from kinema4d_ros.geometry.transforms import Array, apply
 
 
 @dataclass(frozen=True, eq=False)

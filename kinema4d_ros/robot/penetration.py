@@ -16,7 +16,7 @@ import coal
 import numpy as np
 import trimesh
 
-from kinema4d_ros.geometry import Array, apply, inverse, unit
+from kinema4d_ros.geometry.transforms import Array, apply, inverse, unit
 
 SKIN = 0.002  # m; contacts are reported from this gap inwards
 _MEETS = 1e-4  # m; from this gap inwards the offset takes over

@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from kinema4d_ros.errors import InputError
-from kinema4d_ros.geometry import Array, inverse, transform
-from kinema4d_ros.robot.collision_objects import Body, Chain, Frame, Pose
+from kinema4d_ros.core.collision_objects import Body, Chain, Frame, Pose
+from kinema4d_ros.core.errors import InputError
+from kinema4d_ros.core.planning_scene import PlanningScene
+from kinema4d_ros.geometry.transforms import Array, inverse, transform
 from kinema4d_ros.robot.model import Robot
-from kinema4d_ros.robot.planning_scene import PlanningScene
 
 
 def matrix_of(pose: Pose) -> Array:

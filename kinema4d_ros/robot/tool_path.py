@@ -8,15 +8,15 @@ import numpy as np
 from scipy.spatial.distance import pdist
 from scipy.spatial.transform import Rotation
 
-from kinema4d_ros import bounds
-from kinema4d_ros.errors import InputError
-from kinema4d_ros.geometry import Array, apply, interpolate_poses
-from kinema4d_ros.robot.collision_objects import Pose
+from kinema4d_ros.core import bounds
+from kinema4d_ros.core.collision_objects import Pose
+from kinema4d_ros.core.errors import InputError
+from kinema4d_ros.core.plan import Plan, Trajectory, Waypoint
+from kinema4d_ros.core.plan_layout import seconds_of
+from kinema4d_ros.geometry.transforms import Array, apply, interpolate_poses
 from kinema4d_ros.robot.ik import reach
 from kinema4d_ros.robot.model import Robot
 from kinema4d_ros.robot.placing import matrix_of
-from kinema4d_ros.robot.plan_layout import seconds_of
-from kinema4d_ros.robot.trajectory import Plan, Trajectory, Waypoint
 
 _SPEED, _TURNING = 0.1, 0.5  # m/s and rad/s, where the path gives no time
 _STEP = 0.1  # s at those speeds between two solutions

@@ -12,14 +12,14 @@ from rclpy.action import ActionClient
 from rclpy.executors import SingleThreadedExecutor
 from trajectory_msgs.msg import JointTrajectory
 
-from kinema4d_ros.errors import ExecutionError, InputError
-from kinema4d_ros.ros.messages import plan_of
+from kinema4d_ros.core.admission import require_confirmed
+from kinema4d_ros.core.errors import ExecutionError, InputError
+from kinema4d_ros.core.findings import Finding
+from kinema4d_ros.core.verdict import Verdict
+from kinema4d_ros.ros.conversion.messages import plan_of
+from kinema4d_ros.ros.conversion.verdicts import verdict_of
 from kinema4d_ros.ros.servers import Servers
 from kinema4d_ros.ros.topics import CHECK_ACTION, EXECUTE_ACTION
-from kinema4d_ros.ros.verdicts import verdict_of
-from kinema4d_ros.safety.admission import require_confirmed
-from kinema4d_ros.safety.findings import Finding
-from kinema4d_ros.safety.verdict import Verdict
 
 
 class MoveItTrajectory(Protocol):

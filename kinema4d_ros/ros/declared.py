@@ -7,7 +7,7 @@ from rcl_interfaces.msg import ParameterDescriptor, SetParametersResult
 from rclpy.node import Node
 from rclpy.parameter import Parameter
 
-from kinema4d_ros.errors import InputError
+from kinema4d_ros.core.errors import InputError
 
 Values = TypeVar("Values")
 Table = Mapping[str, tuple[Any, str]]

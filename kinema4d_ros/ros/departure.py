@@ -11,10 +11,10 @@ from copy import deepcopy
 from builtin_interfaces.msg import Duration
 from trajectory_msgs.msg import JointTrajectory
 
-from kinema4d_ros.errors import InputError
-from kinema4d_ros.robot.trajectory import AT_ONCE
-from kinema4d_ros.ros.messages import header
-from kinema4d_ros.wire.fields import nanoseconds, stamp_of
+from kinema4d_ros.core.errors import InputError
+from kinema4d_ros.core.plan import AT_ONCE
+from kinema4d_ros.messages.fields import nanoseconds, stamp_of
+from kinema4d_ros.ros.conversion.messages import header
 
 _LONGEST_HOLD = 60.0  # s
 _AT_REST = 0.001  # rad or m between the robot and a first point that is no motion

@@ -7,16 +7,16 @@ from dataclasses import dataclass, field
 import rclpy
 from rclpy.node import Node
 
-from kinema4d_ros.diagnosis import Line
-from kinema4d_ros.errors import InputError
+from kinema4d_ros.core.errors import InputError
+from kinema4d_ros.core.planning_scene import PlanningScene
+from kinema4d_ros.geometry.observation import Observation
+from kinema4d_ros.messages.sensor_buffer import Reading
+from kinema4d_ros.report.diagnosis import Line
 from kinema4d_ros.robot.model import Robot
-from kinema4d_ros.robot.planning_scene import PlanningScene
-from kinema4d_ros.ros.inputs import Inputs
-from kinema4d_ros.ros.planning_scenes import PlanningScenes
-from kinema4d_ros.ros.robot_source import RobotSource
+from kinema4d_ros.ros.predictor.inputs import Inputs
+from kinema4d_ros.ros.predictor.planning_scenes import PlanningScenes
+from kinema4d_ros.ros.predictor.robot_source import RobotSource
 from kinema4d_ros.ros.topics import BY_ROLE, DESCRIPTION, explain_silence
-from kinema4d_ros.scene.observation import Observation
-from kinema4d_ros.wire.streams import Reading
 
 _DISCOVERY = 6.0  # s that the topics get to turn up before their rates are measured
 _NO_SCENE = "No planning scene was found. In a cell without MoveIt, set planning_scene to ignore."

@@ -8,7 +8,7 @@ from rclpy.event_handler import SubscriptionEventCallbacks
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, LivelinessPolicy, QoSProfile
 
-from kinema4d_ros.errors import InputError
+from kinema4d_ros.core.errors import InputError
 
 LEASED_STATUS = QoSProfile(
     depth=1,

@@ -9,7 +9,7 @@ from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 
-from kinema4d_ros.errors import InputError
+from kinema4d_ros.core.errors import InputError
 
 
 def run_node(build: Callable[[], Node], arguments: list[str]) -> None:

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from kinema4d_ros.errors import InputError, SetupError
-from kinema4d_ros.files.text import read_text
-from kinema4d_ros.geometry import Array
+from kinema4d_ros.core.errors import InputError, SetupError
+from kinema4d_ros.core.text import read_text
+from kinema4d_ros.geometry.transforms import Array
 from kinema4d_ros.robot.meshes import resolve
 from kinema4d_ros.robot.model import Robot
 

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from kinema4d_ros.errors import InputError
-from kinema4d_ros.files.bag_writing import bag_recipe, write_episode_bag
-from kinema4d_ros.files.episodes import Episode, episode_recipe, episode_robot, read_episode, write_episode
-from kinema4d_ros.files.manifest import checksum
-from kinema4d_ros.files.outputs import in_the_way, other_recipe, require_same_recipe, require_writable
-from kinema4d_ros.parallel import process_map
+from kinema4d_ros.core.errors import InputError
+from kinema4d_ros.core.parallel import process_map
+from kinema4d_ros.formats.bag_writing import bag_recipe, write_episode_bag
+from kinema4d_ros.formats.episodes import Episode, episode_recipe, episode_robot, read_episode, write_episode
+from kinema4d_ros.formats.manifest import checksum
+from kinema4d_ros.formats.outputs import in_the_way, other_recipe, require_same_recipe, require_writable
 from kinema4d_ros.sim.episodes import Recipe, simulate_episode
 
 Job = tuple[int, Path]

@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 import xacro
 
-from kinema4d_ros.geometry import Array
-from kinema4d_ros.paths import share_file
+from kinema4d_ros.core.paths import share_file
+from kinema4d_ros.core.plan import Plan
+from kinema4d_ros.geometry.transforms import Array
 from kinema4d_ros.robot.model import Robot
-from kinema4d_ros.robot.trajectory import Plan
 from kinema4d_ros.sim import sensor
 from kinema4d_ros.sim.arms import Arm, example_urdf
 from kinema4d_ros.sim.props import Prop, block, bottle, slab, vessel

@@ -7,12 +7,12 @@ from functools import partial
 import numpy as np
 from numpy.random import Generator
 
-from kinema4d_ros.errors import InputError
-from kinema4d_ros.files.episodes import SPLITS, Episode, require_split
-from kinema4d_ros.geometry import Array, interpolate_poses, inverse
-from kinema4d_ros.robot.motion import Motion
-from kinema4d_ros.robot.trajectory import Plan
-from kinema4d_ros.scene.camera import Camera
+from kinema4d_ros.core.errors import InputError
+from kinema4d_ros.core.plan import Plan
+from kinema4d_ros.formats.episodes import SPLITS, Episode, require_split
+from kinema4d_ros.geometry.camera import Camera
+from kinema4d_ros.geometry.transforms import Array, interpolate_poses, inverse
+from kinema4d_ros.robot.spline import Motion
 from kinema4d_ros.sim import sensor
 from kinema4d_ros.sim.arms import NAMES, PROBES, Arm, load_arm
 from kinema4d_ros.sim.layouts import Layout, random_layout

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.random import Generator
 
-from kinema4d_ros.geometry import Array
+from kinema4d_ros.geometry.transforms import Array
 from kinema4d_ros.sim.props import Part, Prop, block, bottle, slab, vessel
 
 

@@ -6,8 +6,8 @@ from functools import cache, cached_property
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from kinema4d_ros.geometry import Array, apply, transform
-from kinema4d_ros.pointmap.mesh import Mesh
+from kinema4d_ros.geometry.mesh import Mesh
+from kinema4d_ros.geometry.transforms import Array, apply, transform
 from kinema4d_ros.robot.parts import primitive
 
 SLIPPERIEST = 0.05

@@ -3,9 +3,9 @@
 import mujoco
 import numpy as np
 
-from kinema4d_ros.audit.mechanism import STICKING, Mechanism
-from kinema4d_ros.audit.tracks import Tracks
-from kinema4d_ros.geometry import Array
+from kinema4d_ros.audit.mechanisms.mechanism import STICKING, Mechanism
+from kinema4d_ros.audit.mechanisms.tracks import Tracks
+from kinema4d_ros.geometry.transforms import Array
 
 _STEP = 1 / 12_000  # s
 _SETTLING = 0.4  # s before the first sample, in which the servos take up the weight

@@ -7,11 +7,11 @@ import numpy as np
 from numpy.random import Generator
 from scipy.spatial.transform import Rotation
 
-from kinema4d_ros.geometry import Array, inverse, transform, unit
-from kinema4d_ros.pointmap.mesh import Mesh
-from kinema4d_ros.pointmap.render import Pointmap, render
+from kinema4d_ros.geometry.camera import Camera
+from kinema4d_ros.geometry.mesh import Mesh
+from kinema4d_ros.geometry.render import Pointmap, render
+from kinema4d_ros.geometry.transforms import Array, inverse, transform, unit
 from kinema4d_ros.robot.model import Robot
-from kinema4d_ros.scene.camera import Camera
 from kinema4d_ros.sim.props import Prop
 
 _RANGE = 4.0  # m

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.random import Generator
 from scipy.spatial.transform import Rotation
 
-from kinema4d_ros.geometry import Array, apply, transform, unit
+from kinema4d_ros.core.plan import Plan, Trajectory, Waypoint
+from kinema4d_ros.geometry.transforms import Array, apply, transform, unit
 from kinema4d_ros.robot.ik import reach
-from kinema4d_ros.robot.trajectory import Plan, Trajectory, Waypoint
 from kinema4d_ros.sim.arms import Arm
 from kinema4d_ros.sim.layouts import Layout
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 from numpy.random import Generator
 
-from kinema4d_ros.robot.motion import Motion
-from kinema4d_ros.robot.trajectory import Plan, Trajectory, Waypoint
+from kinema4d_ros.core.plan import Plan, Trajectory, Waypoint
+from kinema4d_ros.robot.spline import Motion
 from kinema4d_ros.sim.arms import Arm
 from kinema4d_ros.sim.layouts import Layout
 from kinema4d_ros.sim.strokes import DOWN, hand_points, random_posture, stroke_plan

@@ -7,11 +7,11 @@ from itertools import count, islice
 import numpy as np
 from numpy.random import Generator
 
-from kinema4d_ros.files.episodes import SPLITS, Episode
-from kinema4d_ros.geometry import Array, transform
-from kinema4d_ros.robot.motion import Motion
-from kinema4d_ros.robot.trajectory import Plan
-from kinema4d_ros.scene.camera import Camera
+from kinema4d_ros.core.plan import Plan
+from kinema4d_ros.formats.episodes import SPLITS, Episode
+from kinema4d_ros.geometry.camera import Camera
+from kinema4d_ros.geometry.transforms import Array, transform
+from kinema4d_ros.robot.spline import Motion
 from kinema4d_ros.sim import sensor, trial_plans, truth
 from kinema4d_ros.sim.arms import Arm, load_arm
 from kinema4d_ros.sim.episodes import record, side_view

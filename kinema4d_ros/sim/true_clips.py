@@ -5,11 +5,11 @@ from collections.abc import Callable
 import numpy as np
 from numpy.random import Generator
 
-from kinema4d_ros.files.clips import ClipInputs
-from kinema4d_ros.geometry import Array, transform, unit
-from kinema4d_ros.models.wan.model import window_times
-from kinema4d_ros.models.wan.view import cropped_camera
-from kinema4d_ros.robot.motion import Motion
+from kinema4d_ros.geometry.transforms import Array, transform, unit
+from kinema4d_ros.models.kinema4d.clip_inputs import ClipInputs
+from kinema4d_ros.models.kinema4d.model import window_times
+from kinema4d_ros.prediction.tracking.view import cropped_camera
+from kinema4d_ros.robot.spline import Motion
 from kinema4d_ros.sim.arms import load_arm
 from kinema4d_ros.sim.episodes import prop_poses
 from kinema4d_ros.sim.sensor import Stage

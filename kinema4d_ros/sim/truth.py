@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import pinocchio
 
-from kinema4d_ros.files.episodes import Episode
-from kinema4d_ros.geometry import Array, apply, inverse
-from kinema4d_ros.pointmap.mesh import Mesh
-from kinema4d_ros.pointmap.render import render
+from kinema4d_ros.formats.episodes import Episode
+from kinema4d_ros.geometry.mesh import Mesh
+from kinema4d_ros.geometry.render import render
+from kinema4d_ros.geometry.transforms import Array, apply, inverse
 from kinema4d_ros.robot.meshes import package_roots
 from kinema4d_ros.robot.model import Robot
-from kinema4d_ros.robot.motion import Motion
+from kinema4d_ros.robot.spline import Motion
 from kinema4d_ros.sim.arms import Arm
 from kinema4d_ros.sim.layouts import Layout
 from kinema4d_ros.sim.world import World

@@ -7,7 +7,7 @@ import mujoco
 import numpy as np
 import trimesh
 
-from kinema4d_ros.geometry import Array
+from kinema4d_ros.geometry.transforms import Array
 from kinema4d_ros.robot.model import Robot
 from kinema4d_ros.sim.props import Prop
 

@@ -6,15 +6,15 @@ import numpy as np
 import pytest
 from scipy.interpolate import CubicSpline
 
-from kinema4d_ros.audit.criteria import audit
-from kinema4d_ros.audit.derivatives import smooth_curve
-from kinema4d_ros.audit.families import FAMILIES, generate
-from kinema4d_ros.audit.mechanism import Mechanism
-from kinema4d_ros.audit.probes import effective_inertia, velocity_reversal
-from kinema4d_ros.audit.projection import project
-from kinema4d_ros.audit.scores import Criterion, s_comp, summary
-from kinema4d_ros.audit.tracks import Tracks
-from kinema4d_ros.files.audits import write_tracks
+from kinema4d_ros.audit.mechanisms.criteria import audit
+from kinema4d_ros.audit.mechanisms.derivatives import smooth_curve
+from kinema4d_ros.audit.mechanisms.families import FAMILIES, generate
+from kinema4d_ros.audit.mechanisms.mechanism import Mechanism
+from kinema4d_ros.audit.mechanisms.probes import effective_inertia, velocity_reversal
+from kinema4d_ros.audit.mechanisms.projection import project
+from kinema4d_ros.audit.mechanisms.scores import Criterion, s_comp, summary
+from kinema4d_ros.audit.mechanisms.tracks import Tracks
+from kinema4d_ros.formats.audits import write_tracks
 from kinema4d_ros.sim.references import forward_dynamics, reference_tracks
 
 

@@ -10,20 +10,20 @@ from hypothesis import strategies as st
 
 from kinema4d_ros import InputError, Settings, check_plan
 from kinema4d_ros.audit.links import LinkReader, PlannedRobot
-from kinema4d_ros.audit.measures import KINDS, calibrated_limits
-from kinema4d_ros.audit.mechanism import Mechanism
+from kinema4d_ros.audit.mechanisms.mechanism import Mechanism
 from kinema4d_ros.audit.objects import measure_objects
-from kinema4d_ros.files.audit_limits import write_limits
-from kinema4d_ros.files.results import save_result
-from kinema4d_ros.geometry import inverse, transform
-from kinema4d_ros.lookahead import foresee, measure
-from kinema4d_ros.models.compact.frames import drawn_prediction
-from kinema4d_ros.models.protocol import Outcome
-from kinema4d_ros.models.wan.model import VideoModel
-from kinema4d_ros.pointmap.render import render
-from kinema4d_ros.robot.motion import Motion
-from kinema4d_ros.safety.verdict import Verdict
-from kinema4d_ros.scene.perception import perceive
+from kinema4d_ros.core.verdict import Verdict
+from kinema4d_ros.formats.audit_limits import write_limits
+from kinema4d_ros.geometry.render import render
+from kinema4d_ros.geometry.transforms import inverse, transform
+from kinema4d_ros.models.kinema4d.model import VideoModel
+from kinema4d_ros.perception.scene import perceive
+from kinema4d_ros.pipeline.pipeline import foresee, measure
+from kinema4d_ros.prediction.measures import KINDS, calibrated_limits
+from kinema4d_ros.prediction.rendering import drawn_prediction
+from kinema4d_ros.prediction.world_model import Outcome
+from kinema4d_ros.report.results import save_result
+from kinema4d_ros.robot.spline import Motion
 from kinema4d_ros.sim import sensor
 from kinema4d_ros.sim.arms import load_arm
 from kinema4d_ros.sim.trials import simulate_trial

@@ -9,10 +9,10 @@ import yaml
 from scipy.spatial.transform import Rotation
 
 from kinema4d_ros import check_plan, read_capture
-from kinema4d_ros.geometry import transform
-from kinema4d_ros.robot.trajectory import Plan, Trajectory, Waypoint
-from kinema4d_ros.scene.calibration import agreement, calibration_fault
-from kinema4d_ros.scene.observation import X_FORWARD_T_OPTICAL
+from kinema4d_ros.core.plan import Plan, Trajectory, Waypoint
+from kinema4d_ros.geometry.observation import X_FORWARD_T_OPTICAL
+from kinema4d_ros.geometry.transforms import transform
+from kinema4d_ros.perception.calibration import agreement, calibration_fault
 
 WAYS = np.vstack([np.eye(3), -np.eye(3)])
 KNOCKS = [transform(translation=0.05 * way) for way in WAYS]

@@ -11,9 +11,10 @@ from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
 from kinema4d_ros import Verdict, read_capture
-from kinema4d_ros.diagnosis import Line
-from kinema4d_ros.files.audit_limits import read_limits, write_limits
-from kinema4d_ros.files.clips import write_clip
+from kinema4d_ros.audit.limits import read_limits
+from kinema4d_ros.formats.audit_limits import write_limits
+from kinema4d_ros.formats.clips import write_clip
+from kinema4d_ros.report.diagnosis import Line
 
 
 @pytest.mark.parametrize(
@@ -51,7 +52,7 @@ def test_the_benchmark_replaces_its_own_result_and_a_failed_run_keeps_it(command
     drop_manifests(tmp_path)
     before = contents(tmp_path)
     with monkeypatch.context() as patch:
-        forbid(patch, "kinema4d_ros.learning.benchmark.run.draw_cases")
+        forbid(patch, "kinema4d_ros.evaluation.benchmark.run.draw_cases")
         assert command(*arguments, "--seed", 1)[0] == 3
     assert contents(tmp_path) == before
     assert command(*arguments, "--seed", 1)[0] == 0
@@ -59,7 +60,7 @@ def test_the_benchmark_replaces_its_own_result_and_a_failed_run_keeps_it(command
 
 
 def test_generate_replaces_only_a_clip(command, tmp_path, monkeypatch):
-    forbid(monkeypatch, "kinema4d_ros.models.loading.load_generator")
+    forbid(monkeypatch, "kinema4d_ros.models.registry.load_generator")
     frame = np.zeros((2, 2, 3), np.uint8)
     for name in ("in.npz", "other.npz"):
         np.savez(tmp_path / name, first_frame=frame, robot_xyz=frame[None])
@@ -84,7 +85,7 @@ def test_calibrating_keeps_the_users_comments_and_link_and_refuses_another_file(
     assert read_limits(limits) == {"kinema4d": {"sunk": 0.05}, "compact": {"sunk": 0.03}}
     assert "# cell 4" in limits.read_text() and "# by hand" in limits.read_text()
 
-    forbid(monkeypatch, "kinema4d_ros.models.loading.load_model")
+    forbid(monkeypatch, "kinema4d_ros.models.registry.load_model")
     other = put(tmp_path / "other.yaml", text + "---\nnotes: mine\n")
     assert command("calibrate-audit", data / "released_fc97d84/episodes", "--out", other)[0] == 2
 
@@ -105,7 +106,7 @@ def test_a_plot_replaces_only_an_untouched_plot(data, command, tmp_path):
 
 
 def test_engine_build_refuses_a_file_before_it_looks_for_the_model(command, tmp_path, monkeypatch):
-    forbid(monkeypatch, "kinema4d_ros.models.loading.checkpoint_of")
+    forbid(monkeypatch, "kinema4d_ros.models.registry.checkpoint_of")
     status, said = command("engine", "build", "--out", put(tmp_path / "engines"))
     assert (status, "is not a folder" in said) == (2, True)
 
@@ -136,8 +137,12 @@ def test_doctor_saves_into_the_working_folder_but_never_over_a_capture(
 
 
 def test_a_good_fit_does_not_hide_a_failure(capture, command, tmp_path, monkeypatch):
-    monkeypatch.setattr("kinema4d_ros.diagnosis.examine", lambda *_: [Line("FAIL", "camera", "No depth.")])
-    monkeypatch.setattr("kinema4d_ros.diagnosis.refine", lambda _, seen: (seen, [Line("ok", "refine", "")]))
+    monkeypatch.setattr(
+        "kinema4d_ros.report.diagnosis.examine", lambda *_: [Line("FAIL", "camera", "No depth.")]
+    )
+    monkeypatch.setattr(
+        "kinema4d_ros.report.diagnosis.refine", lambda _, seen: (seen, [Line("ok", "refine", "")])
+    )
     assert command("doctor", capture, "--refine", "--overlay", tmp_path / "overlay.png")[0] == 1
 
 

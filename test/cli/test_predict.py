@@ -8,8 +8,8 @@ import pytest
 import yaml
 from cells import CAMERA, FLAT, TALL, observe, path, write_capture
 
-from kinema4d_ros.files.predict_output import predict_output
-from kinema4d_ros.robot.plan_layout import plan_to_mapping
+from kinema4d_ros.core.plan_layout import plan_to_mapping
+from kinema4d_ros.report.predict_output import predict_output
 
 
 @pytest.fixture
@@ -108,7 +108,7 @@ def test_a_missing_plan_an_unknown_joint_and_a_bad_option_leave_no_verdict(predi
 
 
 def test_a_crash_is_not_mistaken_for_unsafe(predict, monkeypatch):
-    monkeypatch.setattr("kinema4d_ros.lookahead.perceive", lambda *_: 1 / 0)
+    monkeypatch.setattr("kinema4d_ros.pipeline.pipeline.perceive", lambda *_: 1 / 0)
     assert predict(path((-0.1, 0, 0.12)))[0] == 3
 
 

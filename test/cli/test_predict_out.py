@@ -8,7 +8,7 @@ from bags import record
 from cells import observe, path, write_capture
 from folders import contents, drop_manifests, forbid, put, writable_copy
 
-from kinema4d_ros.files.plans import write_plan
+from kinema4d_ros.formats.plans import write_plan
 
 CLEAR = path((-0.1, -0.1, 0.12), seconds=0.5)
 ELSEWHERE = path((0, 0, 0.3), start=(0.2, 0, 0.3))  # `unknown`, with no prediction to draw
@@ -99,7 +99,7 @@ def test_a_run_that_stops_at_its_second_plan_leaves_no_verdict(predict, green, m
             raise error
         write_plan(file, plan)
 
-    monkeypatch.setattr("kinema4d_ros.files.plans.write_plan", write_only_the_first)
+    monkeypatch.setattr("kinema4d_ros.formats.plans.write_plan", write_only_the_first)
     assert predict(source="bag")[0] not in (0, 1)
     assert list(green.iterdir()) == []
 

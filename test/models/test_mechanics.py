@@ -6,13 +6,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
-from kinema4d_ros.geometry import transform
+from kinema4d_ros.geometry.transforms import transform
 from kinema4d_ros.models.compact.convex import separation
 from kinema4d_ros.models.compact.mechanics import GRAVITY, coast
 from kinema4d_ros.models.compact.setting import build_setting, half_step_times
 from kinema4d_ros.models.compact.twists import advanced, twists_between
-from kinema4d_ros.robot.motion import Motion
-from kinema4d_ros.scene.perception import perceive
+from kinema4d_ros.perception.scene import perceive
+from kinema4d_ros.robot.spline import Motion
 
 
 def coasted(box, plan, friction, speed=0.0, start=(-0.15, 0, 0.12)):

@@ -4,10 +4,10 @@ import pytest
 from cells import URDF
 
 from kinema4d_ros import InputError
+from kinema4d_ros.core.plan import Plan, Trajectory, Waypoint
 from kinema4d_ros.robot.description import parse_srdf
 from kinema4d_ros.robot.model import Robot
-from kinema4d_ros.robot.motion import Motion
-from kinema4d_ros.robot.trajectory import Plan, Trajectory, Waypoint
+from kinema4d_ros.robot.spline import Motion
 
 LIMIT = '<limit lower="-1" upper="1" velocity="20" effort="9"/>'
 BOX = '<origin xyz="0 0 0.04"/><geometry><box size="0.02 0.02 0.08"/></geometry>'

@@ -7,9 +7,9 @@ import pytest
 import trimesh
 
 from kinema4d_ros import InputError
-from kinema4d_ros.files.descriptions import read_robot
-from kinema4d_ros.geometry import apply, inverse
-from kinema4d_ros.pointmap.render import render
+from kinema4d_ros.formats.descriptions import read_robot
+from kinema4d_ros.geometry.render import render
+from kinema4d_ros.geometry.transforms import apply, inverse
 from kinema4d_ros.robot.meshes import package_roots
 from kinema4d_ros.sim.sensor import look_at, pinhole
 

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 import trimesh
 
-from kinema4d_ros.errors import InputError
+from kinema4d_ros.core.errors import InputError
+from kinema4d_ros.robot.link_sdf import PADDING, Solid
 from kinema4d_ros.robot.model import Robot
-from kinema4d_ros.robot.solid import PADDING, Solid
 from kinema4d_ros.sim.demo_cell import demo_urdf
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pinocchio
 import pytest
 
-from kinema4d_ros.errors import InputError
+from kinema4d_ros.core.errors import InputError
 from kinema4d_ros.robot.ik import reach
 from kinema4d_ros.robot.model import Robot
 from kinema4d_ros.sim.arms import load_arm
@@ -97,7 +97,7 @@ def test_two_arms_with_prefixes_under_a_world_root_move_apart_and_can_collide(mo
     from cells import URDF, observe
 
     from kinema4d_ros import check_plan
-    from kinema4d_ros.robot.trajectory import Plan, Trajectory, Waypoint
+    from kinema4d_ros.core.plan import Plan, Trajectory, Waypoint
 
     body = URDF.removeprefix('<robot name="probe">').removesuffix("</robot>")
     second = body.replace('name="', 'name="b_').replace('link="', 'link="b_')

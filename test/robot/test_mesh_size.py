@@ -1,7 +1,8 @@
 import pytest
 import trimesh
 
-from kinema4d_ros import InputError, bounds
+from kinema4d_ros import InputError
+from kinema4d_ros.core import bounds
 from kinema4d_ros.robot.mesh_size import count_triangles, require_small_meshes
 
 SPHERE = trimesh.creation.icosphere(1)

@@ -5,12 +5,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.interpolate import BPoly
 
-from kinema4d_ros.errors import InputError
-from kinema4d_ros.files.plans import read_plans
-from kinema4d_ros.geometry import apply
+from kinema4d_ros.core.errors import InputError
+from kinema4d_ros.core.plan import Plan, Trajectory, Waypoint
+from kinema4d_ros.formats.plans import read_plans
+from kinema4d_ros.geometry.transforms import apply
 from kinema4d_ros.robot.model import Robot
-from kinema4d_ros.robot.motion import Motion
-from kinema4d_ros.robot.trajectory import Plan, Trajectory, Waypoint
+from kinema4d_ros.robot.spline import Motion
 
 
 def spinners(names):

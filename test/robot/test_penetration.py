@@ -6,7 +6,7 @@ import pytest
 import trimesh
 from scipy.spatial.transform import Rotation
 
-from kinema4d_ros.geometry import transform
+from kinema4d_ros.geometry.transforms import transform
 from kinema4d_ros.robot.penetration import Collider, contacts
 
 

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from kinema4d_ros.errors import InputError
-from kinema4d_ros.geometry import transform
-from kinema4d_ros.wire.joint_history import JointHistory
+from kinema4d_ros.core.errors import InputError
+from kinema4d_ros.geometry.transforms import transform
+from kinema4d_ros.messages.joint_history import JointHistory
 
 pytestmark = pytest.mark.usefixtures("ros")
 SECOND = 10**9
@@ -26,7 +26,7 @@ def image(encoding, row, padding=0, big=False):
     [("rgb8", [9, 8, 7]), ("bgr8", [7, 8, 9]), ("rgba8", [9, 8, 7, 0]), ("bgra8", [7, 8, 9, 0])],
 )
 def test_colour_encodings(encoding, pixel, padding):
-    from kinema4d_ros.wire.images import color_of
+    from kinema4d_ros.messages.images import color_of
 
     assert color_of(image(encoding, pixel * 2, padding)).tolist() == [[[9, 8, 7]] * 2] * 2
 
@@ -35,14 +35,14 @@ def test_colour_encodings(encoding, pixel, padding):
     ("encoding", "layout"), [("16UC1", "<2H"), ("16UC1", ">2H"), ("32FC1", "<2f"), ("32FC1", ">2f")]
 )
 def test_depth_encodings(encoding, layout):
-    from kinema4d_ros.wire.images import depth_of
+    from kinema4d_ros.messages.images import depth_of
 
     row = struct.pack(layout, *((1500, 250) if encoding == "16UC1" else (1.5, 0.25)))
     assert depth_of(image(encoding, row, 1, layout[0] == ">")).tolist() == [[1.5, 0.25]] * 2
 
 
 def test_unknown_and_short_images_are_refused():
-    from kinema4d_ros.wire.images import color_of, depth_of
+    from kinema4d_ros.messages.images import color_of, depth_of
 
     with pytest.raises(InputError, match="8UC1"):
         depth_of(image("8UC1", [1, 2]))
@@ -52,8 +52,8 @@ def test_unknown_and_short_images_are_refused():
 
 @pytest.mark.parametrize("maker", ["installed", "numpy"])
 def test_cloud_layout(maker, monkeypatch):
-    from kinema4d_ros.ros import clouds
-    from kinema4d_ros.ros.messages import header
+    from kinema4d_ros.ros.conversion import clouds
+    from kinema4d_ros.ros.conversion.messages import header
 
     if maker == "numpy":
         monkeypatch.setattr(clouds, "create_cloud", clouds._numpy_cloud)
@@ -73,8 +73,8 @@ def test_cloud_layout(maker, monkeypatch):
 
 @pytest.mark.parametrize("kind", ["NumpyTransforms", "Tf2Transforms"])
 def test_tf_interpolates_a_moving_base_and_never_extrapolates(kind):
-    from kinema4d_ros.ros import transforms
-    from kinema4d_ros.ros.transforms import transform_message
+    from kinema4d_ros.ros.conversion import transforms
+    from kinema4d_ros.ros.conversion.transforms import transform_message
 
     if kind == "Tf2Transforms" and not importlib.util.find_spec("tf2_ros"):
         pytest.skip("tf2_ros needs a full ROS install")
@@ -113,7 +113,7 @@ def test_joint_states_merge_by_name_and_interpolate():
     ],
 )
 def test_grey_and_yuv_by_the_bt601_values_of_pure_colours(encoding, row, expected):
-    from kinema4d_ros.wire.images import color_of
+    from kinema4d_ros.messages.images import color_of
 
     assert np.abs(color_of(image(encoding, row)).astype(int) - expected).max() <= 2
 
@@ -122,7 +122,7 @@ def test_grey_and_yuv_by_the_bt601_values_of_pure_colours(encoding, row, expecte
 def test_bayer_patterns(pattern):
     from sensor_msgs.msg import Image
 
-    from kinema4d_ros.wire.images import color_of
+    from kinema4d_ros.messages.images import color_of
 
     cell = np.array([{"r": 200, "g": 100, "b": 20}[letter] for letter in pattern], np.uint8).reshape(2, 2)
     data = np.tile(cell, (4, 4)).tobytes()
@@ -134,7 +134,7 @@ def test_compressed_float_depth_is_stored_as_inverses_and_rvl_is_refused():
     import cv2
     from sensor_msgs.msg import CompressedImage
 
-    from kinema4d_ros.wire.images import depth_of
+    from kinema4d_ros.messages.images import depth_of
 
     scale, offset = 100 * 101, 1 - 100 * 101 / 10  # image_transport's, for a quantisation of 100 and 10 m
     png = cv2.imencode(".png", np.array([[scale / 1.25 + offset, 0]]).round().astype(np.uint16))[1].tobytes()
@@ -149,7 +149,7 @@ def test_compressed_float_depth_is_stored_as_inverses_and_rvl_is_refused():
 def test_a_cameras_region_and_binning():
     from sensor_msgs.msg import CameraInfo, RegionOfInterest
 
-    from kinema4d_ros.wire.images import camera_of
+    from kinema4d_ros.messages.images import camera_of
 
     roi = RegionOfInterest(x_offset=100, y_offset=40, width=400, height=200)
     info = CameraInfo(
@@ -162,8 +162,8 @@ def test_a_transform_that_straggles_in_after_the_clock_jumped_back_spoils_nothin
     from cells import probe
     from tf2_msgs.msg import TFMessage
 
-    from kinema4d_ros.ros.transforms import new_transforms, transform_message
-    from kinema4d_ros.wire.streams import Streams
+    from kinema4d_ros.messages.sensor_buffer import Streams
+    from kinema4d_ros.ros.conversion.transforms import new_transforms, transform_message
 
     streams = Streams({}, new_transforms)
     for stamp, now in ((500, 500), (501, 1), (2, 2)):

@@ -77,7 +77,7 @@ def held_in_the_model(cell, plan=CLEAR):
 def test_a_safe_goal_passes_unchanged_with_feedback_and_result_and_an_unsafe_one_does_not(cell):
     from control_msgs.msg import JointTolerance
 
-    from kinema4d_ros.wire.fields import fields_of
+    from kinema4d_ros.messages.fields import fields_of
 
     refused(cell, STRIKE, "unsafe: z touches loose object 0")
     goal = cell.user.goal(CLEAR)

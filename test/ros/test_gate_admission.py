@@ -11,9 +11,9 @@ from moveit_parts import GateUser, Server
 from ros_cell import SECOND, stop_cleanly
 
 from kinema4d_ros import Verdict
-from kinema4d_ros.robot.trajectory import Plan
-from kinema4d_ros.safety.findings import Finding
-from kinema4d_ros.wire.fields import fields_of
+from kinema4d_ros.core.findings import Finding
+from kinema4d_ros.core.plan import Plan
+from kinema4d_ros.messages.fields import fields_of
 
 MOVE = path((-0.15, -0.2, 0.12))
 CONTACT = Finding("contact", blocking=True, message="It touches.")
@@ -54,7 +54,7 @@ class Bench:
     def check(self, goal):
         from moveit_msgs.action import ExecuteTrajectory
 
-        from kinema4d_ros.ros.messages import trajectory_of
+        from kinema4d_ros.ros.conversion.messages import trajectory_of
 
         self.checks.append((self.now(), goal.request.trajectory.joint_trajectory))
         verdict = Verdict(
@@ -75,7 +75,7 @@ class Bench:
     def publish(self):
         from sensor_msgs.msg import JointState
 
-        from kinema4d_ros.ros.messages import header
+        from kinema4d_ros.ros.conversion.messages import header
 
         self.joints.publish(JointState(header=header(self.now()), name=JOINTS, position=self.at))
 
@@ -95,7 +95,7 @@ class Bench:
         self.wait(lambda: time.monotonic() > until)
 
     def stamped(self, plan, seconds):
-        from kinema4d_ros.ros.messages import header
+        from kinema4d_ros.ros.conversion.messages import header
 
         goal, stamp = self.user.goal(plan), self.now() + round(seconds * SECOND)
         goal.trajectory.header = header(stamp)

@@ -9,8 +9,8 @@ from moveit_parts import Server
 from ros_cell import SECOND, faults_in, running_cell, values
 
 from kinema4d_ros import Verdict
-from kinema4d_ros.refinement import provisional
-from kinema4d_ros.wire.fields import fields_of
+from kinema4d_ros.messages.fields import fields_of
+from kinema4d_ros.pipeline.cascade import provisional
 
 CLEAR = path((-0.15, -0.2, 0.12))
 
@@ -46,7 +46,7 @@ def cell(running):
 def goal_for(plan, stamp=0):
     from moveit_msgs.action import ExecuteTrajectory
 
-    from kinema4d_ros.ros.messages import header, trajectory_message
+    from kinema4d_ros.ros.conversion.messages import header, trajectory_message
 
     goal = ExecuteTrajectory.Goal()
     goal.trajectory.joint_trajectory = trajectory_message(plan.trajectories[0])
@@ -137,7 +137,7 @@ def test_a_fault_while_answering_ends_the_goal_as_unknown(cell):
 
 
 def test_a_provisional_verdict_is_unknown_and_never_follows_the_answer(ros):
-    from kinema4d_ros.ros.jobs import Job
+    from kinema4d_ros.pipeline.jobs import Job
 
     first, said = provisional(Verdict(()), "slow"), []
     assert first.status == "unknown"

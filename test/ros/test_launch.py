@@ -23,7 +23,7 @@ def test_ros2_launch_answers_a_plan(ros, file, tmp_path):
 
     from kinema4d_ros.robot.model import Robot
     from kinema4d_ros.ros import topics
-    from kinema4d_ros.ros.messages import trajectory_message
+    from kinema4d_ros.ros.conversion.messages import trajectory_message
     from kinema4d_ros.ros.processes import node_process
     from kinema4d_ros.sim.demo_cell import demo_plans, demo_urdf
 

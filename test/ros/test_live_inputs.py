@@ -12,7 +12,7 @@ from cells import CAMERA, POSE, TALL, observe, path
 from ros_cell import SECOND, running_cell
 
 from kinema4d_ros import read_capture
-from kinema4d_ros.geometry import transform
+from kinema4d_ros.geometry.transforms import transform
 
 CLEAR = path((-0.1, -0.1, 0.12))
 
@@ -53,8 +53,8 @@ def test_doctor_lists_the_inputs_and_saves_a_capture(cell, tmp_path):
 def test_doctor_suggests_a_topic_and_names_a_broken_chain(cell, tmp_path):
     from tf2_msgs.msg import TFMessage
 
-    from kinema4d_ros.ros.messages import LATCHED
-    from kinema4d_ros.ros.transforms import transform_message
+    from kinema4d_ros.ros.conversion.messages import LATCHED
+    from kinema4d_ros.ros.conversion.transforms import transform_message
 
     status, text = doctor(cell, tmp_path, "--camera", "realsense")
     assert (status, "Likely matches: /cell/camera/aligned_depth_to_color/image_raw" in text) == (1, True)
@@ -78,8 +78,8 @@ def test_a_knocked_camera_makes_plans_unknown_until_it_is_put_back(cell):
 def test_an_x_forward_frame_is_named_and_can_be_declared(cell):
     from tf2_msgs.msg import TFMessage
 
-    from kinema4d_ros.ros.messages import LATCHED
-    from kinema4d_ros.ros.transforms import transform_message
+    from kinema4d_ros.ros.conversion.messages import LATCHED
+    from kinema4d_ros.ros.conversion.transforms import transform_message
 
     edges = [transform_message(0, "eye", "body", transform([[0, -1, 0], [0, 0, -1], [1, 0, 0]]))]
     cell.node.create_publisher(TFMessage, "/tf_static", LATCHED).publish(TFMessage(transforms=edges))
@@ -94,8 +94,8 @@ def test_an_x_forward_frame_is_named_and_can_be_declared(cell):
 def test_a_camera_on_the_wrist_is_said_to_be_and_its_mount_is_saved(cell, tmp_path):
     from tf2_msgs.msg import TFMessage
 
-    from kinema4d_ros.ros.messages import LATCHED
-    from kinema4d_ros.ros.transforms import transform_message
+    from kinema4d_ros.ros.conversion.messages import LATCHED
+    from kinema4d_ros.ros.conversion.transforms import transform_message
 
     inside = transform(translation=(0, 0.015, 0))
     mount = transform(translation=np.negative(cell.at)) @ POSE @ np.linalg.inv(inside)
@@ -124,7 +124,7 @@ def test_a_camera_on_the_wrist_is_said_to_be_and_its_mount_is_saved(cell, tmp_pa
 def test_simulated_time_is_named_then_followed_through_a_jump_back(cell):
     from rosgraph_msgs.msg import Clock
 
-    from kinema4d_ros.ros.messages import header
+    from kinema4d_ros.ros.conversion.messages import header
 
     began = time.monotonic_ns()
     cell.now = lambda: 500 * SECOND + time.monotonic_ns() - began

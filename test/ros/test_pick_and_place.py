@@ -9,9 +9,9 @@ from moveit_parts import GateUser, SceneMonitor, box
 from ros_cell import DEFAULTS, stop_cleanly
 from scipy.spatial.transform import Rotation
 
-from kinema4d_ros.geometry import inverse, transform
+from kinema4d_ros.core.plan import Plan, Trajectory, Waypoint
+from kinema4d_ros.geometry.transforms import inverse, transform
 from kinema4d_ros.robot.model import Robot
-from kinema4d_ros.robot.trajectory import Plan, Trajectory, Waypoint
 from kinema4d_ros.sim.arms import Arm
 from kinema4d_ros.sim.demo_cell import HOME, OPTICAL_FRAME, demo_urdf
 from kinema4d_ros.sim.strokes import DOWN, stroke_plan
@@ -27,10 +27,10 @@ def test_a_pick_and_place_passes_the_gate_and_swinging_the_box_into_the_bottle_d
     from diagnostic_msgs.msg import DiagnosticArray
     from sensor_msgs.msg import Image, JointState
 
+    from kinema4d_ros.messages.images import color_of, depth_of
     from kinema4d_ros.ros.processes import node_process
     from kinema4d_ros.ros.topics import COLOR, DEPTH, GRIPPER_ACTION
     from kinema4d_ros.sim.sensor import pinhole
-    from kinema4d_ros.wire.images import color_of, depth_of
 
     robot, heard = Robot(demo_urdf()), {}
     arm = Arm("panda", robot, robot.link_names.index("panda_hand_tcp"), HOME)

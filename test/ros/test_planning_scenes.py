@@ -39,7 +39,7 @@ class Graph:
         return node
 
     def follower(self, use):
-        from kinema4d_ros.ros.planning_scenes import PlanningScenes
+        from kinema4d_ros.ros.predictor.planning_scenes import PlanningScenes
 
         return PlanningScenes(self.node("follower"), use)
 
@@ -85,8 +85,8 @@ def diff(*world):
 def test_the_scene_is_required_by_default_and_a_cell_without_moveit_is_told_what_to_say(graph):
     import yaml
 
-    from kinema4d_ros.paths import share_file
-    from kinema4d_ros.ros.parameters import declare_parameters
+    from kinema4d_ros.core.paths import share_file
+    from kinema4d_ros.ros.predictor.parameters import declare_parameters
 
     shipped = yaml.safe_load(share_file("config/kinema4d.yaml").read_text())["/**/kinema4d_predictor"]
     default = declare_parameters(graph.node("bare")).values.planning_scene
@@ -148,7 +148,7 @@ def test_a_topic_alone_serves_from_its_whole_scene_on_and_a_restart_begins_afres
 
 
 def test_a_lost_diff_is_a_doubt(graph):
-    from kinema4d_ros.ros.planning_scenes import PlanningScenes
+    from kinema4d_ros.ros.predictor.planning_scenes import PlanningScenes
 
     node = graph.node("follower")
     scenes = PlanningScenes(node, "required")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from kinema4d_ros.errors import SetupError
+from kinema4d_ros.core.errors import SetupError
 from kinema4d_ros.ros.portable import build
 
 HASHES = dict(

@@ -11,7 +11,7 @@ from moveit_parts import Server
 from ros_cell import SECOND, running_cell, values
 
 from kinema4d_ros import check_plan
-from kinema4d_ros.geometry import apply
+from kinema4d_ros.geometry.transforms import apply
 
 STRIKE, CLEAR = path((0.08, 0, 0.12)), path((-0.1, -0.1, 0.12))
 
@@ -38,8 +38,8 @@ def test_a_displayed_plan_gives_the_verdict_and_all_49_images_and_clouds(cell, m
     from moveit_msgs.msg import DisplayTrajectory, RobotTrajectory
     from sensor_msgs.msg import CameraInfo, Image, PointCloud2
 
-    from kinema4d_ros.ros.messages import trajectory_message
-    from kinema4d_ros.wire.fields import nanoseconds
+    from kinema4d_ros.messages.fields import nanoseconds
+    from kinema4d_ros.ros.conversion.messages import trajectory_message
 
     kinds = {"image": Image, "camera_info": CameraInfo, "points": PointCloud2, "robot_points": PointCloud2}
     heard = {name: cell.listen(kind, f"kinema4d/prediction/{name}") for name, kind in kinds.items()}
@@ -84,7 +84,7 @@ def test_the_preview_loops_stamped_now_with_markers(cell):
     from sensor_msgs.msg import PointCloud2
     from visualization_msgs.msg import MarkerArray
 
-    from kinema4d_ros.wire.fields import nanoseconds
+    from kinema4d_ros.messages.fields import nanoseconds
 
     cell.check(path((0.0, 0, 0.12), seconds=0.6))
     clouds, markers = (
@@ -99,7 +99,7 @@ def test_the_preview_loops_stamped_now_with_markers(cell):
 def test_the_camera_is_placed_at_the_images_stamp_and_a_moving_base_is_doubt(cell):
     from sensor_msgs.msg import PointCloud2
 
-    from kinema4d_ros.wire.fields import nanoseconds
+    from kinema4d_ros.messages.fields import nanoseconds
 
     began = cell.node.get_clock().now().nanoseconds
     clouds = cell.listen(PointCloud2, "kinema4d/prediction/robot_points")
@@ -135,7 +135,7 @@ def test_a_tool_path_becomes_joint_motion_and_an_unreachable_pose_is_named(cell)
     from sensor_msgs.msg import JointState
     from trajectory_msgs.msg import JointTrajectory
 
-    from kinema4d_ros.ros.messages import LATCHED
+    from kinema4d_ros.ros.conversion.messages import LATCHED
 
     paths = cell.node.create_publisher(PathMessage, "kinema4d/tool_path", 1)
     solved = cell.listen(JointTrajectory, "kinema4d/tool_trajectory", LATCHED)
@@ -167,7 +167,7 @@ def test_the_client_checks_every_kind_of_plan_and_the_example_plans_again(cell):
     from moveit_msgs.msg import RobotTrajectory
 
     from kinema4d_ros import Client, InputError
-    from kinema4d_ros.ros.messages import trajectory_message
+    from kinema4d_ros.ros.conversion.messages import trajectory_message
 
     class Planned(SimpleNamespace):
         def __bool__(self):
@@ -212,8 +212,8 @@ def test_execute_trajectory_hands_on_only_a_safe_plan_and_a_cancel_stops_the_arm
     from std_msgs.msg import String
 
     from kinema4d_ros import Client, ExecutionError
-    from kinema4d_ros.ros.messages import trajectory_message
-    from kinema4d_ros.wire.fields import fields_of
+    from kinema4d_ros.messages.fields import fields_of
+    from kinema4d_ros.ros.conversion.messages import trajectory_message
 
     clear, strike = (trajectory_message(plan.trajectories[0]) for plan in (CLEAR, STRIKE))
     with Client("/cell") as client:

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from kinema4d_ros import Verdict
-from kinema4d_ros.safety.findings import Finding
+from kinema4d_ros.core.findings import Finding
 
 SAFE = Verdict(
     (Finding("clearance", blocking=False, message="Far."),),

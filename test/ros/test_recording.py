@@ -5,8 +5,8 @@ import time
 import numpy as np
 from rosbags.rosbag2 import Writer
 
-from kinema4d_ros.files.bags import message_types
-from kinema4d_ros.files.episodes import episode_paths, read_episode
+from kinema4d_ros.formats.bags import message_types
+from kinema4d_ros.formats.episodes import episode_paths, read_episode
 from kinema4d_ros.robot.model import Robot
 from kinema4d_ros.sim.demo_cell import demo_plans, demo_urdf
 
@@ -20,7 +20,7 @@ def record(bag, plans, log):
     from trajectory_msgs.msg import JointTrajectory
 
     from kinema4d_ros.ros import topics
-    from kinema4d_ros.ros.messages import LATCHED, trajectory_message
+    from kinema4d_ros.ros.conversion.messages import LATCHED, trajectory_message
     from kinema4d_ros.ros.processes import node_process
 
     def wait(done):

@@ -11,9 +11,9 @@ CLEAR = path((-0.1, -0.1, 0.12))
 
 def taken_at(depths):
     """Of each image of a stream that is stamped 1, 2, 3 and so on."""
-    from kinema4d_ros.ros.images import image_message
-    from kinema4d_ros.ros.messages import header
-    from kinema4d_ros.wire.repeats import DepthRepeats
+    from kinema4d_ros.messages.repeats import DepthRepeats
+    from kinema4d_ros.ros.conversion.images import image_message
+    from kinema4d_ros.ros.conversion.messages import header
 
     repeats, stamps = DepthRepeats(), range(1, len(depths) + 1)
     for stamp, depth in zip(stamps, depths, strict=True):

@@ -16,7 +16,7 @@ FAR = box("far", "base", (0.1, 0.1, 0.1), (0.8, 0.8, 0.1))
 def running(ros, tmp_path_factory):
     from std_msgs.msg import String
 
-    from kinema4d_ros.ros.messages import LATCHED
+    from kinema4d_ros.ros.conversion.messages import LATCHED
 
     folder = tmp_path_factory.mktemp("basis")
     with faults_in(folder), running_cell(folder / "log", "-p", "planning_scene:=auto") as cell:

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from cells import probe
 
-from kinema4d_ros.geometry import apply
+from kinema4d_ros.geometry.transforms import apply
 from kinema4d_ros.sim.arms import load_arm
 from kinema4d_ros.sim.episodes import Recipe, simulate_episode
 from kinema4d_ros.sim.props import Prop, block, slab

@@ -2,10 +2,9 @@
 
 import math
 
-from kinema4d_ros.compiled import kernel
-from kinema4d_ros.geometry import Array
-from kinema4d_ros.scene.forms import Sizes
-from kinema4d_ros.vectors import (
+from kinema4d_ros.geometry.compiled import kernel
+from kinema4d_ros.geometry.transforms import Array
+from kinema4d_ros.geometry.vectors import (
     Vector,
     add,
     cross,
@@ -19,6 +18,7 @@ from kinema4d_ros.vectors import (
     scaled,
     turn_back,
 )
+from kinema4d_ros.perception.forms import Sizes
 
 _INSETS = (0.002, 0.012)  # m; GJK needs a gap, so the first piece is shrunk until there is one
 _TOLERANCE = 2e-5  # m

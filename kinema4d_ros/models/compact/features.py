@@ -9,14 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kinema4d_ros.compiled import kernel
-from kinema4d_ros.geometry import Array
+from kinema4d_ros.geometry.compiled import kernel
+from kinema4d_ros.geometry.transforms import Array
+from kinema4d_ros.geometry.vectors import Vector, add, dot, move, move_back, origin, part, row, scaled, turn
 from kinema4d_ros.models.compact.mechanics import FRICTIONS
 from kinema4d_ros.models.compact.nearby import COLUMNS, EXTRA, LATER, near_others, near_skin
 from kinema4d_ros.models.compact.setting import Setting, edge_distance, edge_slope
 from kinema4d_ros.models.compact.state import HINT, LAST, MOTIONS, State
-from kinema4d_ros.scene.forms import Sizes, form_distance, form_normal, sizes_of
-from kinema4d_ros.vectors import Vector, add, dot, move, move_back, origin, part, row, scaled, turn
+from kinema4d_ros.perception.forms import Sizes, form_distance, form_normal, sizes_of
 
 # Every other point of the form's bottom and middle rings, and of its last two.
 _OWN_POINTS = np.array([1, 3, 5, 7, 16, 18, 20, 22, 25, 27, 29, 31, 33, 35, 37, 39])

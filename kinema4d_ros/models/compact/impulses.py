@@ -9,9 +9,9 @@ mass and of inertia, in the support's frame). The last body is the world, which 
 
 import math
 
-from kinema4d_ros.compiled import kernel
-from kinema4d_ros.geometry import Array
-from kinema4d_ros.vectors import Vector, add, cross, dot, gap, normalised, part, put, row, scaled
+from kinema4d_ros.geometry.compiled import kernel
+from kinema4d_ros.geometry.transforms import Array
+from kinema4d_ros.geometry.vectors import Vector, add, cross, dot, gap, normalised, part, put, row, scaled
 
 # Columns of a contact: its two bodies, and the arm from each centre; the normal, which pushes the
 # first; the velocity of a robot's point; the gap, which is negative; and the friction.

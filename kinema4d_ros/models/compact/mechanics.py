@@ -4,17 +4,9 @@ import math
 
 import numpy as np
 
-from kinema4d_ros.compiled import kernel
-from kinema4d_ros.geometry import Array
-from kinema4d_ros.models.compact import impulses
-from kinema4d_ros.models.compact.setting import (
-    HOLLOW,
-    STEP,
-    Setting,
-)
-from kinema4d_ros.models.compact.touching import find_contacts
-from kinema4d_ros.scene.forms import sizes_of
-from kinema4d_ros.vectors import (
+from kinema4d_ros.geometry.compiled import kernel
+from kinema4d_ros.geometry.transforms import Array
+from kinema4d_ros.geometry.vectors import (
     Vector,
     add,
     cross,
@@ -25,6 +17,14 @@ from kinema4d_ros.vectors import (
     rotate,
     scaled,
 )
+from kinema4d_ros.models.compact import impulses
+from kinema4d_ros.models.compact.setting import (
+    HOLLOW,
+    STEP,
+    Setting,
+)
+from kinema4d_ros.models.compact.touching import find_contacts
+from kinema4d_ros.perception.forms import sizes_of
 
 GRAVITY = 9.81  # m/s^2
 FRICTIONS = (0.32, 0.5, 0.7)

@@ -4,16 +4,16 @@ from pathlib import Path
 
 import numpy as np
 
-from kinema4d_ros.geometry import Array, inverse
-from kinema4d_ros.models.compact.frames import drawn_prediction
+from kinema4d_ros.core.settings import Settings
+from kinema4d_ros.geometry.transforms import Array, inverse
 from kinema4d_ros.models.compact.network import load_network
 from kinema4d_ros.models.compact.rollout import roll_out
 from kinema4d_ros.models.compact.setting import FALLING_BELOW, STEP, build_setting, half_step_times
-from kinema4d_ros.models.protocol import TOPPLED, Outcome, Prediction, Report
-from kinema4d_ros.robot.motion import Motion
-from kinema4d_ros.scene.calibration import seen_shift
-from kinema4d_ros.scene.perception import Scene
-from kinema4d_ros.settings import Settings
+from kinema4d_ros.perception.calibration import seen_shift
+from kinema4d_ros.perception.scene import Scene
+from kinema4d_ros.prediction.rendering import drawn_prediction
+from kinema4d_ros.prediction.world_model import TOPPLED, Outcome, Prediction, Report
+from kinema4d_ros.robot.spline import Motion
 
 SHIPPED = Path(__file__).with_name("weights")
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from kinema4d_ros.compiled import kernel
-from kinema4d_ros.geometry import Array
+from kinema4d_ros.geometry.compiled import kernel
+from kinema4d_ros.geometry.transforms import Array
+from kinema4d_ros.geometry.vectors import add, gap, move, move_back, origin, put, row, turn
 from kinema4d_ros.models.compact.setting import Setting
-from kinema4d_ros.scene.forms import form_distance, form_radius, sizes_of
-from kinema4d_ros.vectors import add, gap, move, move_back, origin, put, row, turn
+from kinema4d_ros.perception.forms import form_distance, form_radius, sizes_of
 
 WITHIN = 0.03  # m
 LATER, EXTRA, DISTANCE, COLUMNS = 3, 6, 9, 10

@@ -8,8 +8,8 @@ from safetensors.torch import save
 from torch import Tensor, nn
 from torch.nn import functional
 
-from kinema4d_ros.errors import InputError
-from kinema4d_ros.files.atomic import atomic_path
+from kinema4d_ros.core.atomic import atomic_path
+from kinema4d_ros.core.errors import InputError
 from kinema4d_ros.models.compact.features import NEIGHBOUR_SHAPE, OBJECT_SHAPE, ROBOT_SHAPE, STATE_SIZE
 from kinema4d_ros.models.compact.mechanics import FRICTIONS
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import numpy as np
 import torch
 
-from kinema4d_ros.geometry import Array
+from kinema4d_ros.geometry.transforms import Array
 from kinema4d_ros.models.compact.features import decode, describe, robot_gap
 from kinema4d_ros.models.compact.network import StepNetwork
 from kinema4d_ros.models.compact.setting import FALLING_BELOW, Setting

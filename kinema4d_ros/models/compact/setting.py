@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kinema4d_ros.compiled import kernel
-from kinema4d_ros.geometry import Array, apply, thin, unit
-from kinema4d_ros.scene.edges import straightened_edge
-from kinema4d_ros.scene.forms import HALF_X, HALF_Y, TOP
-from kinema4d_ros.scene.objects import LooseObject
-from kinema4d_ros.scene.perception import FIXED, Scene
-from kinema4d_ros.scene.supports import Support
-from kinema4d_ros.vectors import Vector
+from kinema4d_ros.geometry.compiled import kernel
+from kinema4d_ros.geometry.transforms import Array, apply, thin, unit
+from kinema4d_ros.geometry.vectors import Vector
+from kinema4d_ros.perception.edges import straightened_edge
+from kinema4d_ros.perception.forms import HALF_X, HALF_Y, TOP
+from kinema4d_ros.perception.objects import LooseObject
+from kinema4d_ros.perception.scene import FIXED, Scene
+from kinema4d_ros.perception.supports import Support
 
 STEP = 0.1  # s, whatever the plan's length
 FALLING_BELOW = -0.04  # m; once an object's centre is this far under the surface, it is falling

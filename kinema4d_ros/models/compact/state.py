@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kinema4d_ros.geometry import Array
+from kinema4d_ros.geometry.transforms import Array
 from kinema4d_ros.models.compact.mechanics import coast
 from kinema4d_ros.models.compact.setting import STEP, Setting
 from kinema4d_ros.models.compact.twists import twists_between

@@ -2,18 +2,9 @@
 
 import math
 
-from kinema4d_ros.compiled import kernel
-from kinema4d_ros.geometry import Array
-from kinema4d_ros.models.compact import impulses
-from kinema4d_ros.models.compact.convex import piece_of, separation
-from kinema4d_ros.models.compact.setting import (
-    FALLING_BELOW,
-    Setting,
-    edge_distance,
-    edge_slope,
-)
-from kinema4d_ros.scene.forms import NECK, form_distance, form_normal, form_radius, sizes_of
-from kinema4d_ros.vectors import (
+from kinema4d_ros.geometry.compiled import kernel
+from kinema4d_ros.geometry.transforms import Array
+from kinema4d_ros.geometry.vectors import (
     Vector,
     add,
     dot,
@@ -28,6 +19,15 @@ from kinema4d_ros.vectors import (
     turn,
     turn_back,
 )
+from kinema4d_ros.models.compact import impulses
+from kinema4d_ros.models.compact.convex import piece_of, separation
+from kinema4d_ros.models.compact.setting import (
+    FALLING_BELOW,
+    Setting,
+    edge_distance,
+    edge_slope,
+)
+from kinema4d_ros.perception.forms import NECK, form_distance, form_normal, form_radius, sizes_of
 
 _AS_FITTED = 0.0005  # m of overlap between two forms that counts; fitted ones may overlap as they stand
 

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from kinema4d_ros.compiled import kernel
-from kinema4d_ros.geometry import Array
-from kinema4d_ros.vectors import add, cross, dot, normalised, origin, part, put, rotate, row, scaled
+from kinema4d_ros.geometry.compiled import kernel
+from kinema4d_ros.geometry.transforms import Array
+from kinema4d_ros.geometry.vectors import add, cross, dot, normalised, origin, part, put, rotate, row, scaled
 
 
 def advanced(poses: Array, twists: Array) -> Array:

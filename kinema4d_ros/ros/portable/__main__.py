@@ -2,7 +2,7 @@
 
 import sys
 
-from kinema4d_ros.errors import SetupError
+from kinema4d_ros.core.errors import SetupError
 from kinema4d_ros.ros.portable.build import ensure_ros
 
 try:

@@ -16,8 +16,8 @@ from pathlib import Path
 
 import numpy as np
 
-from kinema4d_ros.errors import SetupError
-from kinema4d_ros.files.atomic import atomic_path, write_text
+from kinema4d_ros.core.atomic import atomic_path, write_text
+from kinema4d_ros.core.errors import SetupError
 from kinema4d_ros.ros.portable import workspace
 
 _INSTALL_HINT = "source a ROS 2 Jazzy installation, or install this package with its [demo] extra"

@@ -1,0 +1,44 @@
+"""Reads the audit's limits, model by model, as `kinema4d calibrate-audit` measured them."""
+
+from pathlib import Path
+
+from kinema4d_ros.core.errors import InputError
+from kinema4d_ros.core.text import blaming, read_documents
+from kinema4d_ros.prediction.measures import KINDS
+
+FORMAT = "kinema4d.limits/1"
+
+
+def read_limits(path: Path) -> dict[str, dict[str, float]]:
+    """Each model's limits, by their names in KINDS."""
+    with blaming(path):
+        fields = read_documents(path)[0]
+        if fields["format"] != FORMAT:
+            raise InputError(f"It has the format {fields['format']}, not {FORMAT}: upgrade.")
+        models = {str(model): dict(limits) for model, limits in fields["models"].items()}
+        for name, limit in (entry for limits in models.values() for entry in limits.items()):
+            if name not in KINDS:
+                raise InputError(f"There is no measure '{name}': use {', '.join(KINDS)}.")
+            if isinstance(limit, bool) or not 0 < limit < 1e3:
+                raise InputError(f"The limit on {name} must be a number above zero, not {limit}.")
+        return models
+
+
+def limits_for(model: str, path: str) -> dict[str, float]:
+    """That model's; none if there is no `path`, or the file does not name the model."""
+    return read_limits(Path(path).expanduser()).get(model_key(model), {}) if path else {}
+
+
+def require_limits_for(model: str, path: str) -> None:
+    """Refuse a file that is given for the chosen model, and would be passed over."""
+    if path and model_key(model) not in (models := read_limits(Path(path).expanduser())):
+        raise InputError(
+            f"{path} has no limits for the model {model}, only for {', '.join(models) or 'none'}: "
+            "run calibrate-audit with this model, or leave audit_limits out."
+        )
+
+
+def model_key(model: str) -> str:
+    """Return the name under which the file keeps a model: a folder's is its full path."""
+    folder = Path(model).expanduser()
+    return str(folder.resolve()) if model != "compact" and folder.is_dir() else model

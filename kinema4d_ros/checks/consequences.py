@@ -1,0 +1,105 @@
+"""What does the predicted outcome do to each loose object: push it, topple it, or drop it?"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from kinema4d_ros.checks.allowed_contact import handled_objects
+from kinema4d_ros.checks.swept_volume import Sweep
+from kinema4d_ros.core.findings import Finding, place
+from kinema4d_ros.geometry.transforms import Array, apply
+from kinema4d_ros.perception.objects import LooseObject
+from kinema4d_ros.prediction.world_model import TOPPLED, Outcome
+from kinema4d_ros.robot.model import distance_to
+
+PUSHED = 0.01  # m
+_FALLEN = -0.04  # m of the centre under the surface
+
+
+def check_consequences(sweep: Sweep, outcome: Outcome, contacts: Sequence[Finding]) -> list[Finding]:
+    """A finding for each thing that happens to an object in any sample.
+
+    Without a measured contact the model can only be guessing at an object's hidden side, so what it
+    predicts then raises doubt and does not block.
+    """
+    settings, robot = sweep.settings, sweep.scene.robot
+    touched = any(contact.object is not None for contact in contacts)
+    handled, findings = handled_objects(sweep), []
+    for index, item in enumerate(outcome.objects):
+        travel, happened = events(item, outcome.motions[:, :, index])
+        for kind, when in happened.items():
+            samples = when.any(axis=1)
+            if not samples.any():
+                continue
+            probability = float(samples.mean())
+            likely = probability >= settings.risk_threshold
+            time = float(np.median(outcome.times[when[samples].argmax(axis=1)]))
+            distance = float(np.median(travel[samples, -1]))
+            what = {"push": f"moves {distance * 100:.0f} cm", "topple": "topples", "fall": "falls off"}[kind]
+            message = f"Loose object {index} {what} at {time:.2f} s ({probability:.0%} of the samples)."
+            about: dict[str, Any] = {
+                "link": _cause(sweep, index, item, time, contacts),
+                "object": index,
+                "time": time,
+                "position": place(item.centre),
+                "frame": robot.base_frame,
+                "probability": probability,
+            }
+            blocking = (touched or index in handled) and likely and kind != "push"
+            findings.append(Finding(kind, blocking, message, value=distance, **about))
+            if kind == "push" and touched and all(contact.object != index for contact in contacts):
+                findings += _knock(outcome, index, about)
+            if kind == "push" and likely and not touched and index not in handled:
+                message = f"The robot may meet the hidden side of loose object {index} at {time:.2f} s."
+                findings.append(Finding("unobserved", False, message, **about))
+    return findings
+
+
+def events(item: LooseObject, motions: Array) -> tuple[Array, dict[str, Array]]:
+    """Mean travel (m) of its points, and whether each event has happened, for motions [..., T, 4, 4]."""
+    support = item.support
+    local = support.support_T_base @ motions @ support.base_T_support
+    points = apply(item.form.pose, item.form.points[1::4])
+    travel = np.linalg.norm(apply(local, points) - points, axis=-1).mean(axis=-1)
+    centre = apply(support.support_T_base, item.centre[None])
+    centres = apply(local, centre)[..., 0, :]
+    fallen = centres[..., 2] < _FALLEN
+    toppled = local[..., 2, 2] < TOPPLED
+    if (axis := _rolling_axis(item)) is not None:
+        toppled = np.abs(local[..., 2, :3] @ axis) > TOPPLED
+    # Tumbling over the edge is the fall, not a topple.
+    toppled &= ((support.edge[support.cells(centres)] > 0) & ~fallen) | ~fallen.any(axis=-1, keepdims=True)
+    return travel, {"push": travel > PUSHED, "topple": toppled, "fall": fallen}
+
+
+def _knock(outcome: Outcome, index: int, about: dict[str, Any]) -> list[Finding]:
+    """The robot does not touch this object, so name the moving one that comes nearest to it."""
+    gaps = {}
+    for other, item in enumerate(outcome.objects):
+        path = apply(outcome.motions[:, :, other], item.centre[None])[:, :, 0]
+        if other != index and np.linalg.norm(path - item.centre, axis=2).max() > PUSHED:
+            gaps[other] = np.linalg.norm(path - outcome.objects[index].centre, axis=2).min()
+    if not gaps:
+        return []
+    message = f"Loose object {min(gaps, key=gaps.__getitem__)} knocks into loose object {index}."
+    return [Finding("knock", False, message, **about)]
+
+
+def _rolling_axis(item: LooseObject) -> Array | None:
+    """The long axis of something that lies on its side; turning about that is no topple."""
+    pose, sides = item.form.pose, np.ptp(item.form.points, axis=0)
+    if pose[2, 2] < 0.5:
+        return pose[:3, 2]
+    length, width, height = sides[:2].max(), sides[:2].min(), sides[2]
+    is_bar = length > 1.5 * max(width, height) and 0.6 < width / height < 1.6
+    return pose[:3, sides[:2].argmax()] if is_bar else None
+
+
+def _cause(sweep: Sweep, index: int, item: LooseObject, time: float, contacts: Sequence[Finding]) -> str:
+    for contact in contacts:
+        if contact.object == index and contact.link:
+            return contact.link
+    poses = sweep.motion.link_poses(np.array([time]))[0]
+    link = distance_to(sweep.scene.moving_solids, poses, item.centre[None])[1][0]
+    return str(sweep.scene.robot.link_names[link])

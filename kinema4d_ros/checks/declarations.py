@@ -1,0 +1,80 @@
+"""Is everything known that was declared, and what does a verdict rest on?"""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+
+import numpy as np
+
+from kinema4d_ros.core.findings import Finding
+from kinema4d_ros.core.plan import Plan
+from kinema4d_ros.core.planning_scene import PlanningScene
+from kinema4d_ros.core.settings import Settings
+from kinema4d_ros.geometry.observation import Observation
+from kinema4d_ros.robot.model import Robot
+
+_MIMIC_PLAY = {"rad": 0.1, "m": 0.01}  # by which a mimic joint's encoder may differ from its formula
+
+
+def check_declarations(robot: Robot, planning: PlanningScene, joints: Mapping[str, float]) -> list[Finding]:
+    """A doubt for each thing that was declared and cannot be used, or that the `joints` belie."""
+    doubts = [*robot.doubts, *planning.doubts]
+    if shapeless := [body.name for body in planning.held if not body.shapes]:
+        doubts.append(
+            f"The robot holds {', '.join(shapeless)}, whose shape is not given: attach it with its shapes."
+        )
+    if shapeless := [body.name for body in planning.world if not body.shapes]:
+        doubts.append(
+            f"The planning scene names {', '.join(shapeless)}, whose shape is not given: "
+            "add it with its shapes."
+        )
+    expected = robot.kinematics.with_mimics(robot.positions(joints))
+    for joint, position in zip(robot.kinematics.moving, expected, strict=True):
+        gap = joints.get(joint.name, position) - position
+        if joint.kind == "continuous":
+            gap = (gap + np.pi) % (2 * np.pi) - np.pi
+        if joint.mimic and abs(gap) > _MIMIC_PLAY[joint.unit]:
+            doubts.append(
+                f"{joint.name} is {abs(gap):.3f} {joint.unit} from where it mimics {joint.mimic[0]}: "
+                "correct the joint state, or remove its <mimic> from the URDF."
+            )
+    return [Finding("bad_input", False, doubt) for doubt in doubts]
+
+
+def list_inputs(
+    robot: Robot,
+    observation: Observation,
+    plan: Plan,
+    settings: Settings,
+    planning: PlanningScene,
+    joints: Mapping[str, float],
+) -> dict[str, str]:
+    """Each input of a check with a fingerprint of its content, or `none`. The scene must have been placed."""
+    view = observation.camera.matrix, observation.base_T_optical
+    inputs = {
+        "plan": plan.digest[:12],
+        "robot": robot.fingerprint[:12],
+        "srdf": _fingerprint(robot.srdf) if robot.srdf else "none",
+        "joint_limits": _fingerprint(robot.joint_limits) if robot.joint_limits else "none",
+        "planning_scene": "none",
+        "joints": _fingerprint(robot.positions(joints).tolist()),
+        "depth": _fingerprint(np.nan_to_num(observation.depth).tobytes()),
+        "color": _fingerprint(observation.color.tobytes()),
+        "camera": _fingerprint([matrix.tolist() for matrix in view]),
+        "settings": _fingerprint(asdict(settings)),
+    }
+    if planning != PlanningScene() or planning.octomap:
+        tree = planning.octomap
+        known = _fingerprint([replace(planning, octomap=None).to_mapping(), tree and _fingerprint(tree.data)])
+        counts = f"{len(planning.world)} in the world, {len(planning.held)} held"
+        inputs["planning_scene"] = f"{known} ({counts}{', an octomap' if tree else ''})"
+    return inputs
+
+
+def _fingerprint(content: object) -> str:
+    """The first 12 digits of the SHA-256 of bytes, or of anything else as JSON."""
+    data = (
+        content if isinstance(content, bytes) else json.dumps(content, sort_keys=True, default=str).encode()
+    )
+    return hashlib.sha256(data).hexdigest()[:12]

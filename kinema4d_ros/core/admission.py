@@ -1,0 +1,67 @@
+"""May a checked trajectory go to the controller now? Each `require_` raises InputError if not.
+
+The gate runs on the robot's computer, so nothing heavy is imported here.
+"""
+
+import math
+from collections.abc import Collection, Mapping
+
+from kinema4d_ros.core.errors import InputError
+from kinema4d_ros.core.plan import AT_ONCE, START_TOLERANCE, Plan, Trajectory
+from kinema4d_ros.core.verdict import Verdict
+
+
+def require_admissible(
+    plan: Plan,
+    verdict: Verdict,
+    current: Mapping[str, float],
+    now: float,
+    max_age: float,
+    allow_unobserved: bool = False,
+) -> None:
+    """The verdict must pass this very plan, and still hold for the joints at `current` (rad or m).
+
+    The depth that confirmed it must be at most `max_age` older than `now` (s).
+    """
+    if verdict.status != "safe" and not (allow_unobserved and verdict.only_unobserved):
+        raise InputError(f"The plan is {verdict.status}: {verdict.summary}")
+    age = now - require_confirmed(verdict, plan.digest)
+    if abs(age) > max_age:
+        raise InputError(
+            f"The verdict rests on depth that is {age:.1f} s old: check the clocks and the network."
+        )
+    require_at_start(plan.trajectories[0], verdict.joints, current, verdict.continuous_joints)
+
+
+def require_confirmed(verdict: Verdict, digest: str) -> float:
+    """The verdict must be about the plan with this `digest`. Returns the stamp (s) of its confirmation."""
+    if verdict.trajectory_hash != digest:
+        raise InputError("The verdict is about another trajectory.")
+    if verdict.confirmed_stamp is None or not verdict.joints:
+        raise InputError("The verdict was not confirmed: it has no confirmed_stamp, or no joints.")
+    return verdict.confirmed_stamp
+
+
+def require_at_start(
+    trajectory: Trajectory,
+    checked: Mapping[str, float],
+    current: Mapping[str, float],
+    continuous: Collection[str],
+) -> None:
+    """The joints must be where they were `checked`, and where the trajectory sets out from."""
+    if stale := [name for name in (*trajectory.joint_names, *checked) if name not in current]:
+        raise InputError(f"joint_states has no fresh position for {stale[0]}.")
+    for name, position in checked.items():
+        if (gap := joint_gap(position, current[name], wraps=name in continuous)) > START_TOLERANCE:
+            raise InputError(
+                f"{name} moved by {gap:.3f} during the check: plan again from the current state."
+            )
+    if (first := trajectory.points[0]).time <= AT_ONCE:
+        for name, position in zip(trajectory.joint_names, first.positions, strict=True):
+            if (gap := joint_gap(position, current[name], wraps=name in continuous)) > START_TOLERANCE:
+                raise InputError(f"{name} is {gap:.3f} from the plan's start: plan again from there.")
+
+
+def joint_gap(one: float, other: float, *, wraps: bool) -> float:
+    """The distance (rad or m) between two positions. Only a continuous joint `wraps` at a whole turn."""
+    return abs(math.remainder(one - other, math.tau) if wraps else one - other)

@@ -1,0 +1,75 @@
+"""Reads text and YAML files, with errors that name the file."""
+
+import codecs
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from kinema4d_ros.core import bounds
+from kinema4d_ros.core.atomic import write_text
+from kinema4d_ros.core.errors import InputError
+from kinema4d_ros.core.yaml_values import dump_document, load_documents
+
+_CHUNK_BYTES = 2**20
+
+
+def read_bytes(path: Path, most: int = bounds.FILE_BYTES) -> bytes:
+    """The file's content, if it has at `most` that many bytes."""
+    fix = "check that it is the right file"
+    try:
+        bounds.require_at_most(path.stat().st_size, most, f"{path} has {{}} bytes", fix)
+        content = io.BytesIO()
+        with path.open("rb") as file:
+            while chunk := file.read(_CHUNK_BYTES):  # a pipe states no size
+                content.write(chunk)
+                bounds.require_at_most(content.tell(), most, f"{path} has {{}} bytes or more", fix)
+        return content.getvalue()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def read_text(path: Path) -> str:
+    """The file's UTF-8 text, or UTF-16 as PowerShell writes it, without a byte-order mark."""
+    content = read_bytes(path, bounds.XML_BYTES)
+    try:
+        return content.decode("utf-16" if content[:2] in (codecs.BOM_LE, codecs.BOM_BE) else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text: save it as UTF-8.") from error
+
+
+def read_documents(path: Path) -> list[dict[str, Any]]:
+    """The mappings in a YAML or JSON file: at least one. Empty documents are dropped."""
+    content = read_bytes(path, bounds.YAML_BYTES)
+    try:
+        documents = [item for item in load_documents(content) if item is not None]
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+    except (yaml.YAMLError, ValueError, TypeError) as error:
+        raise InputError(f"{path} is not valid YAML or JSON: {' '.join(str(error).split())}") from error
+    if not documents or not all(isinstance(document, dict) for document in documents):
+        raise InputError(f"{path} must hold `name: value` fields.")
+    return documents
+
+
+def write_document(path: Path, fields: dict[str, Any]) -> None:
+    """Write plain values as YAML, atomically and without losing a digit."""
+    write_text(path, dump_document(fields))
+
+
+@contextmanager
+def blaming(path: Path) -> Iterator[None]:
+    """Turn what goes wrong while interpreting a file into one error that names it."""
+    try:
+        yield
+    except InputError as error:
+        if str(path) in str(error):
+            raise
+        raise InputError(f"{path}: {error}") from error
+    except KeyError as error:
+        raise InputError(f"{path} lacks the field {error}: add it.") from error
+    except (TypeError, ValueError, OverflowError, AttributeError, IndexError) as error:
+        raise InputError(f"{path} holds a value of the wrong kind or size: {error}.") from error

@@ -1,0 +1,58 @@
+"""Two other answers to where the objects end: a hand-made push, and the simulator with true shapes."""
+
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+
+from kinema4d_ros.geometry.transforms import Array, apply, inverse, transform, unit
+from kinema4d_ros.models.compact.setting import build_setting
+from kinema4d_ros.perception.scene import Scene
+from kinema4d_ros.robot.spline import Motion
+from kinema4d_ros.sim.arms import load_arm
+from kinema4d_ros.sim.episodes import execute, settled_world
+from kinema4d_ros.sim.trials import Trial
+
+_TABLE_HEIGHT = 0.75  # m
+_NORMALS = unit(np.array([way for way in product((-1.0, 0.0, 1.0), repeat=3) if any(way)]))
+_SIDES = _NORMALS[:, 2] == 0
+
+
+def pushed(scene: Scene, motion: Motion) -> Array:
+    """Final motions [K, 4, 4]: each object slides out of the robot's way, and drops at the edge."""
+    poses = motion.sweep(scene.moving_solids, 0.01)[1]
+    final = np.tile(np.eye(4), (len(scene.objects), 1, 1))
+    for index, item in enumerate(scene.objects):
+        setting = build_setting(scene, [item], poses)
+        start, form = item.form.pose.copy(), item.form
+        if start[2, 2] < 0.5:  # its frame must have z up
+            start[:3, :3] = start[:3, [2, 0, 1]]
+        pose, hull = start.copy(), (apply(inverse(start) @ form.pose, form.points) @ _NORMALS.T).max(axis=0)
+        for track in setting.track:
+            local = inverse(pose) @ track
+            centres = np.einsum("sij,sj->si", local[:, :3, :3], setting.balls[:, :3]) + local[:, :3, 3]
+            for solid in np.flatnonzero(np.linalg.norm(centres, axis=1) < setting.balls[:, 3] + hull.max()):
+                skin = setting.skin[setting.spans[solid] : setting.spans[solid + 1]]
+                beyond = apply(inverse(pose) @ track[solid], skin) @ _NORMALS.T - hull
+                inside = beyond[beyond.max(axis=1) < 0][:, _SIDES]
+                if len(inside):
+                    depths = -inside.min(axis=0)
+                    pose = pose @ transform(translation=-_NORMALS[_SIDES][depths.argmin()] * depths.min())
+            if item.support.edge[item.support.cells(pose[:3, 3])] < 0:
+                pose[2, 3] -= _TABLE_HEIGHT
+                break
+        final[index] = item.support.base_T_support @ pose @ inverse(item.support.base_T_support @ start)
+    return final
+
+
+def resimulated(trial: Trial, motion: Motion, rng: np.random.Generator, runs: int = 4) -> Array:
+    """The mean final motion [K, 4, 4] of the true props, with their friction and density drawn again."""
+    finals, start = [], motion.positions(np.zeros(1))[0]
+    for _ in range(runs):
+        loose = [
+            replace(prop, friction=rng.uniform(0.25, 0.8), density=rng.uniform(150, 1000))
+            for prop in trial.layout.loose
+        ]
+        poses = execute(settled_world(load_arm(trial.arm), [*loose, *trial.layout.fixed], start), motion)[1]
+        finals.append((poses[-1] @ inverse(poses[0]))[: len(loose)])
+    return np.mean(finals, axis=0)

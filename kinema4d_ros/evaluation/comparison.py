@@ -1,0 +1,63 @@
+"""What a faster preset of the Kinema4D model costs in accuracy, on one plan."""
+
+import gc
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from kinema4d_ros.core.plan import Plan
+from kinema4d_ros.core.settings import Settings
+from kinema4d_ros.geometry.observation import Observation
+from kinema4d_ros.models.options import VideoOptions
+from kinema4d_ros.models.registry import checkpoint_of, load_model
+from kinema4d_ros.perception.scene import perceive
+from kinema4d_ros.prediction.world_model import Prediction
+from kinema4d_ros.robot.model import Robot
+from kinema4d_ros.robot.spline import Motion
+
+
+def compare_with_reference(
+    robot: Robot,
+    observation: Observation,
+    plan: Plan,
+    model: str,
+    options: VideoOptions,
+    seed: int,
+    report: Callable[[str], None],
+) -> dict[str, Any]:
+    """Both run from the same noise. The reference is the authors' sampling in torch, with no further LoRA."""
+    checkpoint_of(model)
+    scene, motion = perceive(robot, observation), Motion(robot, plan, robot.positions(observation.joints))
+    reference = replace(options, preset="reference", steps=0, guidance=0.0, lora="", runtime="torch")
+    figures: dict[str, Any] = {}
+    predictions = []
+    for name, chosen in (("preset", options), ("reference", reference)):
+        gc.collect()  # the two do not fit on one GPU together
+        torch.cuda.empty_cache()
+        loaded, began = load_model(model, options=chosen), time.perf_counter()
+        predictions.append(loaded.predict(scene, motion, Settings(seed=seed), report))
+        del loaded
+        figures[name] = {
+            "name": chosen.preset,
+            "steps": chosen.sampling[0],
+            "seconds": round(time.perf_counter() - began, 2),
+            "fit": [finding.message for finding in predictions[-1].findings],
+        }
+    return figures | difference(*predictions)
+
+
+def difference(one: Prediction, other: Prediction) -> dict[str, float | None]:
+    """The distance (mm) between their points, and the PSNR (dB; None if equal) of their colours."""
+    gaps, squares = [], []
+    for first, second in zip(one.frames(), other.frames(), strict=True):
+        gap = 1000 * np.linalg.norm(first.points[::4, ::4] - second.points[::4, ::4], axis=2)
+        gaps.append(gap[np.isfinite(gap)])
+        squares.append(np.square(first.rgb.astype(np.float32) - second.rgb).mean())
+    every, square = np.concatenate(gaps), float(np.mean(squares))
+    median, high = np.percentile(every, [50, 95]).round(1).tolist() if len(every) else (None, None)
+    psnr = round(float(10 * np.log10(255**2 / square)), 2) if square else None
+    return {"median_error_mm": median, "95th_percentile_error_mm": high, "psnr_db": psnr}

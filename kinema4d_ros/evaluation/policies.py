@@ -1,0 +1,121 @@
+"""Policy evaluation: how often a policy's rollouts are predicted to succeed, beside how often they did."""
+
+import runpy
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from kinema4d_ros.checks.consequences import events
+from kinema4d_ros.core.errors import InputError
+from kinema4d_ros.evaluation.episodes import Evaluation
+from kinema4d_ros.evaluation.object_errors import matching_objects
+from kinema4d_ros.formats.episodes import Episode, episode_paths, read_episode
+from kinema4d_ros.geometry.transforms import Array, apply
+from kinema4d_ros.perception.objects import LooseObject
+from kinema4d_ros.perception.scene import Scene
+
+FORMAT = "kinema4d.policies/1"
+
+
+@dataclass(frozen=True, eq=False)
+class ObjectEnd:
+    """A loose object's centre at the `start` and the `end` (m, base frame), and what befell it.
+
+    `motion` [4, 4] carries its base-frame points from the one to the other.
+    """
+
+    start: Array
+    end: Array
+    motion: Array
+    toppled: bool
+    fell: bool
+
+
+SuccessTest = Callable[[Sequence[ObjectEnd]], bool]
+
+
+def into_box(box: Sequence[float], objects: Sequence[ObjectEnd]) -> bool:
+    """Whether one went into the box (low corner, then high), and none toppled or fell."""
+
+    def inside(point: Array) -> bool:
+        return bool((point >= box[:3]).all() and (point <= box[3:]).all())
+
+    arrived = any(inside(one.end) and not inside(one.start) for one in objects)
+    return arrived and not any(one.toppled or one.fell for one in objects)
+
+
+def users_test(name: str) -> SuccessTest:
+    """The function that `FILE.py:NAME` names. Worker processes load it again for themselves."""
+    _function(name)
+    return partial(_call, name)
+
+
+def evaluate_policy(
+    folder: Path, test: SuccessTest, how: Evaluation, workers: int = 0, report: Callable[[str], None] = print
+) -> dict[str, Any]:
+    """For a folder of one policy's rollouts. A rollout's chance is the share of samples that pass."""
+    rollouts = how.over(partial(_rollout, how, test), folder, workers, report)
+    chance, actual = (np.array([one[name] for one in rollouts]) for name in ("predicted", "actual"))
+    said = chance > 0.5
+    return {
+        "rollouts": len(rollouts),
+        "skipped": len(episode_paths(folder)) - len(rollouts),
+        "predicted_rate": float(chance.mean()),
+        "actual_rate": float(actual.mean()),
+        "agreement": float((said == actual).mean()),
+        "false_successes": int((said & ~actual).sum()),
+        "false_failures": int((~said & actual).sum()),
+        "untrusted": sum(not one["trusted"] for one in rollouts),
+        "each": rollouts,
+    }
+
+
+def _rollout(how: Evaluation, test: SuccessTest, path: Path) -> dict[str, Any]:
+    episode = read_episode(path)
+    result = how.predict(episode, path.parent)
+    assert result.prediction and result.sweep and result.verdict.audit
+    outcome = result.prediction.outcome
+    passes = [
+        bool(test([_end(item, sample[:, k]) for k, item in enumerate(outcome.objects)]))
+        for sample in outcome.motions
+    ]
+    label = episode.source.get("success")
+    return {
+        "episode": path.name,
+        "predicted": float(np.mean(passes)),
+        "actual": bool(test(_actual_ends(episode, result.sweep.scene)) if label is None else label),
+        "trusted": result.verdict.audit["passed"],
+    }
+
+
+def _actual_ends(episode: Episode, scene: Scene) -> list[ObjectEnd]:
+    if episode.source.get("lost_objects"):
+        raise InputError("The recording does not show where every object ends.")
+    matches = matching_objects(scene, episode)
+    return [
+        _end(scene.objects[k], episode.object_motion[:, true].astype(float)) for k, true in matches.items()
+    ]
+
+
+def _end(item: LooseObject, motions: Array) -> ObjectEnd:
+    happened = events(item, motions)[1]
+    end = apply(motions[-1], item.centre[None])[0]
+    return ObjectEnd(
+        item.centre, end, motions[-1], bool(happened["topple"].any()), bool(happened["fall"].any())
+    )
+
+
+@cache
+def _function(name: str) -> SuccessTest:
+    file, _, function = name.rpartition(":")
+    if not Path(file).is_file() or not callable(found := runpy.run_path(file).get(function)):
+        raise InputError(f"'{name}' is no function in a Python file: give the success test as FILE.py:NAME.")
+    return found
+
+
+def _call(name: str, objects: Sequence[ObjectEnd]) -> bool:
+    return _function(name)(objects)

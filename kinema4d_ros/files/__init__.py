@@ -1,1 +1,0 @@
-"""Captures, plans, episodes, saved predictions and reports."""

@@ -1,0 +1,1 @@
+"""Reads and writes captures, bags, plans, episodes and logs."""

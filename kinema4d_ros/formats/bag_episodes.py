@@ -1,0 +1,187 @@
+"""Cuts a bag at each plan that the robot then executed."""
+
+import math
+from array import array
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+
+from kinema4d_ros.core.errors import InputError
+from kinema4d_ros.core.plan import Plan
+from kinema4d_ros.formats.bags import input_roles, opened, plan_of, plan_topics, timed_messages
+from kinema4d_ros.formats.cases import BagOptions
+from kinema4d_ros.formats.episodes import Episode
+from kinema4d_ros.geometry.observation import Observation
+from kinema4d_ros.geometry.transforms import Array
+from kinema4d_ros.messages.fields import stamp_of
+from kinema4d_ros.messages.sensor_buffer import Streams
+from kinema4d_ros.robot.model import Robot
+from kinema4d_ros.robot.spline import Motion
+
+_SETTLING = 1.5  # s after the plan
+_LONGEST_WAIT = 300.0  # s from a plan to its execution
+_FOLLOWS = 0.05  # rad or m by which a joint may stray from the plan
+_SAMPLE, _FRAME = 0.05, 0.06  # s between joint samples, and at least between frames
+_MOST_FRAMES, _WIDEST = 241, 720
+_STILL = 0.005  # m, or rad, of the camera
+
+Joints = Callable[[Array], Array]
+"""The recorded positions [..., J] at any stamps (s)."""
+
+
+@dataclass
+class _Execution:
+    """Stamps are seconds. `frames` starts with the last one before the robot set off."""
+
+    plan: Plan
+    began: float
+    duration: float
+    ended: float
+    frames: list[Observation] = field(default_factory=list)
+
+
+def bag_episodes(
+    path: Path, robot: Robot, options: BagOptions, skip: Callable[[str], None]
+) -> Iterator[Episode]:
+    """Episodes without object motion, one at a time. `skip` is told of each plan that gives none."""
+    with opened(path) as reader:
+        # A displayed plan comes again on the controller's topic, which would cut its search short.
+        topics = plan_topics(reader, options.topics)
+        topics = [name for name in topics if reader.topics[name].msgtype == reader.topics[topics[0]].msgtype]
+        chosen, roles = input_roles(reader, options.topics, with_depth=True, plans=topics)
+        plans, joints = _plans_and_joints(reader, roles, robot, skip)
+        waiting = _executions(robot, plans, joints, skip)
+
+        def finished() -> Iterator[Episode]:
+            run = waiting.pop(0)
+            if problem := _problem(run, options.reading.max_input_age):
+                skip(f"the plan that began at {run.began:.1f} s {problem}.")
+            else:
+                yield _episode(robot, run, joints, path.name)
+
+        for stamp, decode in _frames(reader, roles, Streams(chosen), robot, options):
+            while waiting and stamp > waiting[0].ended:
+                yield from finished()
+            if not waiting:
+                break
+            for run in waiting[:2]:
+                spacing = max(_FRAME, (run.ended - run.began) / (_MOST_FRAMES - 1))
+                if run.began - options.reading.max_input_age <= stamp <= run.began + _SAMPLE / 2:
+                    run.frames = [decode()]
+                elif run.frames and stamp >= max(run.frames[-1].stamp, run.began) + spacing:
+                    run.frames.append(decode())
+        while waiting:
+            yield from finished()
+
+
+def _plans_and_joints(
+    reader: Any, roles: dict[str, str], robot: Robot, skip: Callable[[str], None]
+) -> tuple[list[tuple[float, Plan]], Joints]:
+    plans, samples = [], defaultdict[str, "array[float]"](lambda: array("d"))
+    wanted = {name: role for name, role in roles.items() if role in ("plan", "joints", "clock")}
+    for role, now, message in timed_messages(reader, wanted):
+        if role == "plan":
+            try:
+                plans.append((now / 1e9, plan_of(message)))
+            except InputError as error:
+                skip(f"the plan at {now / 1e9:.1f} s: {error}")
+        elif len(message.name) == len(message.position):
+            stamp = stamp_of(message) / 1e9
+            for name, position in zip(message.name, message.position, strict=True):
+                if math.isfinite(position) and (not samples[name] or stamp > samples[name][-2] + 0.009):
+                    samples[name].extend((stamp, position))
+    if missing := [name for name in robot.joint_names if not samples[name]]:
+        raise InputError(f"It has no position for {', '.join(missing)}: record every joint.")
+    curves = [np.array(samples[name]).reshape(-1, 2).T.copy() for name in robot.joint_names]
+    for joint, curve in zip(robot.kinematics.joints, curves, strict=True):
+        curve[1] = np.unwrap(curve[1]) if joint.kind == "continuous" else curve[1]
+    return plans, lambda stamps: np.stack([np.interp(stamps, *curve) for curve in curves], axis=-1)
+
+
+def _executions(
+    robot: Robot, plans: list[tuple[float, Plan]], joints: Joints, skip: Callable[[str], None]
+) -> list[_Execution]:
+    """For each plan, the moment before the next one from which the joints follow it best, if they do."""
+    found: list[_Execution] = []
+    for number, (sent, plan) in enumerate(plans):
+        until = min([sent + _LONGEST_WAIT] + [later for later, _ in plans[number + 1 : number + 2]])
+        try:
+            motion = Motion(robot, plan, joints(np.array(sent)))
+        except InputError as error:
+            skip(f"the plan at {sent:.1f} s: {error}")
+            continue
+        times, starts = np.linspace(0, motion.duration, 25), np.arange(sent - 0.5, max(until, sent), 0.01)
+        planned = motion.positions(times)
+        misses = joints(starts[:, None] + times) - planned
+        best = int((misses**2).sum(axis=(1, 2)).argmin())
+        travel, began = np.ptp(planned, axis=0).max(), float(starts[best])
+        if not np.abs(misses[best]).max() < min(_FOLLOWS, travel / 3):
+            skip(f"the plan at {sent:.1f} s was not executed as planned.")
+        elif not found or began > found[-1].began + found[-1].duration / 2:  # a plan may be published twice
+            if found:
+                found[-1].ended = min(found[-1].ended, began)
+            found.append(_Execution(plan, began, motion.duration, began + motion.duration + _SETTLING))
+    return found
+
+
+def _frames(
+    reader: Any, roles: dict[str, str], streams: Streams, robot: Robot, options: BagOptions
+) -> Iterator[tuple[float, Callable[[], Observation]]]:
+    """Each depth image's stamp (s), once the next has come: by then its colour and its TF have too."""
+
+    def newest() -> Iterator[tuple[float, Callable[[], Observation]]]:
+        stamps = streams.stamps()
+        if len(stamps) == len(streams.topics):
+            with suppress(InputError):
+                snapshot = streams.gather(robot, stamps["depth"], options.reading)
+                yield stamps["depth"] / 1e9, lambda: _small(snapshot().observation)
+
+    wanted = {name: role for name, role in roles.items() if role not in ("plan", "scene")}
+    for role, now, message in timed_messages(reader, wanted):
+        if role == "depth":
+            yield from newest()
+        streams.add(role, message, now)
+    yield from newest()
+
+
+def _small(seen: Observation) -> Observation:
+    camera = seen.camera.at_most(_WIDEST)
+    color = cv2.resize(seen.color, (camera.width, camera.height), interpolation=cv2.INTER_AREA)
+    return Observation(
+        color, camera.resample(seen.depth), camera, seen.base_T_optical, seen.joints, seen.stamp
+    )
+
+
+def _problem(run: _Execution, most_age: float) -> str:
+    if not run.frames:
+        return "has no image just before it that the joints and TF cover (`kinema4d doctor` says why)"
+    if np.diff([*(seen.stamp for seen in run.frames), run.began + run.duration]).max() > most_age:
+        return "was not filmed throughout"
+    first = run.frames[0]
+    if any(np.abs(seen.base_T_optical - first.base_T_optical).max() > _STILL for seen in run.frames):
+        return "was filmed by a camera that moved, and an episode needs a still one"
+    return "was filmed at two resolutions" if any(seen.camera != first.camera for seen in run.frames) else ""
+
+
+def _episode(robot: Robot, run: _Execution, joints: Joints, name: str) -> Episode:
+    first, stamps = run.frames[0], np.array([seen.stamp for seen in run.frames])
+    times = np.arange(0, max(stamps[-1] - run.began, run.duration) + _SAMPLE, _SAMPLE)
+    depth = [np.rint(np.nan_to_num(seen.depth) * 1000).astype(np.uint16) for seen in run.frames]
+    return Episode(
+        *(robot.urdf, robot.joint_names, run.plan, np.concatenate([[0], stamps[1:] - run.began])),
+        *(
+            np.array([seen.color for seen in run.frames]),
+            np.array(depth),
+            first.camera.matrix,
+            first.base_T_optical,
+        ),
+        *(times, joints(run.began + times), np.full(first.camera.shape, -1, np.int16)),
+        np.zeros((len(times), 0, 4, 4), np.float32),
+        {"kind": "imported", "bag": name, "began": run.began},
+    )

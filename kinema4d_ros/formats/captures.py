@@ -1,0 +1,210 @@
+"""Capture folders: one RGB-D frame with the robot, its joints and the calibration."""
+
+import shutil
+from contextlib import suppress
+from pathlib import Path
+from tokenize import TokenError
+from types import SimpleNamespace
+from typing import Any
+
+import cv2
+import numpy as np
+
+from kinema4d_ros.core.bounds import require_image_size
+from kinema4d_ros.core.errors import InputError
+from kinema4d_ros.core.plan import START_TOLERANCE
+from kinema4d_ros.core.planning_scene import PlanningScene
+from kinema4d_ros.core.text import blaming, read_bytes, read_documents, write_document
+from kinema4d_ros.formats.descriptions import NAMES, find_file, read_robot
+from kinema4d_ros.formats.planning_scenes import read_planning_scene
+from kinema4d_ros.geometry.camera import Camera, undistort
+from kinema4d_ros.geometry.observation import (
+    CAMERA_AXES,
+    Mount,
+    Observation,
+    depth_in_metres,
+    require_same_grid,
+)
+from kinema4d_ros.geometry.transforms import Array, is_rigid
+from kinema4d_ros.messages.images import camera_of, decode
+from kinema4d_ros.robot.meshes import MissingFileError, resolve
+from kinema4d_ros.robot.model import Robot
+from kinema4d_ros.robot.placing import placed
+
+
+def read_capture(folder: str | Path, with_depth: bool = True) -> tuple[Robot, Observation]:
+    """The robot and the observation in `folder`, with its planning scene.
+
+    The robot, the calibration and the planning scene may be its parent's. The images and joints never are.
+    """
+    if not Path(folder).is_dir():
+        raise InputError(f"The capture {folder} is not a folder: give the one that holds color.png.")
+    folders = [Path(folder).resolve(), Path(folder).resolve().parent]
+
+    def find(*names: str) -> Path:
+        if (path := find_file(folders, *names)) is None:
+            raise InputError(f"There is no {' or '.join(names)} in {folders[0]} or its parent: add it.")
+        return path
+
+    def own(*names: str) -> Path:
+        if (path := find_file(folders[:1], *names)) is None:
+            raise InputError(f"There is no {' or '.join(names)} in {folders[0]}: add it.")
+        return path
+
+    if any(folders[0].glob("views/*/depth.*")):
+        raise InputError(
+            f"{folder} has further images in views/, which would be passed over: check each as a capture."
+        )
+    color = read_image(own("color.png", "color.jpg", "color.jpeg"), cv2.IMREAD_COLOR)[..., ::-1].copy()
+    depth = (
+        _read_depth(own("depth.png", "depth.npy")) if with_depth else np.zeros(color.shape[:2], np.float32)
+    )
+    with blaming(path := find("camera.yaml")):
+        camera, model, coefficients = _camera(read_documents(path)[0])
+        require_same_grid(color, depth, camera)
+        color, depth = undistort(color, depth, camera, model, coefficients)
+    robot = read_robot(find(*NAMES), folders)
+    with blaming(path := own("joints.yaml")):
+        joints = _joints(read_documents(path))
+        base_T_link = robot.link_poses(robot.positions(joints))
+    with blaming(path := find("extrinsics.yaml")):
+        fields = read_documents(path)[0]
+        link = str(fields.get("base_frame", robot.base_frame))
+        if link not in robot.link_names:
+            raise InputError(f"base_frame '{link}' is none of the links {', '.join(robot.link_names)}.")
+        link_T_optical = np.array(fields["base_T_optical"], dtype=float).reshape(4, 4)
+        if not is_rigid(link_T_optical):
+            raise InputError("base_T_optical must be a 4x4 rotation and translation, row by row.")
+        if (axes := fields.get("camera_axes", "optical")) not in CAMERA_AXES:
+            raise InputError(f"camera_axes must be {' or '.join(CAMERA_AXES)}, not '{axes}'.")
+        base_T_optical = base_T_link[robot.link_names.index(link)] @ link_T_optical @ CAMERA_AXES[axes]
+        frame = str(fields.get("optical_frame", Observation.optical_frame))
+        given = fields.get("mount", {"link": link, "child": frame, "child_T_optical": CAMERA_AXES[axes]})
+        mount = Mount(given["link"], str(given["child"]), np.array(given["child_T_optical"], dtype=float))
+        if mount.link not in robot.link_names or not is_rigid(mount.child_T_optical):
+            raise InputError(
+                "mount needs a link of the URDF and a rigid child_T_optical: correct it, or remove it."
+            )
+        stamp = float(fields.get("stamp", 0.0))
+        if not np.isfinite(stamp):
+            raise InputError("stamp must be a number of seconds.")
+    planning = _planning_scene(folders[0])
+    return robot, Observation(color, depth, camera, base_T_optical, joints, stamp, frame, mount, planning)
+
+
+def _planning_scene(folder: Path) -> PlanningScene:
+    """A scene that cannot be read is a doubt and no error, since the check may be given another."""
+    try:
+        return read_planning_scene(folder)
+    except InputError as error:
+        return PlanningScene(doubts=(str(error),))
+
+
+def write_capture(folder: Path, robot: Robot, observation: Observation, planning: PlanningScene) -> None:
+    """Fill `folder` so that it reads back exactly. The meshes stay where the URDF names them."""
+    if planning.doubts:
+        raise InputError(f"A capture would pass this scene off as whole. {planning.doubts[0]}")
+    camera = observation.camera
+    (folder / "color.png").write_bytes(cv2.imencode(".png", observation.color[..., ::-1])[1].tobytes())
+    millimetres = np.rint(np.nan_to_num(observation.depth) * 1000).astype(np.uint16)
+    if np.array_equal(depth_in_metres(millimetres), np.nan_to_num(observation.depth)):
+        (folder / "depth.png").write_bytes(cv2.imencode(".png", millimetres)[1].tobytes())
+    else:
+        np.save(folder / "depth.npy", observation.depth)
+    (folder / "robot.urdf").write_text(robot.urdf, encoding="utf-8")
+    if robot.srdf:
+        (folder / "robot.srdf").write_text(robot.srdf, encoding="utf-8")
+    matrix = {"rows": 3, "cols": 3, "data": camera.matrix.ravel().tolist()}
+    documents: dict[str, dict[str, Any]] = {
+        "joints": {name: float(position) for name, position in observation.joints.items()},
+        "camera": {"image_width": camera.width, "image_height": camera.height, "camera_matrix": matrix},
+        "extrinsics": {
+            "base_frame": robot.base_frame,
+            "optical_frame": observation.optical_frame,
+            "stamp": observation.stamp,
+            "base_T_optical": observation.base_T_optical.tolist(),
+        },
+        "planning_scene": placed(planning, robot, robot.positions(observation.joints)).to_mapping(),
+    }
+    if robot.joint_limits:
+        documents["joint_limits"] = {"joint_limits": dict(robot.joint_limits)}
+    if mount := observation.mount:
+        documents["extrinsics"]["mount"] = vars(mount) | {"child_T_optical": mount.child_T_optical.tolist()}
+    for name, fields in documents.items():
+        write_document(folder / f"{name}.yaml", fields)
+
+
+def copy_meshes(robot: Robot, folder: Path) -> None:
+    """Put the `package://` meshes under the capture's packages/, so that it opens on another machine."""
+    links = robot.description.links.values()
+    for name in {geometry.filename for link in links for geometry in (*link.visuals, *link.collisions)}:
+        target = folder / "packages" / name.removeprefix("package://")
+        if name.startswith("package://") and target.resolve().is_relative_to(folder.resolve()):
+            target.parent.mkdir(parents=True, exist_ok=True)
+            with suppress(MissingFileError):  # the robot's doubts name it, here and in the copy
+                shutil.copyfile(resolve(name, robot.search), target)
+
+
+def _camera(fields: dict[str, Any]) -> tuple[Camera, str, list[float]]:
+    """From a calibration file or an echoed CameraInfo: the camera, and its distortion's model and values."""
+    is_info = "k" in fields or "K" in fields
+    if is_info:
+        size, matrix = (fields["width"], fields["height"]), fields.get("k", fields.get("K"))
+        coefficients = fields.get("d", fields.get("D", []))
+    else:
+        size, matrix = (fields["image_width"], fields["image_height"]), fields["camera_matrix"]["data"]
+        coefficients = fields.get("distortion_coefficients", {"data": []})["data"]
+    info = SimpleNamespace(
+        k=np.array(matrix, dtype=float).reshape(3, 3),
+        width=int(size[0]),
+        height=int(size[1]),
+        roi=SimpleNamespace(
+            **dict.fromkeys(("x_offset", "y_offset", "width", "height"), 0) | fields.get("roi", {})
+        ),
+        **{name: int(fields.get(name, 0)) for name in ("binning_x", "binning_y")},
+    )
+    return camera_of(info), fields.get("distortion_model", "plumb_bob"), list(map(float, coefficients))
+
+
+def _joints(documents: list[dict[str, Any]]) -> dict[str, float]:
+    """From `name: position` pairs, or from echoed JointStates, which are merged.
+
+    A malformed one is dropped.
+    """
+    joints: dict[str, float] = {}
+    for fields in documents:
+        if isinstance(names := fields.get("name"), list):
+            positions = fields["position"]
+            fields = dict(zip(names, positions, strict=True)) if len(names) == len(positions) else {}
+        for name, position in fields.items():
+            if isinstance(position, bool):
+                raise InputError(f"The position of {name} is {position}: give a number.")
+            if abs(joints.setdefault(str(name), float(position)) - float(position)) > START_TOLERANCE:
+                raise InputError(
+                    f"It holds two positions of {name}: keep the state that goes with the image."
+                )
+    return joints
+
+
+def read_image(path: Path, flags: int) -> Array:
+    """As OpenCV's `flags` say; colours are BGR."""
+    with blaming(path):
+        image = decode(read_bytes(path), flags)
+    if image is None:
+        raise InputError(f"{path} is damaged or is not an image: save it again.")
+    return image
+
+
+def _read_depth(path: Path) -> Array:
+    with blaming(path):
+        if path.suffix == ".png":
+            depth = read_image(path, cv2.IMREAD_UNCHANGED)
+        else:
+            try:
+                depth = np.asarray(np.load(path, mmap_mode="r", allow_pickle=False))
+            except (OSError, EOFError, ValueError, SyntaxError, TokenError) as error:
+                raise InputError(f"{path} is damaged or is not a NumPy array: save it again.") from error
+        if depth.ndim != 2:
+            raise InputError(f"Depth must have one channel, and has the shape {depth.shape}.")
+        require_image_size(*depth.shape)
+        return depth_in_metres(depth)

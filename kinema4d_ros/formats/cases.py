@@ -1,0 +1,104 @@
+"""What `kinema4d predict` and `doctor` work on: a capture or a bag, as one or more cases."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from kinema4d_ros.checks.start import check_base
+from kinema4d_ros.core.errors import InputError
+from kinema4d_ros.core.findings import Finding
+from kinema4d_ros.core.plan import Plan
+from kinema4d_ros.core.planning_scene import PlanningScene
+from kinema4d_ros.core.settings import Settings
+from kinema4d_ros.core.verdict import Verdict
+from kinema4d_ros.formats.bags import Moment, bag_moments, bag_robot, is_bag
+from kinema4d_ros.formats.captures import read_capture
+from kinema4d_ros.formats.check_record import CheckRecord, read_check
+from kinema4d_ros.formats.planning_scenes import read_planning_scene
+from kinema4d_ros.formats.plans import read_motion
+from kinema4d_ros.geometry.observation import Observation
+from kinema4d_ros.messages.sensor_buffer import Reading
+from kinema4d_ros.robot.model import Robot
+from kinema4d_ros.robot.spline import Motion
+
+
+@dataclass(frozen=True)
+class BagOptions:
+    """What a bag may not say for itself."""
+
+    urdf: Path | None = None
+    topics: Mapping[str, str] = field(default_factory=dict)
+    reading: Reading = field(default_factory=Reading)
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """One plan to check, and all that goes with it."""
+
+    robot: Robot
+    observation: Observation
+    planning: PlanningScene
+    plan: Plan
+    check: CheckRecord
+
+
+def read_view(
+    source: Path, options: BagOptions, with_depth: bool = True, planning: PlanningScene | None = None
+) -> tuple[Robot, Observation, PlanningScene]:
+    """The cell in a capture, or at the end of a bag. `planning` replaces a capture's planning scene."""
+    if not is_bag(source):
+        if options != BagOptions():
+            raise InputError(
+                f"--urdf, --topic and the camera's options are for bags: edit the files in {source}."
+            )
+        return (*read_capture(source, with_depth), planning or read_planning_scene(source))
+    robot = bag_robot(source, options.urdf)
+    (moment,) = bag_moments(
+        source, robot, options.reading, options.topics, with_depth, plans=False, planning=planning
+    )
+    if moment.snapshot is None:
+        raise InputError(f"{source}: {moment.problem}")
+    return robot, moment.snapshot.observation, moment.planning
+
+
+def read_cases(
+    source: Path,
+    trajectory: Path | None,
+    options: BagOptions,
+    with_depth: bool,
+    scene_file: Path | None = None,
+) -> Iterator[Case | Verdict]:
+    """The plan in `trajectory`, or else the source's own; likewise the planning scene in `scene_file`.
+
+    One of a bag's that cannot be checked is a verdict.
+    """
+    if scene_file is not None and scene_file.is_dir():
+        raise InputError(f"--planning-scene takes a YAML or .scene file, and {scene_file} is a folder.")
+    given = read_planning_scene(scene_file) if scene_file else None
+    if trajectory is None and is_bag(source):
+        robot = bag_robot(source, options.urdf)
+        for moment in bag_moments(source, robot, options.reading, options.topics, with_depth, planning=given):
+            yield _recorded_case(robot, moment)
+        return
+    robot, observation, planning = read_view(source, options, with_depth, given)
+    if trajectory is None and not (source / "plan.yaml").exists():
+        raise InputError(f"There is no plan.yaml in {source}: give the plan with --trajectory.")
+    plan = read_motion(trajectory or source / "plan.yaml", robot, observation)
+    yield Case(robot, observation, planning, plan, read_check(source, plan))
+
+
+def _recorded_case(robot: Robot, moment: Moment) -> Case | Verdict:
+    plan, seen, problem = moment.plan, moment.snapshot, moment.problem
+    if plan is not None and seen is not None:
+        try:
+            # One plan that does not fit the robot must not hide the verdicts on the others.
+            Motion(robot, plan, robot.positions(seen.current_joints))
+        except InputError as error:
+            problem = str(error)
+        else:
+            doubts = tuple(check_base(seen.base_moved))
+            check = CheckRecord(
+                plan.digest, Settings(), current_joints=seen.current_joints, live_findings=doubts
+            )
+            return Case(robot, seen.observation, moment.planning, plan, check)
+    return Verdict((Finding("bad_input", False, problem),), trajectory_hash=plan.digest if plan else "")

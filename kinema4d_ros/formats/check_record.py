@@ -1,0 +1,103 @@
+"""Reads and writes `check.json`, which says how a logged plan was checked.
+
+The keys are spelt out here, so that renaming a class or a field cannot change the stored format.
+"""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from kinema4d_ros.core.errors import InputError
+from kinema4d_ros.core.findings import Finding
+from kinema4d_ros.core.plan import Plan
+from kinema4d_ros.core.settings import Settings
+from kinema4d_ros.core.text import blaming, read_documents
+
+FORMAT = "kinema4d.check/1"
+_NUMBER, _NULL = (int, float), type(None)
+_SCHEMA: dict[str, Any] = {
+    "format": str,
+    "trajectory_hash": str,
+    "settings": dict,
+    "model": str,
+    "samples": int,
+    "refine": bool,
+    "current_joints": (dict, _NULL),
+    "live_findings": list,
+}
+_SETTINGS_SCHEMA: dict[str, Any] = {
+    "allow_contact": bool,
+    "seed": int,
+    "contact_margin": _NUMBER,
+    "risk_threshold": _NUMBER,
+    "workspace": (list, _NULL),
+    "up": (list, _NULL),
+    "contact_links": list,
+    "contact_regions": list,
+    "audit_limits": str,
+}
+
+
+@dataclass(frozen=True)
+class CheckRecord:
+    """Says how a plan was checked. `live_findings` are those that the capture's files cannot give again."""
+
+    trajectory_hash: str
+    settings: Settings
+    model: str = "compact"
+    samples: int = 8
+    refine: bool = False
+    current_joints: Mapping[str, float] | None = None
+    live_findings: tuple[Finding, ...] = ()
+
+
+def write_check(path: Path, record: CheckRecord) -> None:
+    """Write the record as JSON."""
+    fields = {
+        "format": FORMAT,
+        "trajectory_hash": record.trajectory_hash,
+        "settings": {key: getattr(record.settings, key) for key in _SETTINGS_SCHEMA},
+        "model": record.model,
+        "samples": record.samples,
+        "refine": record.refine,
+        "current_joints": None if record.current_joints is None else dict(record.current_joints),
+        "live_findings": [finding.to_dict() for finding in record.live_findings],
+    }
+    path.write_text(json.dumps(fields, indent=2), encoding="utf-8")
+
+
+def read_check(capture: Path, plan: Plan) -> CheckRecord:
+    """Return how the capture's log entry checked this very plan, or the defaults for any other plan."""
+    default = CheckRecord(plan.digest, Settings())
+    if not (path := capture / "check.json").is_file():
+        return default
+    with blaming(path):
+        fields = read_documents(path)[0]
+        if fields["format"] != FORMAT:
+            raise InputError(f"It has the format {fields['format']}, not {FORMAT}: upgrade.")
+        _require_schema(fields, _SCHEMA)
+        _require_schema(fields["settings"], _SETTINGS_SCHEMA)
+        settings: dict[str, Any] = {
+            key: tuple(value) if isinstance(value, list) else value
+            for key, value in fields["settings"].items()
+        }
+        record = CheckRecord(
+            trajectory_hash=fields["trajectory_hash"],
+            settings=Settings(**settings),
+            model=fields.get("model", default.model),
+            samples=fields.get("samples", default.samples),
+            refine=fields.get("refine", default.refine),
+            current_joints=fields.get("current_joints"),
+            live_findings=tuple(map(Finding.from_dict, fields["live_findings"])),
+        )
+    return record if record.trajectory_hash == plan.digest else default
+
+
+def _require_schema(fields: Mapping[str, Any], schema: Mapping[str, Any]) -> None:
+    for key, value in fields.items():
+        if key not in schema:
+            raise InputError(f"It has the key '{key}', which this release does not know: upgrade.")
+        if not isinstance(value, schema[key]):
+            raise InputError(f"Its {key} is {value!r}, which is of the wrong type: correct it.")

@@ -1,0 +1,53 @@
+"""A robot from its URDF or xacro file, with the SRDF and MoveIt's joint limits beside it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from kinema4d_ros.core.text import blaming, read_documents, read_text
+from kinema4d_ros.formats.xacro_expansion import expand_xacro
+from kinema4d_ros.robot.joint_limits import JointLimits, find_joint_limits
+from kinema4d_ros.robot.model import Robot
+
+NAMES = ("robot.urdf", "robot.urdf.xacro", "robot.xacro")
+
+
+def find_file(folders: Sequence[Path], *names: str) -> Path | None:
+    """The first of the names in the first folder that has one. A broken link counts, and is then reported."""
+    candidates = (folder / name for folder in folders for name in names)
+    return next((path for path in candidates if path.exists() or path.is_symlink()), None)
+
+
+def read_robot(path: Path, folders: Sequence[Path] = ()) -> Robot:
+    """Meshes and the files that go with a description are looked for in `folders`, and beside the file."""
+    folders = [*folders, path.resolve().parent]
+    with blaming(path):
+        robot = Robot(_read_xml(path, folders), [path.parent, *folders])
+    return with_declarations(robot, folders, stem=path.name.partition(".")[0])
+
+
+def with_declarations(robot: Robot, folders: Sequence[Path], stem: str = "robot") -> Robot:
+    """The robot with the SRDF and the `joint_limits.yaml` that the folders hold, if they do.
+
+    The SRDF is named `robot`, or by the description's `stem`.
+    """
+    names = [f"{name}.{suffix}" for name in (stem, "robot") for suffix in ("srdf", "srdf.xacro")]
+    if path := find_file(folders, *names):
+        with blaming(path):
+            robot = robot.declaring(_read_xml(path, folders), robot.joint_limits)
+    if path := find_file(folders, "joint_limits.yaml", "joint_limits.yml"):
+        limits = read_joint_limits(path)
+        with blaming(path):
+            robot = robot.declaring(robot.srdf, limits)
+    return robot
+
+
+def read_joint_limits(path: Path) -> JointLimits:
+    """MoveIt's `joint_limits.yaml`, or a parameter file that holds it."""
+    with blaming(path):
+        return {name: one for item in read_documents(path) for name, one in find_joint_limits(item).items()}
+
+
+def _read_xml(path: Path, folders: Sequence[Path]) -> str:
+    text = read_text(path)
+    is_xacro = path.suffix == ".xacro" or any(mark in text for mark in ("<xacro:", "${", "$("))
+    return expand_xacro(path, folders) if "xacro" in text and is_xacro else text

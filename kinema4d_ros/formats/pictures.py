@@ -1,0 +1,45 @@
+"""PNG files that name the command that drew them, so that it can tell them from any other picture."""
+
+import hashlib
+from functools import partial
+from pathlib import Path
+
+from PIL import Image
+from PIL.PngImagePlugin import PngInfo
+
+from kinema4d_ros.core.atomic import atomic_path
+from kinema4d_ros.formats.outputs import claim_file
+from kinema4d_ros.formats.signatures import png_header
+from kinema4d_ros.geometry.transforms import Array
+
+_KEY = "kinema4d"
+
+
+def claim_picture(path: Path, command: str) -> Path:
+    """Refuse, unless `path` is free or an unchanged picture of this command. Returns where to write."""
+    return claim_file(path, command, partial(_is_own, command))
+
+
+def write_picture(path: Path, command: str, rgb: Array) -> None:
+    """Save 8-bit `rgb` [H, W, 3], if `claim_picture` allows it."""
+    target = claim_picture(path, command)
+    image, text = Image.fromarray(rgb), PngInfo()
+    text.add_text(_KEY, _signature(command, image))
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with atomic_path(target) as scratch:
+        image.save(scratch, format="PNG", pnginfo=text)
+
+
+def _is_own(command: str, path: Path) -> bool:
+    if not (found := png_header(path).get(_KEY)):
+        return False
+    try:
+        with Image.open(path) as image:
+            return found == _signature(command, image)
+    except OSError:
+        return False
+
+
+def _signature(command: str, image: Image.Image) -> str:
+    """It covers the pixels, because an editor may keep the text of a picture that was drawn on."""
+    return f"{command} {hashlib.sha256(image.tobytes()).hexdigest()}"

@@ -1,0 +1,113 @@
+"""The pinhole camera, and the undistortion that makes a real one fit it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+from kinema4d_ros.core.bounds import require_image_size
+from kinema4d_ros.core.errors import InputError
+from kinema4d_ros.geometry.transforms import Array
+
+
+@dataclass(frozen=True)
+class Camera:
+    """Image size and intrinsics in pixels. The optical frame has x right, y down and z forward."""
+
+    width: int
+    height: int
+    fx: float
+    fy: float
+    cx: float
+    cy: float
+
+    def __post_init__(self) -> None:
+        require_image_size(self.width, self.height)
+        if not (np.isfinite(self.lens).all() and min(self.fx, self.fy, *self.shape) > 0):
+            raise InputError(
+                f"The camera is not calibrated ({self.width}x{self.height}, fx={self.fx}, "
+                f"fy={self.fy}): calibrate it, or give the camera info that its driver publishes."
+            )
+
+    @classmethod
+    def from_matrix(cls, matrix: Array, width: int, height: int) -> "Camera":
+        """From the matrix K, as 3x3 or nine numbers."""
+        fx, _, cx, _, fy, cy = (float(value) for value in np.ravel(matrix)[:6])
+        return cls(int(width), int(height), fx, fy, cx, cy)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """(rows, columns)."""
+        return self.height, self.width
+
+    @property
+    def lens(self) -> Array:
+        """(fx, fy, cx, cy)."""
+        return np.array([self.fx, self.fy, self.cx, self.cy], dtype=np.float64)
+
+    @property
+    def matrix(self) -> Array:
+        """K, [3, 3]."""
+        return np.array([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1]], dtype=np.float64)
+
+    @cached_property
+    def rays(self) -> Array:
+        """The point at z = 1 behind each pixel, [H, W, 3]."""
+        rays = np.ones((*self.shape, 3), dtype=np.float32)
+        rays[..., 0] = (np.arange(self.width) - self.cx) / self.fx
+        rays[..., 1] = ((np.arange(self.height) - self.cy) / self.fy)[:, None]
+        return rays
+
+    def at_most(self, width: int) -> "Camera":
+        """The same view on a grid no wider than `width`."""
+        if self.width <= width:
+            return self
+        height = max(round(self.height * width / self.width), 1)
+        across, down = width / self.width, height / self.height
+        cx, cy = (self.cx + 0.5) * across - 0.5, (self.cy + 0.5) * down - 0.5
+        return Camera(width, height, self.fx * across, self.fy * down, cx, cy)
+
+    def every(self, step: int) -> "Camera":
+        """The grid of `image[::step, ::step]`."""
+        return Camera(-(-self.width // step), -(-self.height // step), *(self.lens / step).tolist())
+
+    def pixels(self, points: Array) -> tuple[Array, Array, Array]:
+        """Nearest row, column and whether it is in view, for optical-frame points [..., 3]."""
+        z = np.maximum(points[..., 2], 1e-6)
+        row = np.rint(points[..., 1] / z * self.fy + self.cy)
+        column = np.rint(points[..., 0] / z * self.fx + self.cx)
+        nearest_row = np.clip(row, 0, self.height - 1)
+        nearest_column = np.clip(column, 0, self.width - 1)
+        in_view = (points[..., 2] > 0) & (row == nearest_row) & (column == nearest_column)
+        return nearest_row.astype(np.intp), nearest_column.astype(np.intp), in_view
+
+    def resample(self, image: Array) -> Array:
+        """An image of the same view on this grid, by nearest pixel: depth and labels do not mix."""
+        rows = ((np.arange(self.height) + 0.5) * image.shape[0] / self.height).astype(int)
+        columns = ((np.arange(self.width) + 0.5) * image.shape[1] / self.width).astype(int)
+        return image[rows[:, None], columns]
+
+
+def undistort(
+    color: Array, depth: Array, camera: Camera, model: str, coefficients: Sequence[float]
+) -> tuple[Array, Array]:
+    """Colour and depth as an ideal `camera` would see them. `model` is CameraInfo's name for it."""
+    values = np.asarray(coefficients, dtype=np.float64)
+    fisheye = model in ("equidistant", "fisheye")
+    if not values.any() and not fisheye:
+        return color, depth
+    counts = {"plumb_bob": (4, 5, 8), "rational_polynomial": (5, 8, 12, 14)}
+    if len(values) not in ((4,) if fisheye else counts.get(model, ())) or np.isnan(values).any():
+        raise InputError(
+            f"Cannot undistort the model '{model}' with the coefficients {values.tolist()}: use "
+            "plumb_bob, rational_polynomial or equidistant, or give rectified images."
+        )
+    build = cv2.fisheye.initUndistortRectifyMap if fisheye else cv2.initUndistortRectifyMap
+    size = (camera.width, camera.height)
+    columns, rows = build(camera.matrix, values, np.eye(3), camera.matrix, size, cv2.CV_32FC1)
+    return (
+        cv2.remap(color, columns, rows, cv2.INTER_LINEAR),
+        cv2.remap(depth, columns, rows, cv2.INTER_NEAREST),
+    )

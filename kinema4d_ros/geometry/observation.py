@@ -1,0 +1,78 @@
+"""One RGB-D frame, and where the camera and the robot were when it was taken."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from kinema4d_ros.core.errors import InputError
+from kinema4d_ros.core.planning_scene import PlanningScene
+from kinema4d_ros.geometry.camera import Camera
+from kinema4d_ros.geometry.transforms import Array, is_rigid, transform
+
+MAX_DEPTH = 20.0  # m; drivers mark "too far" with huge values
+X_FORWARD_T_OPTICAL = transform([[0, 0, 1], [-1, 0, 0], [0, -1, 0]])
+"""From a camera frame with x forward and z up, as simulators have."""
+CAMERA_AXES = {"optical": transform(), "x_forward": X_FORWARD_T_OPTICAL}
+
+
+@dataclass(frozen=True, eq=False)
+class Mount:
+    """The `link` that carries the camera, and the TF frame under it that calibration places."""
+
+    link: str
+    child: str
+    child_T_optical: Array = field(default_factory=transform)
+
+
+@dataclass(frozen=True, eq=False)
+class Observation:
+    """Undistorted colour [H, W, 3] (uint8 RGB) and depth [H, W] (m) on the grid of `camera`.
+
+    Depth without a reading (0, negative, NaN, infinite) becomes NaN. The base frame is the URDF's
+    root link. `joints` maps names to rad or m, and `stamp` is in seconds. `planning_scene` is the one
+    that was captured with the frame, which a check uses unless it is given another.
+    """
+
+    color: Array
+    depth: Array
+    camera: Camera
+    base_T_optical: Array
+    joints: Mapping[str, float]
+    stamp: float = 0.0
+    optical_frame: str = "camera_optical_frame"
+    mount: Mount | None = None
+    planning_scene: PlanningScene | None = None
+
+    def __post_init__(self) -> None:
+        if self.color.ndim != 3 or self.color.shape[2] != 3 or self.color.dtype != np.uint8:
+            raise InputError("The colour image must be 8-bit RGB, [H, W, 3].")
+        if self.depth.ndim != 2 or self.depth.dtype.kind != "f":
+            raise InputError("The depth image must be floating-point metres, [H, W].")
+        require_same_grid(self.color, self.depth, self.camera)
+        if not is_rigid(self.base_T_optical):
+            raise InputError("base_T_optical must be a 4x4 rotation and translation, row by row.")
+        reading = (self.depth > 0) & (self.depth < MAX_DEPTH)
+        object.__setattr__(self, "depth", np.where(reading, self.depth, np.nan).astype(np.float32))
+
+
+def require_same_grid(color: Array, depth: Array, camera: Camera) -> None:
+    """Refuse images whose size is not the calibration's."""
+    for name, image, fix in (
+        ("colour", color, "give the calibration of this resolution"),
+        ("depth", depth, "use depth aligned to colour (RealSense: align_depth.enable:=true)"),
+    ):
+        if image.shape[:2] != camera.shape:
+            raise InputError(
+                f"The {name} image is {image.shape[1]}x{image.shape[0]}, but the camera's "
+                f"calibration is for {camera.width}x{camera.height}: {fix}."
+            )
+
+
+def depth_in_metres(depth: Array) -> Array:
+    """Float metres from 16-bit millimetres or float metres, the two conventions of ROS."""
+    if depth.dtype.kind == "u" and depth.dtype.itemsize == 2:
+        return depth.astype(np.float32) / 1000
+    if depth.dtype.kind == "f":
+        return depth.astype(np.float32)
+    raise InputError(f"Depth of type {depth.dtype} has no unit: use 16-bit mm or float metres.")

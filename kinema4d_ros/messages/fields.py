@@ -1,0 +1,34 @@
+"""Stamps and fields of any message."""
+
+from dataclasses import is_dataclass
+from typing import Any
+
+from kinema4d_ros.core import bounds
+from kinema4d_ros.core.plan import require_few_points
+
+
+def nanoseconds(stamp: Any) -> int:
+    """A stamp as one exact number."""
+    return int(stamp.sec * 10**9 + stamp.nanosec)
+
+
+def stamp_of(message: Any) -> int:
+    """Its header's stamp, in nanoseconds."""
+    return nanoseconds(message.header.stamp)
+
+
+def fields_of(value: Any) -> Any:
+    """A message as nested mappings and lists, as it would be read from a file."""
+    if hasattr(value, "joint_names") and hasattr(value, "points"):
+        require_few_points(len(value.points))
+    if hasattr(value, "triangles"):
+        bounds.require_at_most(
+            len(value.triangles), bounds.TRIANGLES, "A mesh has {} triangles", "simplify it"
+        )
+    if hasattr(value, "get_fields_and_field_types"):
+        return {name: fields_of(getattr(value, name)) for name in value.get_fields_and_field_types()}
+    if is_dataclass(value):  # a bag's, which also holds its type's name and constants
+        return {name: fields_of(item) for name, item in vars(value).items() if name[0].islower()}
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    return [fields_of(item) for item in value] if isinstance(value, list | tuple) else value

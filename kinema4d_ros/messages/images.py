@@ -1,0 +1,148 @@
+"""Decodes images and camera info. NumPy does it, because Jazzy's cv_bridge fails under NumPy 2."""
+
+import io
+import warnings
+from typing import Any
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from kinema4d_ros.core.bounds import require_image_size
+from kinema4d_ros.core.errors import InputError
+from kinema4d_ros.geometry.camera import Camera
+from kinema4d_ros.geometry.observation import depth_in_metres
+from kinema4d_ros.geometry.transforms import Array
+
+# Encoding: channels, and OpenCV's conversion to RGB. OpenCV names Bayer patterns from the second row.
+_COLOR = {
+    "rgb8": (3, None),
+    "bgr8": (3, cv2.COLOR_BGR2RGB),
+    "rgba8": (4, cv2.COLOR_RGBA2RGB),
+    "bgra8": (4, cv2.COLOR_BGRA2RGB),
+    "8UC3": (3, cv2.COLOR_BGR2RGB),
+    "8UC1": (1, cv2.COLOR_GRAY2RGB),
+    "mono8": (1, cv2.COLOR_GRAY2RGB),
+    "yuv422": (2, cv2.COLOR_YUV2RGB_UYVY),
+    "uyvy": (2, cv2.COLOR_YUV2RGB_UYVY),
+    "yuv422_yuy2": (2, cv2.COLOR_YUV2RGB_YUY2),
+    "yuyv": (2, cv2.COLOR_YUV2RGB_YUY2),
+    "bayer_rggb8": (1, cv2.COLOR_BayerBG2RGB),
+    "bayer_bggr8": (1, cv2.COLOR_BayerRG2RGB),
+    "bayer_gbrg8": (1, cv2.COLOR_BayerGR2RGB),
+    "bayer_grbg8": (1, cv2.COLOR_BayerGB2RGB),
+}
+_DEPTH = {"16UC1": "u2", "mono16": "u2", "32FC1": "f4"}
+CLOUD_FIELDS = ("x", "y", "z", "rgb")
+_DEPTH_HEADER = 12  # bytes
+
+
+def color_of(message: Any) -> Array:
+    """RGB [H, W, 3], uint8, from an Image or a CompressedImage."""
+    if hasattr(message, "format"):
+        return cv2.cvtColor(_decompressed(message, 0, cv2.IMREAD_COLOR), cv2.COLOR_BGR2RGB)
+    if message.encoding not in _COLOR:
+        raise InputError(f"The colour encoding '{message.encoding}' is not one of {', '.join(_COLOR)}.")
+    channels, conversion = _COLOR[message.encoding]
+    pixels = _pixels(message, "u1", channels)
+    if channels == 2 and message.width % 2:
+        raise InputError(
+            f"A {message.encoding} image cannot be {message.width} pixels wide: check its publisher."
+        )
+    return pixels if conversion is None else cv2.cvtColor(pixels, conversion)
+
+
+def depth_of(message: Any) -> Array:
+    """Metres [H, W], float32, from an Image or a CompressedImage."""
+    if hasattr(message, "format"):
+        return _compressed_depth(message)
+    if message.encoding not in _DEPTH:
+        raise InputError(f"The depth encoding '{message.encoding}' is not one of {', '.join(_DEPTH)}.")
+    return depth_in_metres(_pixels(message, _DEPTH[message.encoding], 1)[..., 0])
+
+
+def camera_of(info: Any) -> Camera:
+    """The camera of the images as published: after the region of interest and binning."""
+    full, roi = (
+        Camera.from_matrix(info.k if hasattr(info, "k") else info.K, info.width, info.height),
+        info.roi,
+    )
+    across, down = max(info.binning_x, 1), max(info.binning_y, 1)
+    return Camera(
+        *((roi.width or full.width) // across, (roi.height or full.height) // down),
+        *(full.fx / across, full.fy / down),
+        (full.cx - roi.x_offset + 0.5) / across - 0.5,
+        (full.cy - roi.y_offset + 0.5) / down - 0.5,
+    )
+
+
+def distortion_of(info: Any) -> tuple[str, list[float]]:
+    """The model and its coefficients. ROS 1 names the field in capitals."""
+    return info.distortion_model, list(info.d if hasattr(info, "d") else info.D)
+
+
+def is_depth(message: Any) -> bool:
+    """Whether an Image or a CompressedImage holds depth."""
+    return bool(
+        (message.format if hasattr(message, "format") else message.encoding).startswith(tuple(_DEPTH))
+    )
+
+
+def packed_cloud(points: Array, rgb: Array) -> Array:
+    """Points [H, W, 3] and their colours as the float32 CLOUD_FIELDS [H, W, 4] of a PointCloud2."""
+    packed = np.zeros((*points.shape[:2], 4), "<f4")
+    packed[..., :3] = points
+    packed.view(np.uint8)[..., 12:15] = rgb[..., ::-1]
+    return packed
+
+
+def _pixels(message: Any, kind: str, channels: int) -> Array:
+    require_image_size(message.width, message.height)
+    dtype = np.dtype((">" if message.is_bigendian else "<") + kind)
+    used = message.width * channels * dtype.itemsize
+    if not 0 < used <= message.step or not 0 < message.step * message.height <= len(message.data):
+        raise InputError(
+            f"A {message.width}x{message.height} {message.encoding} image with step {message.step} "
+            f"came with {len(message.data)} bytes: check its publisher."
+        )
+    rows = np.frombuffer(message.data, np.uint8, message.step * message.height).reshape(message.height, -1)
+    return rows[:, :used].copy().view(dtype).reshape(message.height, message.width, channels)
+
+
+def decode(encoded: bytes, flags: int) -> Array | None:
+    """A PNG or JPEG, as OpenCV's `flags` say; None if it is damaged. Its header is read first."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", Image.DecompressionBombWarning)
+            with Image.open(io.BytesIO(encoded)) as image:
+                require_image_size(*image.size)
+                if image.format == "JPEG":  # OpenCV would paint a cut-off one grey
+                    image.load()
+        return cv2.imdecode(
+            np.frombuffer(encoded, dtype=np.uint8), flags | cv2.IMREAD_IGNORE_ORIENTATION * (flags >= 0)
+        )
+    except Image.DecompressionBombError as error:
+        raise InputError(
+            "The image has far too many pixels, over the limit: use a lower resolution."
+        ) from error
+    except (OSError, SyntaxError, ValueError, cv2.error):
+        return None
+
+
+def _decompressed(message: Any, start: int, flags: int) -> Array:
+    if (image := decode(bytes(message.data)[start:], flags)) is None:
+        raise InputError(
+            f"A compressed image ('{message.format}') is damaged, or is no PNG or JPEG: publish it raw."
+        )
+    return image
+
+
+def _compressed_depth(message: Any) -> Array:
+    """compressedDepth puts a header before its PNG, and stores float depth as quantised inverses."""
+    start = _DEPTH_HEADER * ("compressedDepth" in message.format)
+    values = _decompressed(message, start, cv2.IMREAD_UNCHANGED)
+    if not (start and message.format.startswith("32FC1")):
+        return depth_in_metres(values)
+    scale, offset = np.frombuffer(bytes(message.data)[4:start], "<f4")
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.where(values > 0, scale / (values - offset), np.nan).astype(np.float32)

@@ -1,0 +1,102 @@
+"""Finds depth images that a driver delivers again under fresh stamps.
+
+A sensor never measures the same noise twice, so an exact repeat of a noisy image is an old image. A
+noiseless simulator repeats itself whenever nothing moves, and its stamps are believed.
+"""
+
+import zlib
+from collections import deque
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from kinema4d_ros.core.errors import InputError
+from kinema4d_ros.geometry.transforms import Array
+from kinema4d_ros.messages.fields import stamp_of
+from kinema4d_ros.messages.images import depth_of
+
+_REMEMBERED_IMAGES = 256
+_GRID_COLUMNS = 40
+_ROUNDING_M = 0.00105  # the most by which rounding to millimetres bends a plane
+_EDGE_SHARE_OF_DEPTH = 0.02  # a larger step is an edge or a motion, and no noise
+_SENSOR_ROUGHNESS = 0.25
+_RENDERED_ROUGHNESS = 0.05
+_LEAST_FLICKER_M = 0.0001
+_FLICKERING_SHARE = 0.02
+
+
+@dataclass
+class _Image:
+    first_stamp: int
+    roughness: float
+
+
+class DepthRepeats:
+    """Follows one stream of depth messages. Stamps are nanoseconds. It is not thread-safe."""
+
+    def __init__(self) -> None:
+        self._images: dict[int, _Image] = {}
+        self._by_stamp: deque[tuple[int, _Image]] = deque(maxlen=_REMEMBERED_IMAGES)
+        self._grids: deque[Array] = deque(maxlen=3)
+        self._has_flickered = False
+
+    def add(self, message: Any) -> None:
+        """Record an Image or a CompressedImage of depth."""
+        stamp, checksum = stamp_of(message), zlib.crc32(message.data)
+        image = self._images.pop(checksum, None) or _Image(stamp, self._measure(message))
+        image.first_stamp = min(image.first_stamp, stamp)  # the clock may have jumped back
+        self._images[checksum] = image
+        if len(self._images) > _REMEMBERED_IMAGES:
+            del self._images[next(iter(self._images))]
+        self._by_stamp.append((stamp, image))
+
+    def taken_at(self, stamp: int) -> int:
+        """When the image that is stamped `stamp` was measured: earlier, if it is a sensor's repeat."""
+        # In a stream that flickers, only an image with exact planes can still be a rendered one.
+        least = _RENDERED_ROUGHNESS if self._has_flickered else _SENSOR_ROUGHNESS
+        for stamped, image in reversed(self._by_stamp):
+            if stamped == stamp and image.roughness > least:
+                return image.first_stamp
+        return stamp
+
+    def _measure(self, message: Any) -> float:
+        """The roughness of a new image. One that cannot be decoded is reported when a check reads it."""
+        with suppress(InputError):
+            self._grids.append(grid := _sampled(depth_of(message)))
+            if len(self._grids) == 3 and len({one.shape for one in self._grids}) == 1:
+                self._has_flickered |= _flickers(*self._grids)
+            return _roughness(grid)
+        return 0.0
+
+
+def _sampled(depth: Array) -> Array:
+    """Depth (m) on a grid so coarse that a camera's smoothing does not join its points; NaN in holes."""
+    step = max(depth.shape[1] // _GRID_COLUMNS, 1)
+    grid = depth[::step, ::step].astype(np.float64)
+    return np.where(np.isfinite(grid) & (grid > 0), grid, np.nan)
+
+
+def _roughness(grid: Array) -> float:
+    """The share of the points that lie off the plane through their two neighbours, to either side alike.
+
+    Inverse depth is linear across a plane. A curved surface bends to one side only, and so adds nothing.
+    """
+    bends = []
+    for depth in (grid, grid.T):
+        bend = depth[1:-1] - 2 / (1 / depth[:-2] + 1 / depth[2:])
+        bends.append(bend[np.abs(bend) < _EDGE_SHARE_OF_DEPTH * depth[1:-1]])
+    smooth = np.concatenate(bends)
+    return (
+        2 * min(int((smooth > _ROUNDING_M).sum()), int((smooth < -_ROUNDING_M).sum())) / max(len(smooth), 1)
+    )
+
+
+def _flickers(first: Array, second: Array, third: Array) -> bool:
+    """Whether many points go a little nearer and back, while many others go a little farther and back."""
+    there, back = second - first, third - second
+    is_small = np.maximum(np.abs(there), np.abs(back)) < _EDGE_SHARE_OF_DEPTH * second
+    nearer = is_small & (there < -_LEAST_FLICKER_M) & (back > _LEAST_FLICKER_M)
+    farther = is_small & (there > _LEAST_FLICKER_M) & (back < -_LEAST_FLICKER_M)
+    return bool(min(nearer.sum(), farther.sum()) > _FLICKERING_SHARE * np.isfinite(second).sum())

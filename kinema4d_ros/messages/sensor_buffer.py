@@ -1,0 +1,234 @@
+"""The last moments of the camera, the joints and TF, and the observation that they add up to."""
+
+import math
+from collections import deque
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from kinema4d_ros.core.errors import InputError
+from kinema4d_ros.geometry.camera import undistort
+from kinema4d_ros.geometry.observation import CAMERA_AXES, Mount, Observation, require_same_grid
+from kinema4d_ros.geometry.transforms import Array, apply, inverse
+from kinema4d_ros.messages import images
+from kinema4d_ros.messages.fields import stamp_of
+from kinema4d_ros.messages.joint_history import JointHistory
+from kinema4d_ros.messages.transforms import NumpyTransforms, Transforms
+from kinema4d_ros.robot.model import Robot
+
+ROLES = ("joints", "color", "depth", "camera_info")
+OWN_OPTICAL = "_kinema4d_optical"
+"""Ends the name of the optical frame that is made for an x-forward camera."""
+_POSTDATED = 5 * 10**9  # ns
+_CLAIM_LASTS = 3 * 10**9  # ns for which a parent on /tf still counts as published
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How the streams are read: the oldest input (s) that counts, and overrides of the camera's frame."""
+
+    max_input_age: float = 1.0
+    optical_frame: str = ""
+    camera_axes: str = "optical"
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    """An observation with its exact `stamp` (ns), the joints as they are now, and how far (m) the
+    robot's base has moved since the image."""
+
+    observation: Observation
+    stamp: int
+    current_joints: dict[str, float]
+    base_moved: float
+
+
+class Streams:
+    """`topics` names each of the ROLES in use, for messages. Times are nanoseconds. Not thread-safe."""
+
+    def __init__(
+        self, topics: Mapping[str, str], new_tree: Callable[[], Transforms] = NumpyTransforms
+    ) -> None:
+        self.topics, self._new_tree = topics, new_tree
+        self._recent: dict[str, deque[Any]] = {role: deque(maxlen=6) for role in topics if role != "joints"}
+        self._timed = "depth" if "depth" in topics else "color"
+        self._joints, self._tree, self._now = JointHistory(), new_tree(), 0
+        self._static: dict[str, Any] = {}
+        self._parents: dict[str, str] = {}
+        self._claims: dict[str, dict[str, float]] = {}
+        """For each frame, every parent that TF has given it, and until when that holds."""
+
+    def add(self, role: str, message: Any, now: int) -> None:
+        """Record a message of one of the ROLES, or of `tf` or `tf_static`."""
+        if now < self._now - 10**8:  # a restarted simulator or bag: the history is of no use
+            self._joints, self._tree = JointHistory(), self._new_tree()
+            for edge in self._static.values():
+                self._tree.add(edge, True)
+            for name in set(self._recent) - {"camera_info"}:
+                self._recent[name].clear()
+            for claims in self._claims.values():
+                for parent in [parent for parent, until in claims.items() if until < math.inf]:
+                    del claims[parent]
+        self._now = now
+        if role == "joints":
+            self._joints.add(stamp_of(message), list(message.name), list(map(float, message.position)))
+        elif role in self._recent:
+            self._recent[role].append(message)
+        else:
+            for edge in message.transforms:
+                # One that was on its way as the clock jumped back would make every later one look too old.
+                if role == "tf" and stamp_of(edge) > now + _POSTDATED:
+                    continue
+                self._tree.add(edge, role == "tf_static")
+                child, parent = edge.child_frame_id.lstrip("/"), edge.header.frame_id.lstrip("/")
+                self._parents[child], claims = parent, self._claims.setdefault(child, {})
+                claims[parent] = math.inf if role == "tf_static" else now + _CLAIM_LASTS
+                if role == "tf_static":
+                    self._static[edge.child_frame_id] = edge
+
+    def joints(self) -> dict[str, float]:
+        """The newest position of each joint that has been heard of."""
+        return {name: position for name, (_, position) in self._joints.latest().items()}
+
+    def stamps(self) -> dict[str, int]:
+        """The newest stamp of each role that has arrived."""
+        stamps = {role: stamp_of(recent[-1]) for role, recent in self._recent.items() if recent}
+        if joints := self._joints.latest():
+            stamps["joints"] = max(stamp for stamp, _ in joints.values())
+        return stamps
+
+    def problems(self, now: int, max_age: float, explain: Callable[[str], str]) -> list[str]:
+        """A sentence for each stale role, and what `explain` says of each missing one."""
+        stamps = self.stamps()
+        problems = [explain(role) for role in self.topics if role not in stamps]
+        for role, stamp in stamps.items():
+            if role != "camera_info" and abs(age := (now - stamp) / 1e9) > max_age:
+                advice = "has it stopped?" if 0 < age < 600 else "check use_sim_time and the clocks."
+                when = f"{age:.1f} s old" if age > 0 else f"{-age:.1f} s in the future"
+                problems.append(f"The newest {self.topics[role]} is stamped {when}: {advice}")
+        return problems
+
+    def gather(self, robot: Robot, now: int, reading: Reading) -> Callable[[], Snapshot]:
+        """Pick the newest frame that TF and the joints cover, where there are no `problems`.
+
+        The function that is returned decodes it, and needs no lock. Both raise InputError.
+        """
+        oldest, latest = now - round(reading.max_input_age * 1e9), self._joints.latest()
+        if late := [name for name in robot.joint_names if latest.get(name, (oldest - 1,))[0] < oldest]:
+            raise InputError(
+                f"{self.topics['joints']} has no fresh position for {', '.join(late)}: publish every joint."
+            )
+        info = self._recent["camera_info"][-1]
+        frame = (
+            reading.optical_frame or self._recent["color"][-1].header.frame_id or info.header.frame_id
+        ).lstrip("/")
+        depth, joints, pose = self._locate(robot, frame, oldest)
+        stamp, axes = stamp_of(depth), CAMERA_AXES[reading.camera_axes]
+        color = min(self._recent["color"], key=lambda image: abs(stamp_of(image) - stamp))
+        moved, mount = self._base_travel(robot, stamp), self._mount(robot, frame, axes)
+        self._require_aligned(color, depth)
+
+        def decoded() -> Snapshot:
+            camera, rgb = images.camera_of(info), images.color_of(color)
+            metres = images.depth_of(depth) if self._timed == "depth" else np.zeros(camera.shape, np.float32)
+            require_same_grid(rgb, metres, camera)
+            rgb, metres = undistort(rgb, metres, camera, *images.distortion_of(info))
+            name = frame if reading.camera_axes == "optical" else frame + OWN_OPTICAL
+            observation = Observation(rgb, metres, camera, pose @ axes, joints, stamp / 1e9, name, mount)
+            return Snapshot(observation, stamp, {joint: at[1] for joint, at in latest.items()}, moved)
+
+        return decoded
+
+    def place(self, frame: str, robot: Robot, positions: Array, stamp: int) -> Array:
+        """`base_T_frame`. Any link will do, since the URDF places the rest. Raises LookupError.
+
+        Raises InputError if TF gives two answers.
+        """
+        self.require_one_parent(frame, robot)
+        base_T_link = robot.link_poses(positions)
+        if frame in robot.link_names and not self._is_connected(frame, robot.base_frame):
+            return np.asarray(base_T_link[robot.link_names.index(frame)])
+        reason = ""
+        for link, name in enumerate(robot.link_names):
+            try:
+                return base_T_link[link] @ (
+                    np.eye(4) if name == frame else self._tree.lookup(name, frame, stamp)
+                )
+            except LookupError as error:
+                reason = reason or (str(error) if self._is_connected(frame, name) else "")
+        raise LookupError(reason or self._broken_chain(frame, robot))
+
+    def require_one_parent(self, frame: str, robot: Robot) -> None:
+        """Refuse a frame whose way to the robot's base forks: tf2 would take whichever came last."""
+        for child in sorted(set(self._chain(frame)) ^ set(self._chain(robot.base_frame))):
+            parents = sorted(
+                name for name, until in self._claims.get(child, {}).items() if until >= self._now
+            )
+            if len(parents) > 1:
+                raise InputError(
+                    f"TF gives '{child}' two parents, '{parents[0]}' and '{parents[1]}', and so two poses: "
+                    "publish one, by calibrating the top frame of the camera's driver, and start again."
+                )
+
+    def _chain(self, frame: str) -> list[str]:
+        chain = [frame]
+        while (parent := self._parents.get(chain[-1])) is not None and parent not in chain:
+            chain.append(parent)
+        return chain
+
+    def _is_connected(self, one: str, other: str) -> bool:
+        return self._chain(one)[-1] == self._chain(other)[-1]
+
+    def _broken_chain(self, frame: str, robot: Robot) -> str:
+        if frame not in (known := {*self._parents, *self._parents.values()}):
+            return f"TF has no such frame; it has {', '.join(sorted(known)[:20]) or 'none'}"
+        return f"the chain {' <- '.join(self._chain(frame))} ends before it meets '{robot.base_frame}'"
+
+    def _locate(self, robot: Robot, frame: str, oldest: int) -> tuple[Any, dict[str, float], Array]:
+        """TF lags the camera, so the newest image may have to give way to the one before."""
+        wrapping = {joint.name for joint in robot.kinematics.joints if joint.kind == "continuous"}
+        reason = "no depth image is fresh"
+        for depth in reversed([image for image in self._recent[self._timed] if stamp_of(image) >= oldest]):
+            joints = self._joints.at(stamp_of(depth), wrapping)
+            try:
+                return depth, joints, self.place(frame, robot, robot.positions(joints), stamp_of(depth))
+            except LookupError as error:
+                reason = str(error)
+        raise InputError(
+            f"TF does not give '{frame}' in '{robot.base_frame}' at the image's stamp ({reason}): "
+            "publish the camera's pose on /tf_static or /tf."
+        )
+
+    def _mount(self, robot: Robot, frame: str, axes: Array) -> Mount:
+        """A driver publishes the frames inside its camera, so calibration places the top one of them."""
+        chain, shared = self._chain(frame), {*robot.link_names, *self._chain(robot.base_frame)}
+        top = next(index for index, name in enumerate([*chain, robot.base_frame]) if name in shared)
+        child, link = chain[max(top - 1, 0)], [*chain, ""][top]
+        inside = np.eye(4) if child == frame else self._tree.lookup(child, frame, 0)
+        return Mount(link if link in robot.link_names else robot.base_frame, child, inside @ axes)
+
+    def _base_travel(self, robot: Robot, stamp: int) -> float:
+        try:
+            root = self._chain(robot.base_frame)[-1]
+            then, now = (self._tree.lookup(root, robot.base_frame, at) for at in (stamp, 0))
+        except LookupError:
+            return 0.0
+        centre, radius = robot.reach
+        rim = centre + radius * np.eye(3)
+        return float(np.linalg.norm(apply(inverse(then) @ now, rim) - rim, axis=1).max())
+
+    def _require_aligned(self, color: Any, depth: Any) -> None:
+        frames = [image.header.frame_id.lstrip("/") for image in (color, depth)]
+        if frames[0] == frames[1] or not all(frames):
+            return
+        try:
+            if np.allclose(self._tree.lookup(frames[0], frames[1], 0), np.eye(4), atol=1e-3):
+                return
+        except LookupError:
+            pass
+        raise InputError(
+            f"Depth is in the frame '{frames[1]}' and colour in '{frames[0]}': use depth aligned to "
+            "colour (RealSense needs align_depth.enable:=true)."
+        )

@@ -1,0 +1,47 @@
+"""What the network is told about a clip. Prediction and the export for training share it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from kinema4d_ros.geometry.render import Pointmap
+from kinema4d_ros.geometry.transforms import Array
+from kinema4d_ros.models.kinema4d.clip_inputs import ClipInputs
+from kinema4d_ros.models.kinema4d.metric_scale import Scaling
+from kinema4d_ros.prediction.tracking.view import View
+
+SAMPLED = np.s_[2::5, 2::5]
+"""The pixels from which a scaling is chosen or fitted."""
+
+
+@dataclass(frozen=True, eq=False)
+class DrawnRobot:
+    """The robot in each frame of a clip, and the pixels of it that are `shown`, with nothing in front."""
+
+    frames: list[Pointmap]
+    shown: list[Array]
+
+    @classmethod
+    def before(cls, view: View, frames: list[Pointmap], touched_at: Array) -> "DrawnRobot":
+        """In front of a clip's first view. Each object hides it until the frame in `touched_at`."""
+        moved = (np.flatnonzero(touched_at <= at).tolist() for at in range(len(frames)))
+        return cls(frames, list(map(view.unhidden, frames, moved)))
+
+    def sampled(self, images: list[Array] | Array) -> Array:
+        """The values [N, 3] of a clip's images at the SAMPLED pixels that show the robot."""
+        return np.concatenate(
+            [one[SAMPLED][mask[SAMPLED]] for one, mask in zip(images, self.shown, strict=True)]
+        )
+
+    @property
+    def points(self) -> Array:
+        """Its own, at those pixels."""
+        return self.sampled([frame.points for frame in self.frames])
+
+    def inputs(self, first_frame: Array, encoding: Scaling) -> ClipInputs:
+        """Its points and colours in 8 bits, on black."""
+        xyz, rgb = np.zeros((2, len(self.frames), *first_frame.shape), np.uint8)
+        for index, (robot, mask) in enumerate(zip(self.frames, self.shown, strict=True)):
+            xyz[index][mask] = encoding.levels(robot.points[mask])
+            rgb[index][mask] = np.maximum(robot.color[mask], 1)  # black means no robot
+        return ClipInputs(first_frame, xyz, rgb)

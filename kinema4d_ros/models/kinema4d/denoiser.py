@@ -1,0 +1,85 @@
+"""Chains the pieces into one pass of the network. Torch, onnxruntime and TensorRT all go through here."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from accelerate import cpu_offload
+from torch import Tensor, nn
+
+from kinema4d_ros.models.kinema4d.adapter import CHANNELS, MASK_CHANNELS
+from kinema4d_ros.models.kinema4d.attention import CLIP_TOKENS
+from kinema4d_ros.models.kinema4d.subgraphs import BLOCKS_PER_PIECE, cut, from_patches, rotation
+from kinema4d_ros.models.kinema4d.weights import Weights, skeleton
+
+Runner = Callable[..., Any]
+"""Runs a piece: takes its inputs in order, and returns its output, or a tuple of several."""
+
+_CPU = torch.device("cpu")
+
+
+@dataclass(frozen=True, eq=False)
+class Denoiser:
+    """`runners` has the stem, the runs of blocks and the head, by name and in that order."""
+
+    runners: Mapping[str, Runner]
+    rotation: Tensor
+
+    def __call__(
+        self, channels: Tensor, timestep: Tensor, context: Tensor, tick: Callable[[], None] = lambda: None
+    ) -> Tensor:
+        """The fp32 velocity [B, 16, time, row, column]. `tick` is called between pieces, and may raise."""
+        stem, *middle, head = self.runners.values()
+        tokens, modulation, time = stem(channels, timestep)
+        for run, own_context in zip(middle, context.split(BLOCKS_PER_PIECE), strict=True):
+            tick()
+            tokens = run(tokens, modulation, self.rotation, own_context)
+        return from_patches(head(tokens, time), channels.shape)
+
+
+class Network:
+    """The pieces of one set of weights, in one precision. Each is loaded only when it is asked for."""
+
+    def __init__(self, weights: Weights, dtype: torch.dtype) -> None:
+        self.weights, self.dtype = weights, dtype
+        empty = skeleton(weights.config)
+        self.rotation = rotation(empty, weights.adapter.latent_shape)
+        self.names = list(cut(empty, torch.empty(0)))[1:]
+
+    def load(self, name: str, device: torch.device = _CPU, offload: bool = False) -> nn.Module:
+        """`context`, or one of `names`."""
+        transformer, domains = skeleton(self.weights.config), self.weights.adapter.learnable_domain_embeddings
+        known_as = {id(parameter): key for key, parameter in transformer.named_parameters()}
+        piece = cut(transformer, domains)[name]
+        for key, parameter in list(piece.named_parameters()):
+            self.weights.fill(piece, key, known_as[id(parameter)], self.dtype, _CPU if offload else device)
+        if offload:
+            return cpu_offload(piece, device, preload_module_classes=["WanTransformerBlock", "Head"]).eval()
+        return piece.to(device).eval()
+
+    def input_shapes(self, name: str) -> list[tuple[tuple[int, ...], torch.dtype]]:
+        """The shape and type of each input of a piece, for one clip."""
+        config, adapter = self.weights.config, self.weights.adapter
+        width, count = config["num_attention_heads"] * config["attention_head_dim"], self.rotation.shape[1]
+        frames, rows, columns = adapter.latent_shape
+        if name == "stem":
+            canvas = (1, 2 * CHANNELS + MASK_CHANNELS, frames, rows, 2 * columns)
+            return [(canvas, self.dtype), ((1,), torch.float32)]
+        if name == "head":
+            return [((1, count, width), self.dtype), ((1, width), self.dtype)]
+        blocks = min(BLOCKS_PER_PIECE, config["num_layers"] - int(name.removeprefix("blocks")))
+        return [
+            ((1, count, width), self.dtype),
+            ((1, 6, width), self.dtype),
+            (tuple(self.rotation.shape), torch.float32),
+            ((blocks, 2, 1, CLIP_TOKENS + adapter.token_count, width), self.dtype),
+        ]
+
+    def trial_inputs(self, device: torch.device) -> tuple[Tensor, Tensor, Tensor]:
+        """Seeded arguments for a Denoiser, to compare runtimes on."""
+        random = torch.Generator().manual_seed(0)
+        canvas, context = self.input_shapes("stem")[0][0], self.input_shapes(self.names[1])[3][0]
+        shapes = canvas, (self.weights.config["num_layers"], *context[1:])
+        channels, keys = (torch.randn(shape, generator=random).to(device, self.dtype) for shape in shapes)
+        return channels, torch.tensor([500.0], device=device), keys

@@ -1,0 +1,50 @@
+"""Builds the engines that a cache lacks, one piece at a time."""
+
+import gc
+import logging
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from kinema4d_ros.core.atomic import atomic_path
+from kinema4d_ros.core.errors import SetupError
+from kinema4d_ros.models.kinema4d.engines import compiler
+from kinema4d_ros.models.kinema4d.engines.cache import EngineCache
+from kinema4d_ros.models.kinema4d.engines.export import export_piece
+
+
+def build_engines(cache: EngineCache) -> list[str]:
+    """The names of the pieces that had to be built. Whole ones are kept, so a stopped build resumes."""
+    built, log, names = [], logging.getLogger(__name__), cache.network.names
+    for number, name in enumerate(names, 1):
+        if fault := cache.fault(name):
+            log.info("Building %s (%d of %d), which %s.", name, number, len(names), fault)
+            began = time.monotonic()
+            build_engine(cache, name)
+            log.info("Built %s in %.0f s.", cache.path(name), time.monotonic() - began)
+            built.append(name)
+    return built
+
+
+def build_engine(cache: EngineCache, name: str) -> None:
+    """The builder gets a process of its own: it can crash, and it keeps its memory."""
+    edition = cache.edition
+    cache.folder.mkdir(parents=True, exist_ok=True)
+    with (
+        tempfile.TemporaryDirectory(prefix=".onnx-", dir=cache.folder) as folder,
+        atomic_path(cache.path(name)) as out,
+    ):
+        export_piece(cache.network, name, onnx := Path(folder) / f"{name}.onnx")
+        gc.collect()
+        arguments = edition.module, str(onnx), str(out), edition.target * edition.is_rtx
+        done = subprocess.run(
+            [sys.executable, "-m", compiler.__name__, *arguments], capture_output=True, text=True
+        )
+        if done.returncode:
+            said = (done.stderr + done.stdout).strip()[-600:] or "it was killed, perhaps for want of memory"
+            raise SetupError(
+                f"TensorRT could not build {name} (status {done.returncode}): {said} Use the runtime torch."
+            )
+    cache.vouch_for(name)

@@ -1,0 +1,56 @@
+"""Engine files, named for all that they depend on, each with the checksum that vouches for it."""
+
+import hashlib
+import json
+import os
+from dataclasses import asdict
+from pathlib import Path
+
+from kinema4d_ros.core.atomic import write_text
+from kinema4d_ros.models.kinema4d.denoiser import Network
+from kinema4d_ros.models.kinema4d.engines.backends import Edition
+
+FORMAT = "kinema4d.engine/1"
+"""Also stands for the exported graphs: change it when they change."""
+
+
+class EngineCache:
+    """The engines of one network, for one edition and GPU, in `folder` (by default the user's cache)."""
+
+    def __init__(self, folder: str, network: Network, edition: Edition) -> None:
+        home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+        self.folder = Path(folder).expanduser() if folder else home / "kinema4d_ros" / "engines"
+        self.network, self.edition = network, edition
+        self._made_for = {
+            "format": FORMAT,
+            "weights": network.weights.digest,
+            "inputs": str([network.input_shapes(name) for name in network.names]),
+            **asdict(edition),
+        }
+        self._key = hashlib.sha256(json.dumps(self._made_for).encode()).hexdigest()[:12]
+
+    def path(self, name: str, suffix: str = ".engine") -> Path:
+        """Where a piece's engine, or another file of this set, belongs."""
+        return self.folder / f"{self._key}-{name}{suffix}"
+
+    def fault(self, name: str) -> str:
+        """Why a piece's engine cannot be used; empty if it can."""
+        if not self.path(name).exists():
+            others = any(self.folder.glob(f"*-{name}.engine"))
+            return "was built for other weights, precision, TensorRT or GPU" if others else "is not built"
+        try:
+            whole = json.loads(self.path(name, ".json").read_bytes()) == self._record(name)
+        except (OSError, ValueError):
+            whole = False
+        return "" if whole else "is damaged"
+
+    def vouch_for(self, name: str) -> None:
+        """Record an engine that has just been built."""
+        write_text(self.path(name, ".json"), json.dumps(self._record(name), indent=2))
+
+    def _record(self, name: str) -> dict[str, str]:
+        checksum = hashlib.sha256()
+        with self.path(name).open("rb") as file:
+            while chunk := file.read(1 << 24):
+                checksum.update(chunk)
+        return self._made_for | {"sha256": checksum.hexdigest()}

@@ -1,0 +1,31 @@
+"""A piece as an ONNX file."""
+
+import logging
+import warnings
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from kinema4d_ros.models.kinema4d.denoiser import Network
+
+# From this opset self-attention is one node, which TensorRT must fuse. Unfused, its scores take 98 GB.
+_OPSET = 23
+
+
+def export_piece(network: Network, name: str, path: Path) -> None:
+    """Writes `path`, and its weights beside it."""
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it warns of torchvision, which is not needed
+    piece: Any = network.load(name)
+    inputs = tuple(torch.empty(shape, dtype=dtype) for shape, dtype in network.input_shapes(name))
+    with warnings.catch_warnings(), torch.no_grad():
+        warnings.simplefilter("ignore", FutureWarning)
+        torch.onnx.export(
+            *(piece, inputs, path),
+            input_names=piece.inputs,
+            output_names=piece.outputs,
+            opset_version=_OPSET,
+            dynamo=True,
+            external_data=True,
+            verbose=False,
+        )

@@ -1,0 +1,136 @@
+"""The Kinema4D model alone: a first frame and the robot's videos in, the scene's videos out."""
+
+import json
+import logging
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from kinema4d_ros.core.errors import InputError, SetupError
+from kinema4d_ros.core.text import blaming, read_text
+from kinema4d_ros.geometry.transforms import Array
+from kinema4d_ros.models.kinema4d import memory
+from kinema4d_ros.models.kinema4d.adapter import MASK_CHANNELS, load_adapter
+from kinema4d_ros.models.kinema4d.clip_inputs import ClipInputs
+from kinema4d_ros.models.kinema4d.codec import Codec
+from kinema4d_ros.models.kinema4d.denoiser import Network
+from kinema4d_ros.models.kinema4d.runtimes import choose_denoiser
+from kinema4d_ros.models.kinema4d.sampling import denoise, new_scheduler
+from kinema4d_ros.models.kinema4d.sources import ADDED, find_base, find_checkpoint, find_sources
+from kinema4d_ros.models.kinema4d.weights import Weights, read_config
+from kinema4d_ros.models.options import VideoOptions
+from kinema4d_ros.prediction.world_model import Report
+
+
+@dataclass(frozen=True, eq=False)
+class Encoded:
+    """A clip's inputs as the adapter takes them: three latents, and CLIP's tokens."""
+
+    first: Tensor
+    mask: Tensor
+    robot: Tensor
+    clip: Tensor
+
+
+class Generator:
+    """Loads once, and stays loaded. `report` is called often with the stage's name, and may raise to stop."""
+
+    def __init__(self, model: str, options: VideoOptions) -> None:
+        self.options, self.device = options, choose_device(options.device)
+        dtype = choose_dtype(options.dtype, self.device.type == "cuda")
+        _require_memory(model, options, self.device, dtype)
+        self.sources = find_sources(model, options)
+        network = Network(Weights(self.sources), dtype)
+        self.runtime, self.denoiser = choose_denoiser(network, self.device, options)
+        self.adapter, self._dtype = network.weights.adapter.to(self.device), dtype
+        self.clip_shape = self.adapter.clip_shape
+        self._context = network.load("context", self.device, options.offload)
+        self.codec = Codec(self.sources.base, dtype, self.device, options.offload, options.tiling)
+        logging.getLogger(__name__).info(
+            "Loaded Kinema4D, variant %s, on %s in %s with %s.",
+            *("A" if self.adapter.sees_rgb else "B", self.device, dtype, self.runtime),
+        )
+
+    def __call__(self, inputs: ClipInputs, seed: int, report: Report) -> tuple[Array, Array]:
+        """The scene's colours and points, [frame, row, column, 3] floats from 0 to 1."""
+        return self.decode(self.sample(self.encode(inputs, report), seed, report), report)
+
+    @torch.inference_mode()
+    def encode(self, inputs: ClipInputs, report: Report) -> Encoded:
+        """All that does not depend on the seed or the preset."""
+        inputs.require(self.clip_shape, self.adapter.sees_rgb)
+        tick = partial(report, "encoding")
+        robot = [self.codec.encode(inputs.robot_xyz, True, tick)]
+        if self.adapter.sees_rgb and inputs.robot_rgb is not None:
+            robot.insert(0, self.codec.encode(inputs.robot_rgb, False, tick))
+        return Encoded(
+            self.codec.first_frame(inputs.first_frame, self.clip_shape[0], tick),
+            latent_mask(inputs.robot_xyz if inputs.robot_rgb is None else inputs.robot_rgb).to(self.device),
+            torch.cat(robot, dim=-1),
+            self.codec.clip_tokens(inputs.first_frame),
+        )
+
+    @torch.inference_mode()
+    def sample(self, encoded: Encoded, seed: int, report: Report) -> Tensor:
+        """The final canvas [1, 16, time, row, column], still normalised."""
+        guidance = self.options.sampling[1]
+        conditions = [
+            self.adapter.channels(encoded.first, encoded.mask, encoded.robot, strength).to(self._dtype)
+            for strength in ((1,) if guidance == 1 else (1, 2))
+        ]
+        scheduler = new_scheduler(self.sources.base, self.options)
+        return denoise(self.denoiser, scheduler, conditions, self.context(encoded), guidance, seed, report)
+
+    @torch.inference_mode()
+    def context(self, encoded: Encoded) -> Tensor:
+        """Every block's cross-attention keys and values."""
+        tokens = self.adapter.tokens(encoded.mask, encoded.robot)
+        context: Tensor = self._context(encoded.clip.to(self._dtype), tokens.to(self._dtype))
+        return context
+
+    @torch.inference_mode()
+    def decode(self, canvas: Tensor, report: Report) -> tuple[Array, Array]:
+        """As the call returns them."""
+        if not canvas.isfinite().all():
+            raise FloatingPointError("the network returned NaN")
+        return self.codec.decode(canvas, partial(report, "decoding"))
+
+
+def latent_mask(robot_video: Array) -> Tensor:
+    """[1, 4, time, row, column]: 1 where a latent cell's first pixel is not black in one of its frames."""
+    cells = robot_video[:, ::8, ::8].max(axis=-1) > 0
+    mask = np.concatenate([cells[:1], cells[1:].reshape(-1, 4, *cells.shape[1:]).any(axis=1)])
+    return torch.from_numpy(mask).float().expand(1, MASK_CHANNELS, -1, -1, -1)
+
+
+def choose_device(name: str) -> torch.device:
+    """`auto` is the first CUDA GPU, if there is one."""
+    try:
+        device = torch.device(("cuda" if torch.cuda.is_available() else "cpu") if name == "auto" else name)
+    except RuntimeError as error:
+        raise InputError(f"'{name}' is no device: use auto, cpu, cuda or cuda:N.") from error
+    if device.type != "cpu" and not (
+        device.type == "cuda" and (device.index or 0) < torch.cuda.device_count()
+    ):
+        raise SetupError(f"Torch has no device {name}: check the driver and torch's build, or use cpu.")
+    return device
+
+
+def choose_dtype(name: str, for_gpu: bool) -> torch.dtype:
+    """On a CPU, bfloat16 is up to a hundred times slower."""
+    return torch.bfloat16 if name == "bfloat16" or (name == "auto" and for_gpu) else torch.float32
+
+
+def _require_memory(model: str, options: VideoOptions, device: torch.device, dtype: torch.dtype) -> None:
+    checkpoint = find_checkpoint(model)
+    base = find_base(options.base, checkpoint, weights=False)
+    config = read_config(base)
+    with blaming(path := base / "vae" / "config.json"):
+        vae_width = json.loads(read_text(path))["base_dim"]
+    clip = load_adapter(checkpoint / ADDED, config).clip_shape
+    memory.require_memory(
+        *memory.needed(config, vae_width, clip, dtype.itemsize, options.tiling), device, options
+    )

@@ -1,0 +1,102 @@
+"""Most surfaces end in straight lines.
+
+Fitting those sharpens the edge, and continues it where it is hidden.
+"""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from kinema4d_ros.geometry.transforms import Array, apply, inverse
+from kinema4d_ros.perception.scene import Scene
+from kinema4d_ros.perception.supports import FARTHEST_EDGE, Support
+
+_SHORTEST = 0.07  # m of an edge that must be seen
+_SAME_EDGE = 0.02  # m
+_STRETCH = 0.02  # m along an edge, each of which gives one point of it
+_SIDE_FACE = 0.035  # m under the surface
+_MOST_LINES = 8
+
+
+def straightened_edge(scene: Scene, support: Support) -> Array:
+    """`support.edge`, but for the straight edges that no seen part of the surface lies beyond."""
+    seen = support.known & ~support.unseen
+    # A table's side face lies between its top and what is plainly empty.
+    rim = seen & (cv2.dilate(support.empty.astype(np.uint8), np.ones((7, 7), np.uint8)) > 0)
+    rim &= cv2.erode(support.known.astype(np.uint8), np.ones((3, 3), np.uint8)) == 0
+    cells = np.moveaxis(np.indices(seen.shape, dtype=np.float32), 0, -1) * support.cell
+    readings, sides = _Readings.of(scene, support), [np.full(seen.shape, np.inf)] * 2
+    for _ in range(_MOST_LINES):
+        lines = cv2.HoughLines(rim.astype(np.uint8), 1.5, np.pi / 180, int(_SHORTEST / support.cell))
+        if lines is None or not len(lines):
+            break
+        distance, angle = lines.ravel()[:2]
+        normal = np.array([np.sin(angle), np.cos(angle)])  # OpenCV's x is the second index
+        beyond = cells @ normal - distance * support.cell
+        sign = -np.sign(np.median(beyond[seen]))
+        own = rim & (np.abs(beyond) < _SAME_EDGE)
+        rim &= ~own
+        line = _fitted(readings, cells[own], sign * normal, sign * distance * support.cell)
+        if line is not None and ((gaps := line[2] - cells @ line[:2])[seen] < -_SAME_EDGE).mean() < 0.005:
+            sides.append(gaps)
+    inside, second = np.sort(sides, axis=0)[:2]
+    edge = np.where(np.abs(support.edge - inside) < _SAME_EDGE, inside, np.minimum(support.edge, inside))
+    edge = np.where(_hidden_corners(scene, support, cells, inside, second), inside, edge)
+    return np.clip(edge, -FARTHEST_EDGE, FARTHEST_EDGE).astype(np.float32)
+
+
+class _Readings(NamedTuple):
+    """Near the edge, [N, 2] in the support's frame: of its `top`, and of a `side` face under that."""
+
+    top: Array
+    side: Array
+    eye: Array
+
+    @classmethod
+    def of(cls, scene: Scene, support: Support) -> "_Readings":
+        height = support.plane.height(scene.points)
+        tolerance = support.plane.tolerance(scene.observation.depth)
+        near = (height < tolerance) & (height > -_SIDE_FACE)
+        local, is_top = apply(support.support_T_base, scene.points[near]), height[near] > -tolerance[near]
+        outer = support.edge[support.cells(local)] < 2 * _SAME_EDGE
+        eye = (support.support_T_base @ scene.observation.base_T_optical)[:3, 3]
+        top = local[outer & is_top]
+        # Where its ray meets the plane is surer than a reading's depth.
+        top = eye + (top - eye) * eye[2] / (eye[2] - top[:, 2:])
+        return cls(top[:, :2], local[outer & ~is_top, :2], eye[:2])
+
+
+def _hidden_corners(scene: Scene, support: Support, cells: Array, inside: Array, second: Array) -> Array:
+    """The cells near two lines, unless the camera sees past the surface there, as at a rounded corner."""
+    corners = (second < FARTHEST_EDGE) & (inside > -FARTHEST_EDGE)
+    labels: Array = cv2.connectedComponents(corners.astype(np.uint8))[1]
+    within = corners & (inside > _SAME_EDGE / 2)
+    optical_T_support = inverse(scene.observation.base_T_optical) @ support.base_T_support
+    optical = apply(optical_T_support, np.insert(cells[within], 2, 0, axis=1))
+    row, column, in_view = scene.observation.camera.pixels(optical)
+    past = in_view & (scene.observation.depth[row, column] > optical[:, 2] + 0.05)
+    return np.asarray(corners & (np.bincount(labels[within], past, labels.max() + 1) < 3)[labels])
+
+
+def _fitted(readings: _Readings, rim: Array, outward: Array, offset: float) -> Array | None:
+    """The line (outward normal, offset) along the `rim` [M, 2]: through the middle of the side face where
+    the camera sees that, and else through the outermost readings of the top."""
+    along = np.array([-outward[1], outward[0]])
+
+    def by_stretch(points: Array, rank: float) -> Array:
+        stretch, beyond = np.floor(points @ along / _STRETCH), points @ outward - offset
+        near = (np.abs(beyond) < 1.5 * _SAME_EDGE) & np.isin(stretch, np.floor(rim @ along / _STRETCH))
+        order = np.flatnonzero(near)[np.lexsort((beyond[near], stretch[near]))]
+        _, first, counts = np.unique(stretch[order], return_index=True, return_counts=True)
+        return np.asarray(points[order[first + (rank * (counts - 1)).astype(int)][counts >= 4]])
+
+    points = by_stretch(readings.top, 1.0)
+    if readings.eye @ outward > offset and len(side := by_stretch(readings.side, 0.5)) > len(points) / 2:
+        points = side
+    if len(points) * _STRETCH < _SHORTEST:
+        return None
+    x, y, *through = cv2.fitLine(1000 * points.astype(np.float32), cv2.DIST_HUBER, 0, 0.01, 0.01).ravel()
+    normal = np.array([y, -x]) * np.sign(np.array([y, -x]) @ outward)
+    gaps = points @ normal - normal @ through / 1000
+    return np.append(normal, normal @ through / 1000) if np.median(np.abs(gaps)) < 0.003 else None

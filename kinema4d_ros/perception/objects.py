@@ -1,0 +1,146 @@
+"""Loose objects: small things that stand on a supporting surface."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import cv2
+import numpy as np
+from scipy.spatial import KDTree
+
+from kinema4d_ros.geometry.observation import Observation
+from kinema4d_ros.geometry.transforms import Array, apply, inverse
+from kinema4d_ros.perception.forms import HALF_X, NECK, ROUND, TOP, Form
+from kinema4d_ros.perception.regrouping import regroup
+from kinema4d_ros.perception.supports import Support
+
+LARGEST = 0.45  # m; anything wider or taller is taken to be fixed
+_LOWEST = 0.012  # m
+_CRUMB, _HANDLE = 0.012, 0.04  # m from an object, and from a mug
+_FRAGMENT = 250  # points; from fewer, the form's axes mean little
+_SMALLEST_AREA = 2.5e-4  # m^2 of seen surface
+
+
+@dataclass(frozen=True, eq=False)
+class LooseObject:
+    """`pixels` [N] index the flattened image; `seen` [M, 3] thins their points, in the support's frame.
+
+    `form` is its likely whole shape.
+    """
+
+    support: Support
+    pixels: Array
+    seen: Array
+    form: Form
+
+    @property
+    def centre(self) -> Array:
+        """Its likely centre of mass, in the base frame."""
+        return (self.support.base_T_support @ self.form.pose)[:3, 3]
+
+    @property
+    def outline(self) -> Array:
+        """Points [P, 3] all round its form, in the base frame."""
+        return apply(self.support.base_T_support @ self.form.pose, self.form.points)
+
+    @property
+    def radius(self) -> float:
+        """How far (m) its outline reaches from its centre."""
+        return float(np.linalg.norm(self.outline - self.centre, axis=1).max())
+
+    @property
+    def is_fragment(self) -> bool:
+        """Whether so little of it is seen that it may be a corner of something larger."""
+        return len(self.seen) <= _FRAGMENT
+
+    @cached_property
+    def is_hollow(self) -> bool:
+        """Whether it is round, upright and open at the top, as a mug or a bowl is."""
+        sizes, local = self.form.sizes, apply(inverse(self.form.pose), self.seen)
+        lid = (local[:, 2] > sizes[TOP] - 0.006) & (
+            np.linalg.norm(local[:, :2], axis=1) < 0.6 * sizes[HALF_X]
+        )
+        return bool(sizes[ROUND] and not sizes[NECK] and self.form.pose[2, 2] > 0.5 and lid.sum() < 5)
+
+    def distance(self, points: Array) -> Array:
+        """Signed distance (m) of base-frame points [N, 3] from its form."""
+        return self.form.distance(apply(self.support.support_T_base, points))
+
+
+def find_objects(
+    support: Support, points: Array, free: Array, anchored: Array, observation: Observation
+) -> list[LooseObject]:
+    """Objects on `support` among the pixels in `free` [H, W].
+
+    Points are grouped by their footprint, so that what the arm or a hole cuts in two is one object.
+    Their shape then parts those that touch. A group that holds an `anchored` pixel is fixed. So is
+    one that the image's border cuts, whose size is unknown.
+    """
+    depth, camera = observation.depth, observation.camera
+    height = support.plane.height(points)
+    raised = free & (height > support.plane.tolerance(depth) + 0.002) & (height < LARGEST + 0.05)
+    pixels = np.flatnonzero(raised)
+    local = apply(support.support_T_base, points.reshape(-1, 3)[pixels])
+    over = support.edge[support.cells(local)] > -0.12
+    over &= ((local[:, :2] > 0) & (local[:, :2] < np.array(support.edge.shape) * support.cell)).all(1)
+    pixels, local = pixels[over], local[over]
+    if not len(pixels):
+        return []
+    footprint = depth.ravel()[pixels] / camera.fx
+    groups = _footprints(local, max(0.005, 1.5 * float(np.median(footprint))))
+    areas = np.bincount(groups, footprint**2)
+    fixed = anchored.copy()
+    fixed[[0, 1, -2, -1]] = fixed[:, [0, 1, -2, -1]] = True
+    candidates = []
+    for group in np.flatnonzero(areas > _SMALLEST_AREA):
+        members = np.flatnonzero(groups == group)
+        small = np.ptp(local[members, :2], axis=0).max() <= LARGEST
+        if small and _LOWEST < np.percentile(local[members, 2], 98) < LARGEST:
+            candidates += [] if fixed.ravel()[pixels[members]].any() else [members]
+    objects, bits = [], [pixels[areas[groups] <= _SMALLEST_AREA]]
+    for members, seen, form in regroup(local, candidates):
+        if _stands(support, seen, observation):
+            objects.append(LooseObject(support, pixels[members], seen, form))
+        else:
+            bits.append(pixels[members])
+    feet = np.flatnonzero(free & (height > 0.003) & ~raised & (height < 0.03))
+    return _with_crumbs(objects, np.concatenate([feet, *bits]), points)
+
+
+def _with_crumbs(objects: list[LooseObject], crumbs: Array, points: Array) -> list[LooseObject]:
+    """An object's foot or handle, and bits that holes cut off it, are its own: as fixed points they would
+    block."""
+    if not objects:
+        return objects
+    local = apply(objects[0].support.support_T_base, points.reshape(-1, 3)[crumbs])
+    gaps = np.array([item.form.distance(local) for item in objects])
+    for gap, item in zip(gaps, objects, strict=True):
+        low, high = item.seen.min(axis=0) - _CRUMB, item.seen.max(axis=0) + _CRUMB
+        near = np.flatnonzero((gap > _CRUMB) & ((local > low) & (local < high)).all(axis=1))
+        gap[near] = np.fmin(gap[near], KDTree(item.seen).query(local[near], distance_upper_bound=_CRUMB)[0])
+        if item.is_hollow:
+            gap[(gap > _CRUMB) & (gap < _HANDLE) & (local[:, 2] > _LOWEST) & (local[:, 2] < high[2])] = _CRUMB
+    owner = np.where(gaps.min(axis=0) <= _CRUMB, gaps.argmin(axis=0), -1)
+    return [
+        replace(item, pixels=np.union1d(item.pixels, crumbs[owner == k])) for k, item in enumerate(objects)
+    ]
+
+
+def _footprints(local: Array, cell: float) -> Array:
+    """A group number per point, equal for points whose cells on the surface connect."""
+    x, y = ((local[:, :2] - local[:, :2].min(axis=0)) / cell).astype(int).T
+    occupied = np.zeros((x.max() + 1, y.max() + 1), np.uint8)
+    occupied[x, y] = 1
+    return np.asarray(cv2.connectedComponents(occupied)[1][x, y])
+
+
+def _stands(support: Support, own: Array, observation: Observation) -> bool:
+    """Whether it reaches the surface, or the camera cannot see that it does not."""
+    middle, lowest = own.mean(axis=0), own[:, 2].min()
+    if support.edge[support.cells(middle)] < -0.01:
+        return False
+    if lowest < 0.03:
+        return True
+    below = middle * (1, 1, 0) + np.linspace(0.2, 0.8, 7)[:, None] * (0, 0, lowest)
+    optical = apply(inverse(observation.base_T_optical) @ support.base_T_support, below)
+    row, column, _ = observation.camera.pixels(optical)
+    return bool((observation.depth[row, column] > optical[:, 2] + 0.015).mean() < 0.5)

@@ -1,0 +1,93 @@
+"""Level surfaces that things can stand on, with their edges."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import cv2
+import numpy as np
+from scipy import ndimage
+
+from kinema4d_ros.geometry.camera import Camera
+from kinema4d_ros.geometry.transforms import Array, apply, frame_with_z, inverse
+from kinema4d_ros.perception.planes import SMALLEST_AREA, Plane
+
+FARTHEST_EDGE = 0.15  # m; distances to the edge are capped here
+_BORDER = 0.2  # m of grid around what was seen
+
+
+@dataclass(frozen=True, eq=False)
+class Support:
+    """A level plane. Its frame has z up, and its origin at cell (0, 0) of the grids [X, Y].
+
+    `edge` is the signed distance (m) to where the surface ends, positive on it. The image's border
+    is no edge: the surface is taken to go on. `known` marks cells within the outline of what was
+    seen, and `unseen` those of them that a hole or something nearer hid.
+    At the `empty` cells the camera saw that there is no surface.
+    """
+
+    plane: Plane
+    base_T_support: Array
+    cell: float
+    edge: Array
+    known: Array
+    unseen: Array
+    empty: Array
+
+    @cached_property
+    def support_T_base(self) -> Array:
+        """The inverse of `base_T_support`."""
+        return inverse(self.base_T_support)
+
+    def cells(self, local: Array) -> tuple[Array, Array]:
+        """Grid indices of the cells nearest to support-frame points [..., 3]."""
+        index = np.clip(np.rint(local[..., :2] / self.cell), 0, np.array(self.edge.shape) - 1)
+        return index[..., 0].astype(np.intp), index[..., 1].astype(np.intp)
+
+    def above(self, points: Array, low: float, high: float, overhang: float = 0.02) -> Array:
+        """Which base-frame points [N, 3] are over the surface, between two heights (m)."""
+        local = apply(self.support_T_base, points)
+        over = self.edge[self.cells(local)] > -overhang
+        return over & (local[:, 2] > low) & (local[:, 2] < high)
+
+    def unseen_points(self) -> Array:
+        """Base-frame points [N, 3] that close the gaps in the measured surface."""
+        index = np.argwhere(self.unseen)
+        return apply(self.base_T_support, np.column_stack([index * self.cell, np.zeros(len(index))]))
+
+
+def outline(
+    plane: Plane, points: Array, depth: Array, camera: Camera, base_T_optical: Array
+) -> Support | None:
+    """Where a level plane is solid, from the points [H, W, 3]; None if too little of it is."""
+    frame = frame_with_z(plane.normal, plane.normal * plane.offset)
+    flat = apply(inverse(frame), plane.samples)[:, :2]
+    low, high = np.percentile(flat, [0.2, 99.8], axis=0) + np.array([[-_BORDER], [_BORDER]])
+    cell = max(0.008, float(np.sqrt((high - low).prod() / 40_000)))
+    frame[:3, 3] += frame[:3, :2] @ low
+    shape = tuple(np.ceil((high - low) / cell).astype(int))
+    local = np.zeros((*shape, 3))
+    local[..., :2] = np.moveaxis(np.indices(shape), 0, -1) * cell
+    row, column, in_view = camera.pixels(apply(inverse(base_T_optical) @ frame, local))
+    height, tolerance = plane.height(points[row, column]), plane.tolerance(depth[row, column])
+
+    # Opening drops the lines where the plane merely cuts a wall or an object.
+    level: Array = (in_view & (np.abs(height) < 1.5 * tolerance)).astype(np.uint8)
+    closed = cv2.morphologyEx(level, cv2.MORPH_CLOSE, np.ones((2, 2), np.uint8))
+    solid = level * cv2.morphologyEx(closed, cv2.MORPH_OPEN, np.ones((5, 5), np.uint8))
+    _, pieces, stats, _ = cv2.connectedComponentsWithStats(solid)
+    area = stats[:, cv2.CC_STAT_AREA] * cell**2 * (np.arange(len(stats)) > 0)
+    seen = np.isin(pieces, np.flatnonzero(area > SMALLEST_AREA / 4))
+    if seen.sum() * cell**2 < SMALLEST_AREA:
+        return None
+    hull = np.zeros(shape, np.uint8)
+    cv2.fillConvexPoly(hull, cv2.convexHull(cv2.findNonZero(seen.astype(np.uint8))), (1,))
+    known = hull.astype(bool)
+    seen |= known & level.astype(bool)
+    # No reading beyond the outline may be a far floor, so doubt puts an edge there.
+    empty = in_view & ((height < -3 * tolerance) | (np.isnan(height) & ~known))
+    empty = cv2.morphologyEx(empty.astype(np.uint8), cv2.MORPH_OPEN, np.ones((3, 3), np.uint8)) > 0
+    nearest = ndimage.distance_transform_edt(~(seen | empty), return_indices=True)[1]
+    on = (seen[tuple(nearest)] | known) & ~empty
+    inside, outside = (cv2.distanceTransform(side.astype(np.uint8), cv2.DIST_L2, 5) for side in (on, ~on))
+    edge = np.clip(np.where(on, inside - 0.5, 0.5 - outside) * cell, -FARTHEST_EDGE, FARTHEST_EDGE)
+    return Support(plane, frame, cell, edge.astype(np.float32), known & on, known & on & ~seen, empty)

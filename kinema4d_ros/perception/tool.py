@@ -1,0 +1,114 @@
+"""Finds what is joined to the hand but missing from the URDF: a tool, or a held object."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial import ConvexHull, KDTree
+
+from kinema4d_ros.geometry.transforms import Array, apply, inverse, thin, unit
+from kinema4d_ros.perception.self_filter import TIGHT_MARGIN, SelfFilter
+from kinema4d_ros.perception.supports import Support
+from kinema4d_ros.robot.link_sdf import Solid
+from kinema4d_ros.robot.model import Robot
+
+_LONGEST = 0.4  # m
+_JOINED = 0.01  # m between two pieces of one tool
+_OFF_SURFACE = 0.025  # m; anything lower may be standing there
+_SMALLEST_JOINT = 6  # pixels
+
+
+@dataclass(frozen=True, eq=False)
+class Tool:
+    """Its pixels [H, W], its shape on the link that carries it, and how far (m) it sticks out."""
+
+    pixels: Array
+    solid: Solid
+    length: float
+
+
+def find_tools(
+    robot: Robot,
+    base_T_link: Array,
+    split: SelfFilter,
+    points: Array,
+    eye: Array,
+    supports: Sequence[Support],
+) -> tuple[Tool, ...]:
+    """Patches that grow out of a hand link and rest on nothing. `eye` is the camera's position."""
+    tools = []
+    labels = split.patches.copy()
+    size = np.bincount(labels.ravel())
+    for solid in robot.visible_solids:
+        if solid.link not in robot.hand_links:
+            continue
+        pose = base_T_link[solid.link]
+        touching = (split.link == solid.link) & (split.distance < TIGHT_MARGIN + 0.003)
+        contact = np.bincount(labels[touching], minlength=1)
+        seeds = [int(label) for label in np.flatnonzero(contact >= _SMALLEST_JOINT) if label]
+        pieces = {label: points[labels == label] for label in seeds}
+        pieces = {
+            label: piece
+            for label, piece in pieces.items()
+            if _is_carried(piece, supports) and not robot.is_part_of_fixture(piece)
+        }
+        if not pieces:
+            continue
+        pixels = np.isin(labels, _with_joined_pieces(pieces, labels, size, points, supports))
+        if _stands_on_something(points[pixels], points[(labels > 0) & ~pixels], supports):
+            continue
+        labels[pixels] = 0
+        local = apply(inverse(pose), _completed(points[pixels], eye))
+        hull = ConvexHull(local, qhull_options="QJ")
+        seen = apply(inverse(pose), points[pixels])
+        length = float(KDTree(solid.points).query(seen)[0].max())
+        tools.append(Tool(pixels, Solid.from_triangles(solid.link, local, hull.simplices), length))
+    return tuple(tools)
+
+
+def _is_carried(piece: Array, supports: Sequence[Support]) -> bool:
+    if np.ptp(piece, axis=0).max() > _LONGEST:
+        return False
+    return not any(support.above(piece, -_OFF_SURFACE, _OFF_SURFACE).any() for support in supports)
+
+
+def _with_joined_pieces(
+    pieces: dict[int, Array], labels: Array, size: Array, points: Array, supports: Sequence[Support]
+) -> list[int]:
+    """Holes in depth cut a tool into pieces: add those that all but touch the first ones."""
+    tree = KDTree(np.concatenate(list(pieces.values())))
+    around = (labels > 0) & ((points > tree.mins - _JOINED) & (points < tree.maxes + _JOINED)).all(2)
+    joined = np.isfinite(tree.query(points[around], distance_upper_bound=_JOINED)[0])
+    others = set(np.unique(labels[around][joined]).tolist()) - set(pieces)
+    carried = [
+        label
+        for label in others
+        if size[label] < _SMALLEST_JOINT or _is_carried(points[labels == label], supports)
+    ]
+    return [*pieces, *carried]
+
+
+def _stands_on_something(piece: Array, others: Array, supports: Sequence[Support]) -> bool:
+    """Whether the scene rises right under it: the hand can hide the middle of a tall object."""
+    for support in supports:
+        own = apply(support.support_T_base, piece)
+        floor = own[:, 2].min()
+        if not 0 < floor < _LONGEST / 2:
+            continue
+        local = apply(support.support_T_base, others)
+        low, high = own[:, :2].min(axis=0) - 0.01, own[:, :2].max(axis=0) + 0.01
+        under = ((local[:, :2] > low) & (local[:, :2] < high)).all(axis=1)
+        if (under & (local[:, 2] > 0.015) & (local[:, 2] < min(floor, 0.05))).sum() >= _SMALLEST_JOINT:
+            return True
+    return False
+
+
+def _completed(seen: Array, eye: Array) -> Array:
+    """The seen side and a copy half its width further from the camera, as for a round tool."""
+    seen = seen[thin(seen, 0.002)].astype(np.float64)
+    centred = seen - seen.mean(axis=0)
+    axes = np.linalg.eigh(centred.T @ centred)[1]
+    thickness = np.clip(np.ptp(centred @ axes[:, 1]) / 2, 0.003, 0.06)
+    solid = np.concatenate([seen, seen + unit(seen - eye) * thickness])
+    # Four more points give even a speck a volume.
+    return np.concatenate([solid, seen[0] + 0.001 * np.eye(4, 3)])

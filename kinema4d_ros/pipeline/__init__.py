@@ -1,0 +1,1 @@
+"""The one pipeline from an observation and a plan to a verdict. Nothing here imports ROS."""

@@ -1,1 +1,0 @@
-"""Posed triangle meshes to pointmap, mask and colour images."""

@@ -1,0 +1,1 @@
+"""What a world model returns, how an outcome is rendered, and how one is read from generated frames."""

@@ -1,0 +1,71 @@
+"""One prediction's audit: its measures against the model's limits."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from kinema4d_ros.core.findings import Finding
+from kinema4d_ros.prediction.measures import KINDS, Measure, Readings
+
+_SIMULATED = {
+    "sunk": 0.03,
+    "floating": 0.03,
+    "in_robot": 0.04,
+    "overlap": 0.04,
+    "unprompted": 0.03,
+    "energy": 0.06,
+}
+"""The default limits for an outcome that is computed, and not read from frames."""
+
+
+@dataclass(frozen=True, eq=False)
+class Review:
+    """`scene` was measured on the outcome. Without `readings`, the frames are drawn from that and the plan.
+
+    `calibrated` holds the limits that the user has measured for this model. `notes` are the model's own
+    findings, such as that it could not read its frames.
+    """
+
+    scene: Mapping[str, Measure]
+    readings: Readings | None
+    calibrated: Mapping[str, float]
+    notes: Sequence[Finding] = ()
+
+    @property
+    def measures(self) -> dict[str, Measure]:
+        """All of them, by their names in KINDS."""
+        return {**(self.readings.measures if self.readings else {}), **self.scene}
+
+    def limit(self, name: str) -> float:
+        """The most that passes."""
+        default = KINDS[name].finest if self.readings else _SIMULATED.get(name, KINDS[name].finest)
+        return self.calibrated.get(name, default)
+
+    @property
+    def findings(self) -> list[Finding]:
+        """A doubt for each measure over its limit, after the model's own."""
+        return [*self.notes] + [
+            Finding(
+                "untrusted_prediction",
+                False,
+                f"The prediction fails its audit: {KINDS[name].fault.format(one.subject, one.value)}.",
+                time=one.time,
+                value=one.value,
+                limit=self.limit(name),
+            )
+            for name, one in self.measures.items()
+            if not one.value <= self.limit(name)
+        ]
+
+    def to_dict(self) -> dict[str, Any]:
+        """The `audit` of a verdict."""
+        robot = "exact by construction" if self.readings is None else self.readings.criteria or "not in view"
+        return {
+            "passed": all(finding.kind != "untrusted_prediction" for finding in self.findings),
+            "calibrated": bool(self.calibrated),
+            "measures": {
+                name: {"value": round(one.value, 4), "limit": self.limit(name)}
+                for name, one in self.measures.items()
+            },
+            "robot": robot,
+        }

@@ -1,0 +1,102 @@
+"""What the audit measures on one of our own predictions, and how much of each it lets pass."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.ndimage import minimum_filter1d
+
+from kinema4d_ros.geometry.transforms import Array
+
+_LASTING = 3  # frames; one odd frame is a misreading
+_HEADROOM = 1.5
+_UNREADABLE = 1e3  # in place of NaN, and over any limit
+
+
+class Kind(NamedTuple):
+    """One way in which a prediction can be wrong. `fault` takes the subject and the value.
+
+    `finest` is the default limit for generated frames, and is what true simulated clips calibrate to.
+    Calibrating on noisier clips loosens it, but never past `gross`.
+    """
+
+    fault: str
+    finest: float
+    gross: float
+
+
+KINDS = {
+    "robot_missing": Kind("{} is not where the plan puts it, in {:.0%} of its outline", 0.03, 0.5),
+    "robot_offset": Kind("{} is {:.3f} m from where the plan puts it", 0.025, 0.06),
+    "robot_closure": Kind("{} is {:.3f} m out of joint", 0.025, 0.05),
+    "misplaced": Kind("{} starts unlike the camera's image, in {:.0%} of its outline", 0.1, 0.8),
+    "deformed": Kind("{} changes its shape by {:.3f} m", 0.02, 0.04),
+    "vanished": Kind("{} vanishes for {:.1f} s", 0.5, 1.5),
+    "sunk": Kind("{} sinks {:.3f} m into its surface", 0.018, 0.06),
+    "floating": Kind("{} floats {:.3f} m above what could carry it", 0.018, 0.08),
+    "in_robot": Kind("{} lets the robot pass {:.3f} m into it", 0.04, 0.05),
+    "overlap": Kind("{} passes {:.3f} m into another", 0.04, 0.05),
+    "unprompted": Kind("{} moves {:.3f} m before anything touches it", 0.025, 0.08),
+    "restless": Kind("{} changes in {:.0%} of its outline before anything touches it", 0.15, 0.8),
+    "energy": Kind("{} gains, untouched, the energy of a {:.3f} m lift", 0.025, 0.1),
+}
+
+
+@dataclass(frozen=True)
+class Measure:
+    """The worst `value` of one of KINDS, with what it concerns and its `time` (s from the plan's start)."""
+
+    value: float
+    subject: str = ""
+    time: float | None = None
+
+
+class Sightings(NamedTuple):
+    """Of K objects in T frames, each [T, K]: whether enough is `shown` for its pose to be judged, and to
+    believe a pose that is under its surface, or over it; the share of its pixels that have `changed`; and
+    how far (m) it is seen to be `aloft`, whatever its pose. [K]: whether it was `partly_seen` at first."""
+
+    shown: Array
+    may_be_sunk: Array
+    may_be_afloat: Array
+    changed: Array
+    aloft: Array
+    partly_seen: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Readings:
+    """What a model that generates frames reads from them. `criteria` are the robot's six, as JSON."""
+
+    measures: Mapping[str, Measure]
+    criteria: Mapping[str, Any] | None = None
+    objects: Sightings | None = None
+
+
+def worst(curves: Array, times: Array, subjects: Sequence[str]) -> Measure:
+    """The largest lasting value of curves [S, T, N], for N subjects, in the median of the S samples."""
+    if not subjects:
+        return Measure(0.0)
+    lasting = minimum_filter1d(
+        np.nan_to_num(curves, nan=_UNREADABLE).clip(0, _UNREADABLE), _LASTING, axis=1, mode="nearest"
+    )
+    sample = lasting[np.argsort(lasting.max(axis=(1, 2)))[len(lasting) // 2]]
+    when, which = np.unravel_index(sample.argmax(), sample.shape)
+    value = float(sample[when, which])
+    return Measure(value, subjects[which], float(times[when])) if value else Measure(0.0)
+
+
+def calibrated_limits(clips: Sequence[Mapping[str, float]]) -> dict[str, float]:
+    """Limits well over what all but the worst twentieth of these clips show, as those may be misread."""
+    limits = {}
+    for name, kind in KINDS.items():
+        if values := [clip[name] for clip in clips if name in clip]:
+            usual = np.percentile(values, 95, method="lower")
+            limits[name] = round(float(np.clip(_HEADROOM * usual, kind.finest, kind.gross)), 4)
+    return limits
+
+
+def object_names(count: int) -> list[str]:
+    """As findings call them."""
+    return [f"loose object {index}" for index in range(count)]

@@ -1,0 +1,95 @@
+"""What every world model returns, and the one method that it needs."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+
+from kinema4d_ros.core.findings import Finding
+from kinema4d_ros.core.settings import Settings
+from kinema4d_ros.geometry.camera import Camera
+from kinema4d_ros.geometry.transforms import Array, apply
+from kinema4d_ros.perception.objects import LooseObject
+from kinema4d_ros.perception.scene import Scene
+from kinema4d_ros.prediction.audit_result import Review
+from kinema4d_ros.prediction.measures import Readings
+from kinema4d_ros.robot.spline import Motion
+
+TOPPLED = np.cos(np.radians(45))
+"""The cosine of the tilt past which an object has toppled."""
+
+Report = Callable[[str], None]
+"""Is told the name of the stage in hand, and may raise to stop it."""
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """S samples of how K objects move, at T `times` (s from the plan's start) until all is still.
+
+    `motions` [S, T, K, 4, 4] carries an object's base-frame points from the start to each time.
+    Only the first `drawable` samples may be the typical one; all, if that is None.
+    """
+
+    objects: tuple[LooseObject, ...]
+    times: Array
+    motions: Array
+    drawable: int | None = None
+
+    @cached_property
+    def typical(self) -> int:
+        """The sample that ends nearest to all the others. It is the one that is drawn."""
+        spread = np.zeros(len(self.motions))
+        for index, item in enumerate(self.objects):
+            ends = apply(self.motions[:, -1, index], item.outline[1::4])
+            spread += np.linalg.norm(ends[:, None] - ends, axis=-1).mean(axis=(1, 2))
+        return int(spread[: self.drawable].argmin())
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """The predicted view at `time` (s from the plan's start).
+
+    `rgb` is [H, W, 3] uint8. `points` and `robot_points` are [H, W, 3] float32 metres in the optical
+    frame, NaN where empty. The robot's points ignore the scene, as do its `robot_parts` [H, W], which
+    index its links and are -1 elsewhere.
+    """
+
+    time: float
+    rgb: Array
+    points: Array
+    robot_points: Array
+    robot_parts: Array
+
+    @property
+    def robot_mask(self) -> Array:
+        """Where the rendered robot is, [H, W]."""
+        return self.robot_parts >= 0
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    """The outcome, and frames at `times` on the grid of `camera`, drawn as `frames()` is iterated.
+
+    `findings` are what the model has to say about its own prediction. A model that generates its frames
+    also gives its `readings` of them. The road adds the `audit`.
+    """
+
+    outcome: Outcome
+    times: Array
+    camera: Camera
+    frames: Callable[[], Iterator[Frame]]
+    findings: tuple[Finding, ...] = ()
+    readings: Readings | None = None
+    audit: Review | None = None
+
+
+class WorldModel(Protocol):
+    """Predicts how a scene responds to the robot's motion."""
+
+    name: str
+
+    def predict(self, scene: Scene, motion: Motion, settings: Settings, report: Report) -> Prediction:
+        """The same arguments give the same prediction. A slow model calls `report` often, with its stage."""
+        ...

@@ -1,0 +1,1 @@
+"""What people look at: the result folder, its HTML page, videos and overlays."""

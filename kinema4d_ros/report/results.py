@@ -1,0 +1,44 @@
+"""What `kinema4d predict` saves: the verdict, the prediction, a video and a report."""
+
+from contextlib import ExitStack
+from pathlib import Path
+
+from kinema4d_ros.audit.links import PlannedRobot
+from kinema4d_ros.checks.clearance import clearance_over_time
+from kinema4d_ros.core.atomic import write_text
+from kinema4d_ros.formats.bag_writing import bag_writer
+from kinema4d_ros.formats.predictions import prediction_writer
+from kinema4d_ros.formats.video import video_writer
+from kinema4d_ros.pipeline.pipeline import Result
+from kinema4d_ros.report.html import clearance_chart, player, render_report
+from kinema4d_ros.report.point_view import PointView
+
+
+def save_result(folder: Path, result: Result, with_bag: bool = False) -> None:
+    """Write one plan's files into an empty folder."""
+    arrays, video, figures = folder / "prediction.npz", folder / "preview.mp4", ""
+    verdict, prediction, sweep = result.verdict, result.prediction, result.sweep
+    if prediction is not None and sweep is not None:
+        scene = sweep.scene
+        view = PointView(scene, prediction)
+        with ExitStack() as stack:
+            times, planned = prediction.times, PlannedRobot.of(scene, sweep.motion, prediction.times)
+            show = stack.enter_context(
+                video_writer(video, prediction.camera.shape, 1 / (times[1] - times[0]))
+            )
+            takers = [view.add, stack.enter_context(prediction_writer(arrays, prediction, planned))]
+            if with_bag:
+                takers.append(
+                    stack.enter_context(
+                        bag_writer(folder, scene.observation, scene.robot.base_frame, prediction.camera)
+                    )
+                )
+            for frame in prediction.frames():
+                show(frame.rgb)
+                for take in takers:
+                    take(frame)
+        figures = player(video.read_bytes()) + view.html(verdict)
+    if sweep is not None:
+        figures += clearance_chart(*clearance_over_time(sweep), sweep.settings.contact_margin)
+    write_text(folder / "report.html", render_report(verdict, figures))
+    write_text(folder / "verdict.json", verdict.to_json() + "\n")

@@ -1,0 +1,168 @@
+"""A rigid piece of the robot as a distance field and as surface samples."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import trimesh
+from scipy import ndimage
+
+from kinema4d_ros.geometry.compiled import kernel
+from kinema4d_ros.geometry.transforms import Array, hull_vertices, thin
+from kinema4d_ros.geometry.vectors import move
+from kinema4d_ros.robot.penetration import Collider
+
+FINEST_CELL = 0.003  # m
+PADDING = 0.04  # m of field around the surface
+_FINEST_SPACING = 0.005  # m between samples of the surface
+_MOST_CELLS = 600_000
+
+
+@dataclass(frozen=True, eq=False)
+class Solid:
+    """Geometry fixed to link number `link`; all coordinates are metres in that link's frame.
+
+    `field` holds signed distance on a grid with the given `origin` and `cell`. It errs towards
+    contact, by up to a cell. `points` and `normals` [N, 3] sample the surface, and `hull` [V, 3]
+    spans its convex hull. `collider` has its triangles, for exact tests.
+    """
+
+    link: int
+    field: Array
+    origin: Array
+    cell: float
+    points: Array
+    normals: Array
+    bounds: Array
+    hull: Array
+    collider: Collider
+
+    @classmethod
+    def from_triangles(cls, link: int, vertices: Array, faces: Array) -> "Solid":
+        """Build from a mesh, which need not be closed."""
+        return cls.on_one_grid(link, [(vertices, faces)])[0]
+
+    @classmethod
+    def on_one_grid(cls, link: int, meshes: Sequence[tuple[Array, Array]]) -> list["Solid"]:
+        """A solid for each mesh of vertices and faces, on a grid that holds them all."""
+        every = np.concatenate([vertices for vertices, _ in meshes])
+        size = np.ptp(every, axis=0) + 2 * PADDING
+        cell = max(FINEST_CELL, float(size.prod() / _MOST_CELLS) ** (1 / 3))
+        origin, shape = every.min(axis=0) - PADDING - cell, np.ceil(size / cell).astype(int) + 3
+        solids = []
+        for vertices, faces in meshes:
+            mesh = trimesh.Trimesh(vertices, faces, process=False)
+            nearest = np.full((*shape, 3), np.nan, dtype=np.float32)
+            _mark_surface((np.array(mesh.triangles) - origin) / cell, nearest)
+            shell = ~np.isnan(nearest[..., 0])
+            source = ndimage.distance_transform_edt(~shell, return_distances=False, return_indices=True)
+            regions = ndimage.label(~shell)[0]
+            field = _signed_distance(nearest, source, regions == regions[0, 0, 0]) * np.float32(cell)
+            spacing = float(np.clip(np.sqrt(mesh.area / 600), _FINEST_SPACING, 0.018))
+            count = int(min(6 * mesh.area / spacing**2, 400_000)) + 8
+            points, face = trimesh.sample.sample_surface(mesh, count, seed=0)[:2]
+            keep = thin(points, spacing)
+            surface = np.array(points[keep]), np.array(mesh.face_normals[face[keep]])
+            outline = np.array(mesh.bounds), hull_vertices(vertices)
+            solids.append(cls(link, field, origin, cell, *surface, *outline, Collider(vertices, faces)))
+        return solids
+
+    def union(self, other: "Solid") -> "Solid":
+        """The space that either of two solids on one grid takes."""
+        # A sample that is nearer to this surface than samples ever are to each other adds nothing.
+        added = self.distance(other.points) > _FINEST_SPACING
+        vertices = np.concatenate([self.collider.vertices, other.collider.vertices])
+        faces = np.concatenate([self.collider.faces, other.collider.faces + len(self.collider.vertices)])
+        collider = Collider(vertices, faces)
+        return replace(
+            self,
+            field=np.minimum(self.field, other.field),
+            points=np.concatenate([self.points, other.points[added]]),
+            normals=np.concatenate([self.normals, other.normals[added]]),
+            bounds=collider.bounds,
+            hull=hull_vertices(vertices),
+            collider=collider,
+        )
+
+    @property
+    def corners(self) -> Array:
+        """The bounding box's corners, [8, 3]."""
+        return np.asarray(trimesh.bounds.corners(self.bounds))
+
+    @property
+    def ball(self) -> Array:
+        """The centre and the radius of a ball around it, [4]."""
+        return np.array([*self.bounds.mean(axis=0), np.linalg.norm(np.ptp(self.bounds, axis=0)) / 2])
+
+    def distance(self, points: Array) -> Array:
+        """Signed distance [N] of points [N, 3]. Beyond the padding it is a lower bound."""
+        points = np.ascontiguousarray(points, dtype=np.float64)
+        return _distances(self.field, self.origin, self.cell, points)
+
+
+@kernel
+def _mark_surface(triangles: Array, nearest: Array) -> None:
+    """Keep, in each cell that the surface crosses, the surface point nearest its centre."""
+    point = np.empty(3)
+    for a, b, c in zip(triangles[:, 0], triangles[:, 1], triangles[:, 2]):  # noqa: B905
+        along = int(2.5 * max(np.abs(b - a).max(), np.abs(c - a).max())) + 1
+        across = int(2.5 * np.abs(c - b).max()) + 1
+        for step in range(along + 1):
+            share = step / along
+            rungs = int(across * share) + 1
+            for rung in range(rungs + 1):
+                for axis in range(3):
+                    edge = b[axis] + (c[axis] - b[axis]) * rung / rungs
+                    point[axis] = a[axis] + (edge - a[axis]) * share
+                i, j, k = round(point[0]), round(point[1]), round(point[2])
+                old = nearest[i, j, k]
+                new_gap = (point[0] - i) ** 2 + (point[1] - j) ** 2 + (point[2] - k) ** 2
+                if not (old[0] - i) ** 2 + (old[1] - j) ** 2 + (old[2] - k) ** 2 <= new_gap:
+                    old[0], old[1], old[2] = point[0], point[1], point[2]
+
+
+@kernel
+def _signed_distance(nearest: Array, source: Array, outside: Array) -> Array:
+    """Distance in cells. Cells on the surface count as inside, so that thin parts reach zero."""
+    field = np.empty(outside.shape, dtype=np.float32)
+    for i, j, k in np.ndindex(outside.shape):
+        point = nearest[source[0, i, j, k], source[1, i, j, k], source[2, i, j, k]]
+        gap = np.sqrt((point[0] - i) ** 2 + (point[1] - j) ** 2 + (point[2] - k) ** 2)
+        field[i, j, k] = gap if outside[i, j, k] else -gap
+    return field
+
+
+@kernel
+def field_distance(field: Array, origin: Array, cell: float, x: float, y: float, z: float) -> float:
+    """Trilinear look-up of one point."""
+    x, y, z = (x - origin[0]) / cell, (y - origin[1]) / cell, (z - origin[2]) / cell
+    u = min(max(x, 0.0), field.shape[0] - 1.001)
+    v = min(max(y, 0.0), field.shape[1] - 1.001)
+    w = min(max(z, 0.0), field.shape[2] - 1.001)
+    beyond = ((x - u) ** 2 + (y - v) ** 2 + (z - w) ** 2) * cell**2
+    i, j, k = int(u), int(v), int(w)
+    u, v, w = u - i, v - j, w - k
+    value = 0.0
+    for di in range(2):
+        for dj in range(2):
+            weight = (u if di else 1 - u) * (v if dj else 1 - v)
+            value += weight * (field[i + di, j + dj, k] * (1 - w) + field[i + di, j + dj, k + 1] * w)
+    if beyond > 0:
+        return float(np.sqrt(value**2 + beyond + 2 * PADDING * np.sqrt(beyond)))
+    return value
+
+
+@kernel
+def posed_distance(field: Array, origin: Array, cell: float, link_T_frame: Array, point: Array) -> float:
+    """`field_distance` of a point given in another frame."""
+    x, y, z = move(link_T_frame, (point[0], point[1], point[2]))
+    return field_distance(field, origin, cell, x, y, z)
+
+
+@kernel
+def _distances(field: Array, origin: Array, cell: float, points: Array) -> Array:
+    result = np.empty(len(points))
+    for index in range(len(points)):
+        x, y, z = points[index, 0], points[index, 1], points[index, 2]
+        result[index] = field_distance(field, origin, cell, x, y, z)
+    return result

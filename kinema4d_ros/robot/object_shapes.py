@@ -1,0 +1,110 @@
+"""The shapes of the planning scene's objects, and the robot that holds some of them."""
+
+import json
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+import coal
+import numpy as np
+import trimesh
+
+from kinema4d_ros.core import bounds
+from kinema4d_ros.core.collision_objects import Body
+from kinema4d_ros.core.errors import InputError
+from kinema4d_ros.core.planning_scene import PlanningScene
+from kinema4d_ros.geometry.transforms import Array, frame_with_z
+from kinema4d_ros.robot.model import Robot
+from kinema4d_ros.robot.parts import Part, primitive
+from kinema4d_ros.robot.penetration import Collider
+from kinema4d_ros.robot.placing import matrix_of
+
+_COLOR = np.array([150, 90, 200])
+_PLANE = 40.0  # m, the side of the square that stands for a plane
+_PRIMITIVES = {1: ("box", 3), 2: ("sphere", 1), 3: ("cylinder", 2), 4: ("cone", 2)}
+_COAL_SHAPES = {"box": coal.Box, "sphere": coal.Sphere, "cylinder": coal.Cylinder, "cone": coal.Cone}
+
+
+def body_parts(body: Body) -> list[Part]:
+    """Its shapes, posed in the frame that it stands in."""
+    try:
+        parts = [_part(shape.kind, shape.definition) for shape in body.shapes]
+    except (KeyError, TypeError, ValueError, IndexError, AttributeError) as error:
+        raise InputError(
+            f"The planning scene's object '{body.name}' cannot be used ({error}): add it again, as boxes, "
+            "spheres, cylinders, cones, planes or meshes."
+        ) from error
+    poses = [matrix_of(body.pose) @ matrix_of(shape.pose) for shape in body.shapes]
+    return [part.moved(pose) for part, pose in zip(parts, poses, strict=True)]
+
+
+def body_colliders(body: Body) -> list[tuple[Collider, Array]]:
+    """Each of its shapes for coal, with its pose in the frame that the object stands in."""
+    return [
+        (_collider(shape.kind, shape.definition), part.pose)
+        for shape, part in zip(body.shapes, body_parts(body), strict=True)
+    ]
+
+
+def holding(robot: Robot, planning: PlanningScene) -> Robot:
+    """The robot with a link for each held object that has a shape. The scene must have been placed."""
+    loads = tuple(body for body in planning.held if body.shapes)
+    return _holding(robot, loads) if loads else robot
+
+
+@lru_cache(maxsize=2)
+def _holding(robot: Robot, loads: tuple[Body, ...]) -> Robot:
+    for body in loads:
+        robot = robot.with_held(body, body_parts(body))
+    return robot
+
+
+@lru_cache(maxsize=1024)
+def _collider(kind: str, definition: str) -> Collider:
+    part = _part(kind, definition)
+    # A primitive is solid and exactly round, which its triangles are not.
+    is_solid = part.kind in _COAL_SHAPES and part.size.all()
+    return Collider(part.vertices, part.faces, _COAL_SHAPES[part.kind](*part.size) if is_solid else None)
+
+
+@lru_cache(maxsize=1024)
+def _part(kind: str, definition: str) -> Part:
+    build = {"primitives": _primitive, "meshes": _mesh, "planes": _plane}[kind]
+    part = build(json.loads(definition))
+    surface = trimesh.Trimesh(part.vertices, part.faces, process=False)
+    if not (np.isfinite(part.vertices).all() and surface.area > 0):
+        raise ValueError(f"one of its {kind} has no size")
+    return part
+
+
+def _primitive(shape: Mapping[str, Any]) -> Part:
+    if shape["type"] not in _PRIMITIVES:
+        raise ValueError(f"it has a primitive of type {shape['type']}")
+    (kind, count), size = _PRIMITIVES[shape["type"]], np.array(shape["dimensions"], dtype=float)
+    if len(size) < count or not (np.isfinite(size).all() and (size >= 0).all()):
+        raise ValueError(f"a {kind} has the dimensions {size.tolist()}")
+    # The message gives a height before a radius.
+    size = size[[1, 0]] if count == 2 else size[:count]
+    surface = primitive(kind, size)
+    return Part(kind, size, np.array(surface.vertices), np.array(surface.faces), np.eye(4), _COLOR)
+
+
+def _mesh(shape: Mapping[str, Any]) -> Part:
+    bounds.require_at_most(
+        len(shape["triangles"]), bounds.TRIANGLES, "A mesh has {} triangles", "simplify it"
+    )
+    vertices = np.array([[vertex[axis] for axis in "xyz"] for vertex in shape["vertices"]], dtype=float)
+    faces = np.array([face["vertex_indices"] for face in shape["triangles"]], dtype=np.int64)
+    if faces.shape[1:] != (3,) or not 0 <= faces.min() <= faces.max() < len(vertices):
+        raise ValueError("a mesh's triangles do not each name three of its vertices")
+    return Part("mesh", np.ones(3), vertices, faces, np.eye(4), _COLOR)
+
+
+def _plane(shape: Mapping[str, Any]) -> Part:
+    coefficients = np.array(shape["coef"], dtype=float)
+    if coefficients.shape != (4,) or not coefficients[:3].any():
+        raise ValueError("a plane has no normal")
+    coefficients /= np.linalg.norm(coefficients[:3])
+    pose = frame_with_z(coefficients[:3], -coefficients[3] * coefficients[:3])
+    square = _PLANE / 2 * np.array([(-1, -1, 0), (1, -1, 0), (1, 1, 0), (-1, 1, 0)])
+    return Part("plane", np.ones(3), square, np.array([(0, 1, 2), (0, 2, 3)]), pose, _COLOR)

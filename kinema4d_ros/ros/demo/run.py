@@ -1,0 +1,47 @@
+"""The demo: starts the cell and the predictor, checks two plans, runs them, and films both."""
+
+import json
+
+from rich.console import Console
+
+from kinema4d_ros.core.atomic import write_text
+from kinema4d_ros.formats.outputs import Output
+from kinema4d_ros.report.comparison import Take, save_comparison
+from kinema4d_ros.report.demo_output import LOGS
+from kinema4d_ros.robot.model import Robot
+from kinema4d_ros.ros.demo.cell import running_cell
+from kinema4d_ros.sim.demo_cell import demo_plans, demo_urdf
+
+_COLORS = {"safe": "green", "unknown": "yellow", "unsafe": "red"}
+
+
+def run_demo(output: Output) -> None:
+    """Write `demo.mp4`, `demo.png` and each plan's verdict. If it fails, only the nodes' logs are left."""
+    console, takes, verdicts = Console(highlight=False, soft_wrap=True), [], {}
+    with output.logging_to(LOGS), running_cell(output.folder) as client:
+        console.print(
+            "Starting the simulated cell and the predictor (the first run compiles for a minute or two)."
+        )
+        with console.status("Waiting for the nodes"):
+            plans = demo_plans(Robot(demo_urdf()))
+            client.wait_until_ready()
+        for name, plan in plans.items():
+            console.print(f"Checking the plan '{name}'.")
+            verdict, predicted = client.check(plan), client.predicted_film()
+            verdicts[name] = verdict
+            console.print(
+                f"  {verdict['status'].upper()} in {verdict['timings']['total']:.2f} s: {verdict['summary']}",
+                style=_COLORS[verdict["status"]],
+                markup=False,
+            )
+            console.print("  Running it in the simulator, to see what really happens.")
+            event = max(
+                finding.get("time", 0.0) for finding in verdict["findings"] if finding["kind"] != "unobserved"
+            )
+            actual = client.execute(plan, predicted[-1][0])
+            takes.append(Take(name, verdict["status"], max(event - 0.15, 0), predicted, actual))
+    with output.replacing(keep=LOGS) as scratch:
+        for name, verdict in verdicts.items():
+            write_text(scratch / f"{name}.verdict.json", json.dumps(verdict, indent=2) + "\n")
+        save_comparison(scratch / "demo.mp4", scratch / "demo.png", takes)
+    console.print(f"Predicted beside actual: {output.folder / 'demo.mp4'}", markup=False)

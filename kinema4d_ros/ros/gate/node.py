@@ -1,0 +1,282 @@
+"""The gate node: stands between MoveIt and a trajectory controller, and passes on only what is safe."""
+
+import math
+import time
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from action_msgs.msg import GoalStatus
+from control_msgs.action import FollowJointTrajectory
+from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
+from moveit_msgs.action import ExecuteTrajectory
+from moveit_msgs.msg import RobotTrajectory
+from rclpy.action import ActionServer
+from rclpy.action.server import ServerGoalHandle
+from rclpy.clock import Clock, ClockType
+from rclpy.node import Node
+from sensor_msgs.msg import JointState
+
+from kinema4d_ros.core.admission import require_admissible
+from kinema4d_ros.core.errors import InputError
+from kinema4d_ros.core.verdict import Verdict
+from kinema4d_ros.messages.fields import stamp_of
+from kinema4d_ros.messages.joint_history import JointHistory
+from kinema4d_ros.ros.conversion.messages import header, plan_of
+from kinema4d_ros.ros.conversion.verdicts import status_message, verdict_of
+from kinema4d_ros.ros.declared import Declared, require_one_of, require_positive
+from kinema4d_ros.ros.departure import departure
+from kinema4d_ros.ros.gate.override import Override, Refusal
+from kinema4d_ros.ros.relay import SERVING, Relay, Reply, Waits
+from kinema4d_ros.ros.servers import Servers
+from kinema4d_ros.ros.topics import CHECK_ACTION, CONTROLLER_ACTION, GATE_ACTION, JOINTS, Listener
+
+Result: TypeAlias = FollowJointTrajectory.Result
+
+_DECLARED = {
+    "controller_action": (CONTROLLER_ACTION, "The controller's FollowJointTrajectory action."),
+    "mode": ("enforce", "enforce forwards only safe goals; shadow forwards at once, and logs the verdict."),
+    "check_timeout": (5.0, "A goal without a verdict after this long (s) is refused."),
+    "controller_timeout": (2.0, "A controller that is silent for this long (s) is given up."),
+    "max_input_age": (1.0, "Older joint states and verdicts (s) refuse the goal."),
+    "allow_unobserved": (False, "Also forward a plan whose only doubt is unseen space."),
+}
+
+
+@dataclass(frozen=True)
+class _Values:
+    controller_action: str
+    mode: str
+    check_timeout: float
+    controller_timeout: float
+    max_input_age: float
+    allow_unobserved: bool
+
+
+def _values(fields: dict[str, Any]) -> _Values:
+    require_one_of(fields, "mode", "enforce", "shadow")
+    require_positive(fields, "check_timeout", "controller_timeout", "max_input_age")
+    return _Values(**fields)
+
+
+def _robot_trajectory(request: FollowJointTrajectory.Goal) -> RobotTrajectory:
+    return RobotTrajectory(
+        joint_trajectory=request.trajectory, multi_dof_joint_trajectory=request.multi_dof_trajectory
+    )
+
+
+class GateNode(Node):
+    """Accepts at once, since MoveIt cannot stop while it waits for that. A newer goal ends an older one."""
+
+    def __init__(self) -> None:
+        super().__init__("kinema4d_gate")
+        self._chosen = chosen = Declared(self, _DECLARED, ["controller_action"], _values)
+        self._waits, self._joints = Waits(self), JointHistory()
+        try:
+            self._controller = Relay(
+                self,
+                self._waits,
+                FollowJointTrajectory,
+                chosen.values.controller_action,
+                lambda: chosen.values.controller_timeout,
+            )
+        except (RuntimeError, ValueError) as error:
+            raise InputError(f"The parameter controller_action is not a valid name: {error}") from error
+        if self._controller.name == self.resolve_topic_name(GATE_ACTION):
+            raise InputError("The parameter controller_action names the gate itself: name the controller.")
+        self._predictor = Relay(self, self._waits, ExecuteTrajectory, CHECK_ACTION, lambda: math.inf)
+        self._predictors = Servers(self, CHECK_ACTION, leased=True)
+        self._gates, self._controllers = (
+            Servers(self, GATE_ACTION),
+            Servers(self, chosen.values.controller_action),
+        )
+        self._goals: list[ServerGoalHandle] = []
+        self._closing, self._last, self._override = False, "", Override(self)
+        Listener(self, JOINTS, self._on_joints, depth=50)
+        self._action = ActionServer(self, FollowJointTrajectory, GATE_ACTION, self._on_goal, **SERVING)
+        self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
+        self.create_timer(1.0, self._report, clock=Clock(clock_type=ClockType.STEADY_TIME))
+        self.get_logger().info(f"In {chosen.values.mode} mode, in front of {self._controller.name}.")
+
+    def wind_down(self) -> bool:
+        """Stop the arm and end every goal. Returns whether that is done."""
+        self._closing = True
+        return not self._goals
+
+    async def _on_goal(self, goal: ServerGoalHandle) -> Result:
+        self._goals.append(goal)
+        try:
+            if self._chosen.values.mode == "shadow" and self.executor:
+                self.executor.create_task(self._shadow, goal.request)
+                await self._controller.discover(lambda: goal.is_cancel_requested)
+            else:
+                await self._admit(goal)
+            reply = await self._forward(goal)
+        except InputError as error:
+            reply = Reply(problem=self._stopped(goal) or f"Refused. {error}")
+        except Exception as error:  # rclpy would end the goal with the code SUCCESSFUL
+            self.get_logger().error(traceback.format_exc())
+            reply = Reply(problem=f"The gate crashed: {error!r}.")
+        finally:
+            self._goals.remove(goal)
+        return self._end(goal, reply)
+
+    def _stopped(self, goal: ServerGoalHandle) -> str:
+        """Why the goal is no longer wanted, if it is not."""
+        if goal.is_cancel_requested:
+            return "The goal was cancelled."
+        if self._closing:
+            return "The gate is shutting down."
+        return "" if goal is self._goals[-1] else "A newer goal took over."
+
+    async def _admit(self, goal: ServerGoalHandle) -> None:
+        """Return at the moment that the goal, as it then stands, may be forwarded. Else raise InputError."""
+        start, verdict, plan = {}, Verdict(()), None
+        try:
+            await self._hold(goal)
+            plan, start = plan_of(_robot_trajectory(goal.request)), self._positions()
+            self._gates.require_one()
+            self._controllers.require_one()
+            if not self._stopped(goal) and self._override.take(plan, start):
+                return
+            began = time.monotonic()
+            verdict = await self._verdict(goal)
+            values = self._chosen.values
+            require_admissible(
+                plan,
+                verdict,
+                self._positions(),
+                self._now() / 1e9,
+                values.max_input_age,
+                values.allow_unobserved,
+            )
+        except InputError:
+            if not self._stopped(goal):
+                self._override.last = Refusal(plan, start, verdict.continuous_joints) if plan else None
+            raise
+        checking = verdict.timings.get("in_predictor", 0.0)
+        added = time.monotonic() - began - checking
+        self.get_logger().info(
+            f"Passed after a check of {checking:.2f} s; the gate added {added * 1000:.1f} ms."
+        )
+
+    async def _hold(self, goal: ServerGoalHandle) -> None:
+        """Wait until the arm is free and the goal's motion is due, and take the stamp off its trajectory."""
+        request, arrived, values = goal.request, self._now(), self._chosen.values
+        plan_of(_robot_trajectory(request))
+        if not await self._waits.until(
+            lambda: goal is self._goals[0] or self._stopped(goal), values.check_timeout
+        ):
+            raise InputError("An older goal may still be moving the arm.")
+        due, request.trajectory = departure(
+            request.trajectory, arrived, self._positions(), values.max_input_age
+        )
+        await self._waits.until(lambda: due == arrived or self._now() >= due or self._stopped(goal))
+        await self._controller.discover(lambda: self._stopped(goal))
+
+    async def _verdict(self, goal: ServerGoalHandle) -> Verdict:
+        """The verdict of the one predictor, if it comes within `check_timeout`. Else InputError."""
+        timeout = self._chosen.values.check_timeout
+        deadline = time.monotonic() + timeout
+        self._predictors.require_one()
+        reply, stage = await self._check(
+            _robot_trajectory(goal.request), lambda: self._stopped(goal) or time.monotonic() > deadline
+        )
+        if reply.problem:
+            if time.monotonic() > deadline:
+                raise InputError(f"No verdict within {timeout:g} s ({stage}).")
+            raise InputError(f"No verdict: {reply.problem}.")
+        self._predictors.require_one()
+        return verdict_of(reply.result.error_code)
+
+    async def _check(self, trajectory: RobotTrajectory, stop: Callable[[], object]) -> tuple[Reply, str]:
+        check, stage = ExecuteTrajectory.Goal(trajectory=trajectory), ["the predictor is silent"]
+
+        def on_feedback(feedback: ExecuteTrajectory.Feedback) -> None:
+            stage[0] = f"the predictor's stage was '{feedback.state}'"
+
+        await self._predictor.discover(stop)
+        return await self._predictor.run(check, on_feedback, stop, linger=False), stage[0]
+
+    async def _shadow(self, request: FollowJointTrajectory.Goal) -> None:
+        deadline = time.monotonic() + self._chosen.values.check_timeout
+        reply, _ = await self._check(
+            _robot_trajectory(request), lambda: self._closing or time.monotonic() > deadline
+        )
+        try:
+            verdict = None if reply.problem else verdict_of(reply.result.error_code)
+            said = (
+                f"no verdict: {reply.problem}." if verdict is None else f"{verdict.status}: {verdict.summary}"
+            )
+        except InputError as error:
+            said = str(error)
+        self.get_logger().warning(f"Shadow mode, forwarded regardless. {said}")
+
+    async def _forward(self, goal: ServerGoalHandle) -> Reply:
+        heard, timeout = [math.inf], self._chosen.values.controller_timeout
+
+        def on_feedback(feedback: FollowJointTrajectory.Feedback) -> None:
+            heard[0] = self._now()
+            goal.publish_feedback(feedback)
+
+        def is_silent() -> bool:
+            """A killed controller lingers in the graph, but its feedback stops at once."""
+            return self._now() - heard[0] > timeout * 1e9
+
+        def stop() -> bool:
+            if self._chosen.values.mode == "shadow" and goal is not self._goals[-1]:
+                return goal.is_cancel_requested or self._closing  # the controller sees to a newer goal
+            return bool(self._stopped(goal)) or is_silent()
+
+        reply = await self._controller.run(goal.request, on_feedback, stop)
+        if reply.problem or (reply.status == GoalStatus.STATUS_CANCELED and not goal.is_cancel_requested):
+            what = reply.problem or f"{self._controller.name} stopped the motion"
+            return Reply(problem=f"{self._stopped(goal)} The controller {what}.".strip())
+        return reply
+
+    def _end(self, goal: ServerGoalHandle, reply: Reply) -> Result:
+        """MoveIt logs the reason of an abort only, and takes any other end with SUCCESSFUL for success."""
+        result = reply.result or Result(
+            error_code=Result.INVALID_GOAL, error_string=f"kinema4d: {reply.problem}"
+        )
+        self._last = reply.problem or "Forwarded."
+        if reply.problem:
+            self.get_logger().warning(reply.problem)
+        if reply.status == GoalStatus.STATUS_SUCCEEDED:
+            goal.succeed()
+        elif goal.is_cancel_requested:
+            goal.canceled()
+        else:
+            goal.abort()
+        return result
+
+    def _on_joints(self, message: JointState) -> None:
+        self._joints.add(stamp_of(message), message.name, message.position)
+
+    def _positions(self) -> dict[str, float]:
+        """Of the joints whose state is fresh."""
+        return self._joints.fresh(self._now(), self._chosen.values.max_input_age)
+
+    def _report(self) -> None:
+        values, problems = self._chosen.values, []
+        for relay in (self._predictor, self._controller):
+            if not relay.is_up:
+                problems.append(f"{relay.name} is not running.")
+        for servers in (self._predictors, self._gates, self._controllers):
+            if rivals := servers.explain_rivals():
+                problems.append(rivals)
+        if not self._positions():
+            problems.append("No joint state is fresh.")
+        if values.mode == "shadow":
+            problems.append("Shadow mode stops nothing.")
+        status = status_message(
+            self.get_fully_qualified_name(),
+            DiagnosticStatus.WARN if problems else DiagnosticStatus.OK,
+            " ".join(problems) or "enforcing",
+            {"mode": values.mode, "goals": len(self._goals), "last goal": self._last},
+        )
+        self._diagnostics.publish(DiagnosticArray(header=header(self._now()), status=[status]))
+
+    def _now(self) -> int:
+        return int(self.get_clock().now().nanoseconds)

@@ -1,0 +1,1 @@
+"""The predictor node, which wires the pipeline to topics and actions."""

@@ -1,0 +1,65 @@
+"""Publishes each verdict: on its topic, as markers, in the log, and with its predicted frames."""
+
+import traceback
+from contextlib import suppress
+from dataclasses import replace
+
+from diagnostic_msgs.msg import DiagnosticArray
+from rclpy.node import Node
+from visualization_msgs.msg import MarkerArray
+
+from kinema4d_ros.core.verdict import Verdict
+from kinema4d_ros.pipeline.jobs import Clip
+from kinema4d_ros.ros.conversion.messages import LATCHED
+from kinema4d_ros.ros.conversion.verdicts import crash_verdict, marker_message, verdict_message
+from kinema4d_ros.ros.declared import Declared
+from kinema4d_ros.ros.predictor.frame_publisher import FramePublisher
+from kinema4d_ros.ros.predictor.parameters import Values
+from kinema4d_ros.ros.predictor.robot_source import RobotSource
+
+
+class Announcer:
+    """`last` is the newest verdict that was published."""
+
+    def __init__(
+        self, node: Node, chosen: Declared[Values], model: str, source: RobotSource, frames: FramePublisher
+    ) -> None:
+        self.last: Verdict | None = None
+        self._node, self._chosen, self._model = node, chosen, model
+        self._source, self._frames = source, frames
+        self._verdicts = node.create_publisher(DiagnosticArray, "kinema4d/verdict", LATCHED)
+        self._markers = node.create_publisher(MarkerArray, "kinema4d/markers", LATCHED)
+
+    def announce(self, verdict: Verdict, clip: Clip | None, goal_id: str = "") -> Verdict:
+        """Return the verdict as it was published. It never raises: one that cannot be sent is `unknown`."""
+        try:
+            return self._publish(verdict, clip, goal_id)
+        except Exception as error:
+            self._node.get_logger().error(traceback.format_exc())
+            doubt = crash_verdict("Answering", error, verdict.trajectory_hash)
+        with suppress(Exception):  # the goal must get its answer even if no topic does
+            return self._publish(doubt, None, goal_id)
+        return doubt
+
+    def refresh_markers(self) -> None:
+        """Publish the last verdict's markers again, stamped now."""
+        if self.last is not None:
+            self._publish_markers(self.last)
+
+    def _publish(self, verdict: Verdict, clip: Clip | None, goal_id: str) -> Verdict:
+        if not verdict.model:
+            verdict = replace(verdict, model=self._model, seed=self._chosen.values.settings.seed)
+        verdict.to_json()  # what a goal's result cannot carry must not be published as safe either
+        self._verdicts.publish(verdict_message(verdict, goal_id, self._now()))
+        self._publish_markers(verdict)
+        self.last = verdict
+        self._node.get_logger().info(f"{verdict.status}: {verdict.summary}")
+        self._frames.show(clip)
+        return verdict
+
+    def _publish_markers(self, verdict: Verdict) -> None:
+        if (robot := self._source.robot) is not None:
+            self._markers.publish(marker_message(verdict, robot.base_frame, self._now()))
+
+    def _now(self) -> int:
+        return int(self._node.get_clock().now().nanoseconds)

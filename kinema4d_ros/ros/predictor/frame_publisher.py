@@ -1,0 +1,110 @@
+"""Publishes predicted frames, on a thread of its own so that no verdict waits for them."""
+
+import threading
+import time
+from collections import deque
+
+import numpy as np
+from rclpy.node import Node
+from rclpy.publisher import Publisher
+from sensor_msgs.msg import CameraInfo, Image, PointCloud2
+
+from kinema4d_ros.geometry.transforms import Array
+from kinema4d_ros.pipeline.jobs import Clip
+from kinema4d_ros.ros.conversion.clouds import cloud_message
+from kinema4d_ros.ros.conversion.images import camera_info_message, image_message
+from kinema4d_ros.ros.conversion.messages import header
+
+# Keep-last never blocks the publisher, and this depth holds the longest prediction whole.
+_DEPTH = 241
+_PREVIEW_FRAMES = 61
+
+
+class FramePublisher:
+    """Sends each clip's frames once, and loops the newest as a preview. Nothing unheard is built."""
+
+    def __init__(self, node: Node) -> None:
+        self._node = node
+        self._image = node.create_publisher(Image, "kinema4d/prediction/image", _DEPTH)
+        self._info = node.create_publisher(CameraInfo, "kinema4d/prediction/camera_info", _DEPTH)
+        self._points = node.create_publisher(PointCloud2, "kinema4d/prediction/points", _DEPTH)
+        self._robot = node.create_publisher(PointCloud2, "kinema4d/prediction/robot_points", _DEPTH)
+        self._preview_image = node.create_publisher(Image, "kinema4d/preview/image", 2)
+        self._preview_points = node.create_publisher(PointCloud2, "kinema4d/preview/points", 2)
+        self._waiting: deque[Clip] = deque(maxlen=8)
+        self._newest: Clip | None = None
+        self._loop: tuple[Clip, list[tuple[float, Array, Array]]] | None = None
+        self._wake, self._closed = threading.Event(), False
+        self._thread = threading.Thread(target=self._run, name="frames", daemon=True)
+        self._thread.start()
+
+    @property
+    def is_watched(self) -> bool:
+        """Whether anyone listens to the predicted scene."""
+        return _heard(self._image, self._points, self._preview_image, self._preview_points)
+
+    def show(self, clip: Clip | None) -> None:
+        """Queue a clip. None stops the preview, which would otherwise show another plan's future."""
+        self._newest = clip
+        if clip is not None:
+            self._waiting.append(clip)
+        self._wake.set()
+
+    def close(self) -> None:
+        """Stop the thread."""
+        self._closed = True
+        self._wake.set()
+        self._thread.join()
+
+    def _run(self) -> None:
+        while not self._closed:
+            self._wake.clear()
+            try:
+                if self._waiting:
+                    self._publish(self._waiting.popleft())
+                elif (clip := self._newest) and _heard(self._preview_image, self._preview_points):
+                    self._play(clip)
+                else:
+                    self._wake.wait(0.2)
+            except Exception as error:  # the verdict is out already; later clips must still be sent
+                self._node.get_logger().error(f"Cannot draw the prediction: {error!r}")
+                self._newest = None
+
+    def _publish(self, clip: Clip) -> None:
+        if not _heard(self._image, self._info, self._points, self._robot):
+            return
+        thin = np.s_[:: clip.stride, :: clip.stride]
+        for frame in clip.prediction.frames():
+            if self._closed:
+                return
+            stamped = header(clip.stamp + round(frame.time * 1e9), clip.frame)
+            self._info.publish(camera_info_message(stamped, clip.prediction.camera))
+            if _heard(self._image):
+                self._image.publish(image_message(stamped, frame.rgb))
+            for publisher, points in ((self._points, frame.points), (self._robot, frame.robot_points)):
+                if _heard(publisher):
+                    publisher.publish(cloud_message(stamped, points[thin], frame.rgb[thin]))
+
+    def _play(self, clip: Clip) -> None:
+        """One pass at the plan's speed, stamped now so that RViz can transform it."""
+        thin = np.s_[:: clip.stride, :: clip.stride]
+        if self._loop is None or self._loop[0] is not clip:
+            every = -(-(len(clip.prediction.times) - 1) // (_PREVIEW_FRAMES - 1))
+            self._loop = clip, []
+            for index, frame in enumerate(clip.prediction.frames()):
+                if index % every == 0:
+                    self._loop[1].append((frame.time, frame.rgb, frame.points[thin].copy()))
+        began = time.monotonic()
+        for at, rgb, points in self._loop[1]:
+            if self._wake.wait(max(began + at - time.monotonic(), 0)):
+                return
+            stamped = header(self._node.get_clock().now().nanoseconds, clip.frame)
+            if _heard(self._preview_image):
+                self._preview_image.publish(image_message(stamped, rgb))
+            if _heard(self._preview_points):
+                self._preview_points.publish(cloud_message(stamped, points, rgb[thin]))
+        self._wake.wait(0.5)
+
+
+def _heard(*publishers: Publisher) -> bool:
+    return any(publisher.get_subscription_count() for publisher in publishers)

@@ -1,0 +1,112 @@
+"""The predictor's parameters."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from rclpy.node import Node
+
+from kinema4d_ros.audit.limits import require_limits_for
+from kinema4d_ros.core.settings import Settings
+from kinema4d_ros.formats.descriptions import read_joint_limits
+from kinema4d_ros.geometry.observation import CAMERA_AXES
+from kinema4d_ros.messages.sensor_buffer import Reading
+from kinema4d_ros.models.options import VIDEO_HELP, VideoOptions
+from kinema4d_ros.models.registry import is_compact
+from kinema4d_ros.robot.joint_limits import JointLimits
+from kinema4d_ros.ros.declared import Declared, require_one_of, require_positive
+
+_DECLARED: dict[str, tuple[Any, str]] = {
+    "model": ("compact", "compact, kinema4d, or either model's folder or hub name."),
+    "refine": (
+        False,
+        "Answer with the compact model at once, and ask `model` only where it can add something.",
+    ),
+    **{name: (getattr(VideoOptions, name), text) for name, text in VIDEO_HELP.items()},
+    "use_depth": (True, "Without depth the Kinema4D model still predicts, but no plan is safe."),
+    "samples": (8, "How many outcomes the compact model draws; three times as many if a fall is in doubt."),
+    "robot_description": ("", "The URDF; if empty, it is read from the topic."),
+    "robot_description_semantic": ("", "The SRDF; if empty, it is read from the topic, if there is one."),
+    "joint_limits": ("", "The path of MoveIt's joint_limits.yaml; if empty, MoveIt is asked for its limits."),
+    "allow_contact": (Settings.allow_contact, "Touching and pushing a loose object does not block."),
+    "seed": (Settings.seed, "The same seed gives the same prediction."),
+    "contact_margin": (Settings.contact_margin, "Nearer than this (m) to a measured point is contact."),
+    "risk_threshold": (Settings.risk_threshold, "The share of samples from which a topple or fall blocks."),
+    "workspace": (float, "Where unseen space matters: x, y, z low, then high (m, base frame)."),
+    "up": (float, "x, y, z against gravity, in the base frame; estimated if not set."),
+    "contact_links": (str, "Links that may touch and push loose objects."),
+    "contact_regions": (float, "Boxes in which anything may be touched, six numbers each as for workspace."),
+    "audit_limits": ("", "The file from `kinema4d calibrate-audit`; if empty, the default limits hold."),
+    "planning_scene": (
+        "required",
+        "required needs MoveIt's scene; auto needs it once any MoveIt is seen; ignore is for a cell without.",
+    ),
+    "tool_link": ("", "The link that kinema4d/tool_path poses; if empty, the end of the arm."),
+    "deadline": (0.0, "A plan with no verdict by then (s) is unknown. 0: 120 s, or an hour for Kinema4D."),
+    "log_dir": ("", "If set, each checked plan is kept there as a capture."),
+    "log_size_mb": (500.0, "The oldest captures are deleted to keep the log under this."),
+    "optical_frame": ("", "The camera's z-forward frame, if the images' frame_id is another."),
+    "camera_axes": ("optical", "optical, or x_forward if the camera's frame has x forward and z up."),
+    "max_input_age": (1.0, "Older images and joint states (s) make the verdict unknown."),
+    "cloud_stride": (2, "Published clouds keep every n-th row and column."),
+}
+_READ_AT_START = (
+    "model",
+    "refine",
+    *VIDEO_HELP,
+    "use_depth",
+    "samples",
+    "robot_description",
+    "robot_description_semantic",
+    "joint_limits",
+    "planning_scene",
+)
+
+
+@dataclass(frozen=True)
+class Values:
+    """One consistent reading of the parameters."""
+
+    settings: Settings
+    video: VideoOptions
+    reading: Reading
+    model: str
+    refine: bool
+    use_depth: bool
+    samples: int
+    robot_description: str
+    robot_description_semantic: str
+    joint_limits: JointLimits | None
+    cloud_stride: int
+    planning_scene: str
+    tool_link: str
+    deadline: float
+    log_dir: str
+    log_size_mb: float
+
+    @property
+    def deciding(self) -> "Values":
+        """The parameters without those that cannot change a verdict."""
+        return replace(self, cloud_stride=1, deadline=0.0, log_dir="", log_size_mb=0.0)
+
+
+def declare_parameters(node: Node) -> Declared[Values]:
+    """Raises InputError if those given at the start are not valid."""
+    return Declared(node, _DECLARED, _READ_AT_START, _values)
+
+
+def _values(fields: dict[str, Any]) -> Values:
+    fields["deadline"] = fields["deadline"] or (120.0 if is_compact(fields["model"]) else 3600.0)
+    require_positive(fields, "samples", "max_input_age", "cloud_stride", "deadline", "log_size_mb")
+    require_one_of(fields, "planning_scene", "auto", "required", "ignore")
+    require_one_of(fields, "camera_axes", *CAMERA_AXES)
+    fields |= {name: fields[name] or None for name in ("workspace", "up")}
+    settings = Settings(**{name: fields.pop(name) for name in Settings.__annotations__})
+    # A bad file is refused now, and not with each plan.
+    require_limits_for(fields["model"], settings.audit_limits)
+    path = fields["joint_limits"]
+    fields["joint_limits"] = read_joint_limits(Path(path).expanduser()) if path else None
+    reading = Reading(**{name: fields.pop(name) for name in Reading.__annotations__})
+    return Values(
+        settings, VideoOptions(**{name: fields.pop(name) for name in VIDEO_HELP}), reading, **fields
+    )

@@ -1,0 +1,55 @@
+"""End-effector paths from their topics, as joint motion."""
+
+import time
+from collections import deque
+from collections.abc import Mapping
+
+from nav_msgs.msg import Path
+from rclpy.node import Node
+from sensor_msgs.msg import JointState
+from trajectory_msgs.msg import JointTrajectory
+
+from kinema4d_ros.core.errors import InputError
+from kinema4d_ros.core.plan import Plan
+from kinema4d_ros.messages.fields import fields_of
+from kinema4d_ros.robot.model import Robot
+from kinema4d_ros.robot.tool_path import follow, tool_path_from_mapping
+from kinema4d_ros.ros.conversion.messages import LATCHED, trajectory_message
+from kinema4d_ros.ros.predictor.inputs import Inputs
+
+_STRAGGLER = 0.1  # s by which openings that were sent first may arrive after their path
+
+
+class ToolPaths:
+    """A Path has no room for the gripper, so its openings come apart, under the same stamp."""
+
+    def __init__(self, node: Node, inputs: Inputs) -> None:
+        self._inputs = inputs
+        self._openings: deque[JointState] = deque(maxlen=10)
+        node.create_subscription(
+            JointState, "kinema4d/tool_openings", lambda one: self._openings.append(one), 10
+        )
+        self._solved = node.create_publisher(JointTrajectory, "kinema4d/tool_trajectory", LATCHED)
+
+    def plan(self, message: Path, robot: Robot, joints: Mapping[str, float], link: str) -> Plan:
+        """The joint motion from `joints`. It is published too, since the verdict holds for it alone."""
+        fields = fields_of(message) | {"link": link}
+        time.sleep(_STRAGGLER)
+        if given := [one for one in list(self._openings) if one.header.stamp == message.header.stamp]:
+            self._openings.clear()
+            if len(given[-1].position) != len(message.poses):
+                raise InputError(
+                    f"There are {len(given[-1].position)} openings for {len(message.poses)} poses: "
+                    "give one each."
+                )
+            if any(given[-1].velocity) or any(given[-1].effort):
+                raise InputError(
+                    "The openings have a velocity or an effort, which the motion would not follow: give "
+                    "only position."
+                )
+            for pose, opening in zip(fields["poses"], given[-1].position, strict=True):
+                pose["gripper"] = opening
+        path, start = tool_path_from_mapping(fields), robot.positions(joints)
+        plan = follow(robot, path, self._inputs.pose_of(path.frame or robot.base_frame, robot, start), start)
+        self._solved.publish(trajectory_message(plan.trajectories[0]))
+        return plan

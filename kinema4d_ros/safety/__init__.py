@@ -1,1 +1,0 @@
-"""The checks, their findings and the verdict."""

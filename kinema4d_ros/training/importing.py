@@ -1,0 +1,172 @@
+"""Episodes from bags. How the objects moved is recovered from the recorded colour and depth."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from kinema4d_ros.core.errors import InputError
+from kinema4d_ros.core.parallel import process_map
+from kinema4d_ros.formats.bag_episodes import bag_episodes
+from kinema4d_ros.formats.bags import bag_robot, is_bag
+from kinema4d_ros.formats.captures import copy_meshes
+from kinema4d_ros.formats.cases import BagOptions
+from kinema4d_ros.formats.episodes import Episode, read_episode, write_episode
+from kinema4d_ros.formats.outputs import (
+    adding_to,
+    in_the_way,
+    other_recipe,
+    require_same_recipe,
+    require_writable,
+)
+from kinema4d_ros.geometry.observation import depth_in_metres
+from kinema4d_ros.geometry.render import render
+from kinema4d_ros.geometry.transforms import interpolate_poses, inverse
+from kinema4d_ros.perception.depth import without_flying_pixels
+from kinema4d_ros.perception.scene import perceive
+from kinema4d_ros.prediction.tracking.tracker import TRACKED, Tracker
+from kinema4d_ros.prediction.tracking.view import View, robot_mesh
+from kinema4d_ros.robot.model import Robot
+
+_NOISE = 0.007  # m, with the calibration's error
+_RECORDED = {
+    "color": "the colour images",
+    "depth": "the depth images",
+    "camera_matrix": "the camera's intrinsics",
+    "base_T_optical": "the camera's pose",
+    "joint_positions": "the joints",
+}
+
+
+@dataclass
+class _Outcome:
+    """Of one bag: its episodes that the folder has and lacks, and why other plans gave none."""
+
+    present: int = 0
+    missing: int = 0
+    notes: list[str] = field(default_factory=list)
+
+
+def import_bags(
+    bags: Sequence[Path],
+    out: Path,
+    options: BagOptions,
+    split: str,
+    workers: int,
+    report: Callable[[str], None],
+) -> int:
+    """Write an episode for each executed plan, unless `out` has it. Returns how many the bags hold.
+
+    An episode that `out` has must be the one that these bags and options give.
+    """
+    for bag in bags:
+        if not is_bag(bag):
+            raise InputError(f"{bag} is no bag: give a ROS 2 bag's folder, or a .bag, .mcap or .db3 file.")
+    require_writable(out)
+    out.mkdir(parents=True, exist_ok=True)
+    # What is already there is compared first, so that a refusal comes before anything is written.
+    stems = {path.name.rpartition("-")[0] for path in out.glob("*.npz")}
+    known = [bag for bag in bags if bag.resolve().stem in stems]
+    outcomes: dict[Path, _Outcome] = {}
+    if known:
+        compare = partial(_import_bag, out, options, split, writes=False)
+        outcomes.update(zip(known, process_map(compare, known, "Comparing", workers), strict=True))
+    if unfinished := [bag for bag in bags if bag not in outcomes or outcomes[bag].missing]:
+        write = partial(_import_bag, out, options, split, writes=True)
+        outcomes.update(zip(unfinished, process_map(write, unfinished, "Importing", workers), strict=True))
+    total = 0
+    for outcome in outcomes.values():
+        total += outcome.present
+        for note in outcome.notes:
+            report(note)
+    if not total:
+        raise InputError("No plan in these bags gave an episode: see the reasons above.")
+    return total
+
+
+def with_recovered_motion(robot: Robot, episode: Episode) -> Episode:
+    """The episode with the objects that the product finds, tracked. One that is lost is left out."""
+    scene = perceive(robot, episode.observation())
+    if not scene.objects:
+        return episode
+    camera, optical_T_base = scene.observation.camera, inverse(episode.base_T_optical)
+    tracker, mesh, coarse = (
+        Tracker(scene, View.of(scene, *camera.shape), _NOISE),
+        robot_mesh(scene),
+        camera.every(2),
+    )
+    links = robot.link_poses(episode.positions(robot, episode.frame_times))
+    for time, color, millimetres, base_T_link in zip(
+        episode.frame_times, episode.color, episode.depth, links, strict=True
+    ):
+        depth = np.where(millimetres > 0, depth_in_metres(millimetres), np.nan)
+        depth = without_flying_pixels(depth, camera)[TRACKED]
+        drawn = render(mesh, optical_T_base @ base_T_link, coarse)
+        tracker.add(time, color[TRACKED], coarse.rays * depth[..., None], drawn.depth)
+    motions = tracker.motions
+    lost = [k for k in tracker.lost if (motions[:, k] != np.eye(4)).any()]
+    kept = [k for k in range(len(scene.objects)) if k not in lost]
+    numbers = np.full(len(scene.objects) + 1, -1, np.int16)
+    numbers[kept] = range(len(kept))
+    paths = [
+        interpolate_poses(episode.frame_times, motions[:, k], episode.times, scene.objects[k].centre)
+        for k in kept
+    ]
+    return replace(
+        episode,
+        object_mask=numbers[scene.owner],
+        object_motion=np.array(paths, np.float32).reshape(len(kept), len(episode.times), 4, 4).swapaxes(0, 1),
+        source=episode.source | {"lost_objects": len(lost)},
+    )
+
+
+def _import_bag(out: Path, options: BagOptions, split: str, bag: Path, *, writes: bool) -> _Outcome:
+    outcome = _Outcome()
+    try:
+        robot = bag_robot(bag, options.urdf)
+        with adding_to(out) as scratch:
+            copy_meshes(robot, scratch)
+        for episode in bag_episodes(
+            bag, robot, options, lambda why: outcome.notes.append(f"Skipped in {bag}: {why}")
+        ):
+            episode.source["split"] = split
+            # The stamp keeps two bags of one name apart.
+            path = out / f"{bag.resolve().stem}-{episode.source['began']:.3f}.npz"
+            if os.path.lexists(path):
+                _require_same(path, episode)
+                outcome.present += 1
+            elif writes:
+                with adding_to(out) as scratch:
+                    write_episode(scratch / path.name, with_recovered_motion(robot, episode))
+                outcome.present += 1
+            else:
+                outcome.missing += 1
+    except InputError as error:
+        outcome.notes.append(f"Skipped: {error}")
+    return outcome
+
+
+def _require_same(path: Path, episode: Episode) -> None:
+    try:
+        stored = read_episode(path)
+    except InputError as error:
+        raise in_the_way(path, "cannot be read as an episode") from error
+    splits = ({"--split": one.source.get("split", "train")} for one in (stored, episode))
+    require_same_recipe(path, *splits)
+    differing = [what for name, what in _RECORDED.items() if not _equal(stored, episode, name)]
+    if stored.urdf != episode.urdf:
+        differing.append("the URDF")
+    if stored.plan.digest != episode.plan.digest:
+        differing.append("the plan")
+    if differing:
+        raise other_recipe(path, f"this bag and these options differ from it in {', '.join(differing)}")
+
+
+def _equal(one: Episode, other: Episode, name: str) -> bool:
+    first, second = getattr(one, name), getattr(other, name)
+    if first.dtype.kind != "f":
+        return np.array_equal(first, second)
+    return first.shape == second.shape and np.allclose(first, second)

@@ -1,0 +1,120 @@
+"""What users stored with the released main opens, whole. `make_samples.py` says how the rest was made."""
+
+import json
+import shutil
+import tarfile
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from rosbags.highlevel import AnyReader
+from safetensors.numpy import load_file
+
+from kinema4d_ros import Settings, Verdict, load_model, read_plan
+from kinema4d_ros.formats import robo4d
+from kinema4d_ros.formats.check_record import read_check, write_check
+from kinema4d_ros.formats.clips import claim_clip
+from kinema4d_ros.formats.episodes import read_episode, write_episode
+from kinema4d_ros.models.kinema4d.engines.backends import Edition
+from kinema4d_ros.models.kinema4d.engines.cache import EngineCache
+
+
+@pytest.fixture
+def stored(data, tmp_path, monkeypatch):
+    """A writable copy of the released files, as the working folder."""
+    shutil.copytree(data / "released_fc97d84", tmp_path / "stored", copy_function=shutil.copyfile)
+    for folder in (tmp_path / "stored", *(tmp_path / "stored").rglob("*/")):
+        folder.chmod(0o755)
+    monkeypatch.chdir(tmp_path / "stored")
+
+
+@pytest.fixture
+def samples(tmp_path, monkeypatch):
+    with tarfile.open(Path(__file__).with_name("samples.tar.xz")) as archive:
+        archive.extractall(tmp_path, filter="data")
+    monkeypatch.chdir(tmp_path)
+
+
+def holds(now, before):
+    """Whether `now` has all that `before` has."""
+    if isinstance(before, dict):
+        return all(key in now and holds(now[key], value) for key, value in before.items())
+    if isinstance(before, list):
+        return len(now) == len(before) and all(map(holds, now, before))
+    return now == before
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "words"),
+    [
+        ("predict capture --out new", 1, "panda_hand touches something fixed at 0.66 s"),
+        ("predict capture --audit-limits limits.yaml --out new", 1, "UNSAFE"),
+        ("predict capture --model compact_model --out new", 1, "UNSAFE"),
+        ("predict check_log/20261227T130213.865390Z_safe --out new", 0, "passes 82 mm"),
+        ("audit result --urdf capture/robot.urdf", 0, ""),
+        ("audit mechanism/reference.npz --urdf mechanism/crank_rocker.urdf", 0, "99.97"),
+        ("evaluate episodes --frames 1 --workers 1", 0, '"episodes": 2'),
+    ],
+)
+def test_each_command_reads_its_released_file(stored, command, arguments, status, words):
+    code, said = command(*arguments.split())
+    assert (code, words in said) == (status, True), said
+
+
+def test_verdicts_and_the_log_lose_no_field(stored):
+    for path in Path().rglob("verdict.json"):
+        fields = json.loads(path.read_text())
+        assert holds(json.loads(Verdict.from_dict(fields).to_json()), fields)
+        assert read_plan(next(path.parent.glob("*plan.yaml"))).digest == fields["trajectory_hash"]
+    (entry,) = Path("check_log").iterdir()
+    fields = json.loads((entry / "check.json").read_text())
+    fields["settings"] |= {"allow_contact": True, "up": [0, 0, 1], "contact_links": ["a"]}
+    fields["live_findings"] = [{"kind": "changed", "blocking": False, "message": "It moved."}]
+    (entry / "check.json").write_text(json.dumps(fields))
+    record = read_check(entry, read_plan(entry / "plan.yaml"))
+    assert record.settings == Settings(allow_contact=True, up=(0, 0, 1), contact_links=("a",))
+    assert [finding.status for finding in record.live_findings] == ["unknown"]
+    write_check(Path("again.json"), record)
+    assert holds(json.loads(Path("again.json").read_text()), fields)
+
+
+def test_an_episode_and_the_bag_lose_no_array_or_message(stored):
+    path = Path("episodes/train-0-000000.npz")
+    write_episode(Path("again.npz"), read_episode(path))
+    with np.load(path) as before, np.load("again.npz") as now:
+        assert holds(*(json.loads(arrays["header"].tobytes()) for arrays in (now, before)))
+        for name in set(before) - {"header"}:
+            np.testing.assert_array_equal(now[name], before[name])
+    with AnyReader([Path("prediction_bag")]) as reader:
+        assert reader.message_count == 197
+
+
+def test_a_fine_tuned_compact_model_loads_and_its_run_resumes(samples, command):
+    assert load_model("cell").name == "cell"
+    before = load_file("cell/tuned/compact.safetensors")
+    train = "train episodes --model start --steps 2 --batch 8 --copies 1 --workers 1 --out cell"
+    code, said = command(*train.split())
+    assert (code, "Resuming after step 2" in said) == (0, True), said
+    now = load_file("cell/tuned/compact.safetensors")
+    assert all(np.array_equal(now[name], weights) for name, weights in before.items())
+
+
+def test_a_trained_kinema4d_model_resumes_and_generates_its_clip_again(samples, data, command):
+    base, video = data / "conformance/base", np.zeros((5, 240, 240, 3), np.uint8)
+    assert robo4d.read_metric(Path("robo4d"), "sample")["split"] == "train"
+    train = "train robo4d --size 5x240x240 --steps 1 --batch 1 --out video"
+    code, said = command(*train.split(), "--base", base)
+    assert (code, "Resuming after step 1" in said) == (0, True), said
+    claim_clip(Path("clip.npz"))
+    np.savez("inputs.npz", first_frame=video[0], robot_xyz=video)
+    generate = "generate inputs.npz --model video --steps 1 --out again.npz"
+    assert command(*generate.split(), "--base", base)[0] == 0
+    with np.load("clip.npz") as before, np.load("again.npz") as now:
+        assert set(before) <= set(now)
+        np.testing.assert_allclose(now["latents"], before["latents"], atol=2e-3)
+
+
+def test_a_built_engine_is_still_found(samples):
+    network = SimpleNamespace(weights=SimpleNamespace(digest="0"), names=["stem"], input_shapes=len)
+    assert EngineCache("engines", network, Edition("tensorrt_rtx", "1.7", "sm89", "")).fault("stem") == ""
