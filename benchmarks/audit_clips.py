@@ -18,7 +18,7 @@ from kinema4d_ros.core.parallel import process_map
 from kinema4d_ros.core.settings import Settings
 from kinema4d_ros.evaluation.benchmark.summary import share_with_interval
 from kinema4d_ros.models.kinema4d.model import VideoModel
-from kinema4d_ros.pipeline.pipeline import foresee, measure
+from kinema4d_ros.pipeline.pipeline import measure, run_prediction_checks
 from kinema4d_ros.prediction.measures import KINDS, calibrated_limits
 from kinema4d_ros.sim.arms import load_arm
 from kinema4d_ros.sim.trials import push_numbers, simulate_trial
@@ -34,7 +34,7 @@ def audit_trial(split: str, seed: int, rows: int, job: tuple[int, tuple[str, ...
     for fault in job[1]:
         clips = TrueClips(trial, np.random.default_rng(job[0]), fault, (49, rows, rows * 3 // 2))
         stages: list[tuple[str, float]] = []
-        verdict = foresee(
+        verdict = run_prediction_checks(
             measured,
             VideoModel("truth", clips),
             lambda name, log=stages: log.append((name, time.perf_counter())),

@@ -19,7 +19,7 @@ from kinema4d_ros.audit.mechanisms.tracks import Tracks
 from kinema4d_ros.geometry.transforms import Array
 from kinema4d_ros.sim.references import reference_tracks
 
-STEP, HORIZON = 1 / 30, 6  # s, and steps in a training rollout
+STEP, CLEARANCE_RANGE_M = 1 / 30, 6  # s, and steps in a training rollout
 Slope = Callable[[Tensor, Tensor], Tensor]
 
 
@@ -79,7 +79,9 @@ def trained(
     for step in range(steps):
         optimizer.param_groups[0]["lr"] = 5e-3 * (1 - step / steps)
         run = torch.randint(len(states), (64, 1))
-        at = torch.randint(efforts.shape[1] - HORIZON + 1, (64, 1)) + torch.arange(HORIZON + 1)
+        at = torch.randint(efforts.shape[1] - CLEARANCE_RANGE_M + 1, (64, 1)) + torch.arange(
+            CLEARANCE_RANGE_M + 1
+        )
         miss = roll_out(states[run, at][:, 0], efforts[run, at[:, :-1]]) - states[run, at]
         optimizer.zero_grad()
         (miss * torch.tensor([1.0, 0.2])).square().mean().backward()

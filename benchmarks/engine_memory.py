@@ -11,17 +11,17 @@ import torch
 from random_weights import RandomWeights
 
 from kinema4d_ros.models.kinema4d.denoiser import Network
-from kinema4d_ros.models.kinema4d.engines.backends import find_edition
+from kinema4d_ros.models.kinema4d.engines.backends import find_backend
 from kinema4d_ros.models.kinema4d.engines.building import build_engine
 from kinema4d_ros.models.kinema4d.engines.cache import EngineCache
-from kinema4d_ros.models.kinema4d.subgraphs import BLOCKS_PER_PIECE
+from kinema4d_ros.models.kinema4d.subgraphs import BLOCKS_PER_SUBGRAPH
 
 
 def main() -> None:
     """Print the figures as JSON. The peak is of this process and the builder's together."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--heads", type=int, default=40)
-    parser.add_argument("--blocks", type=int, default=BLOCKS_PER_PIECE)
+    parser.add_argument("--blocks", type=int, default=BLOCKS_PER_SUBGRAPH)
     parser.add_argument("--target", default="sm89")
     given = parser.parse_args()
     network = Network(RandomWeights(given.heads, given.blocks, (13, 4, 6)), torch.bfloat16)
@@ -38,7 +38,7 @@ def main() -> None:
     threading.Thread(target=watch, daemon=True).start()
     with tempfile.TemporaryDirectory() as folder:
         cache, began = (
-            EngineCache(folder, network, find_edition(given.target, torch.device("cpu"))),
+            EngineCache(folder, network, find_backend(given.target, torch.device("cpu"))),
             time.monotonic(),
         )
         build_engine(cache, "blocks00")

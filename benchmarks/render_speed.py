@@ -64,18 +64,18 @@ def main() -> None:
     embree = time.perf_counter() - began
 
     worst, differing, compared, small_steps, window = 0.0, 0, 0, 0, np.ones((3, 3), np.uint8)
-    for frame, drawn, cast in zip(
+    for frame, rendered, cast in zip(
         poses(), render_sequence(robot.mesh, poses(), camera), reference, strict=True
     ):
         filled = np.nan_to_num(cast, nan=100).astype(np.float32)
         # An edge is a step of over 1 cm among a pixel's neighbours, or a smaller one through its centre.
         smooth = (cv2.dilate(filled, window) - cv2.erode(filled, window) < 0.01) & np.isfinite(cast)
-        error = np.where(smooth, np.nan_to_num(np.abs(drawn.depth - cast), nan=np.inf), 0)
+        error = np.where(smooth, np.nan_to_num(np.abs(rendered.depth - cast), nan=np.inf), 0)
         for row, column in np.argwhere(error > 1e-4)[:20]:
             if on_a_step(robot.mesh, frame, camera, row, column):
                 error[row, column], small_steps = 0, small_steps + 1
         worst = max(worst, float(error[smooth].max()))
-        differing += int((drawn.mask != np.isfinite(cast)).sum())
+        differing += int((rendered.mask != np.isfinite(cast)).sum())
         compared += int(smooth.sum())
     seconds = float(np.median(ours[1:]))
     figures = {

@@ -11,13 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from kinema4d_ros.checks.consequences import PUSHED
+from kinema4d_ros.checks.consequences import MIN_PUSH_M
 from kinema4d_ros.core.parallel import process_map
 from kinema4d_ros.core.settings import Settings
 from kinema4d_ros.evaluation.benchmark.summary import share_with_interval
 from kinema4d_ros.geometry.transforms import apply
 from kinema4d_ros.models.kinema4d.model import VideoModel
-from kinema4d_ros.pipeline.pipeline import foresee, measure
+from kinema4d_ros.pipeline.pipeline import run_geometric_checks, run_prediction_checks
 from kinema4d_ros.sim.arms import load_arm
 from kinema4d_ros.sim.trials import push_numbers, simulate_trial
 from kinema4d_ros.sim.true_clips import TrueClips
@@ -31,8 +31,8 @@ def score(split: str, seed: int, number: int) -> dict[str, Any]:
     episode, clips = trial.episode, TrueClips(trial, np.random.default_rng(number))
     # The clip alone, without the compact model that a check runs beside it.
     robot, seen = load_arm(trial.arm).robot, episode.observation()
-    measured = measure(robot, seen, episode.plan, Settings(), None, None, lambda stage: None)
-    result = foresee(measured, VideoModel("truth", clips), lambda stage: None)
+    measured = run_geometric_checks(robot, seen, episode.plan, Settings(), None, None, lambda stage: None)
+    result = run_prediction_checks(measured, VideoModel("truth", clips), lambda stage: None)
     if result.prediction is None:
         raise RuntimeError(result.verdict.to_json())
     frames = zip(result.prediction.frames(), clips.points, strict=True)
@@ -44,7 +44,7 @@ def score(split: str, seed: int, number: int) -> dict[str, Any]:
         for k, prop in enumerate(trial.layout.loose)
     )
     said = {finding.kind for finding in result.verdict.findings}
-    happened = travel > PUSHED, trial.toppled.any(), trial.fell.any()
+    happened = travel > MIN_PUSH_M, trial.toppled.any(), trial.fell.any()
     return {
         "number": number,
         "levels": float(np.nanmedian(gaps) / clips.level),

@@ -96,7 +96,7 @@ def record(path, storage, scenes, compressed=False, description=True, extras=())
                 new("sensor_msgs/JointState", header(), list(JOINTS), np.array(START), none, none),
             )
             if seen is not None:
-                lens = np.zeros(5), CAMERA.matrix.ravel(), np.eye(3).ravel(), np.zeros(12)
+                intrinsics = np.zeros(5), CAMERA.matrix.ravel(), np.eye(3).ravel(), np.zeros(12)
                 whole = new("sensor_msgs/RegionOfInterest", 0, 0, 0, 0, False)
                 write(
                     "/cam/info",
@@ -105,7 +105,7 @@ def record(path, storage, scenes, compressed=False, description=True, extras=())
                         header("eye"),
                         *CAMERA.shape,
                         "plumb_bob",
-                        *lens,
+                        *intrinsics,
                         0,
                         0,
                         whole,

@@ -15,12 +15,12 @@ def box(name, frame, sides, pose):
     return {"id": name, "header": {"frame_id": frame}, "pose": place, "primitives": [shape]}
 
 
-def scene_fields(world=(), held=(), allowed=(), touch_links=()):
+def scene_fields(world=(), attached=(), allowed=(), touch_links=()):
     names = sorted({name for pair in allowed for name in pair})
     rows = [{"enabled": [(a, b) in allowed or (b, a) in allowed for b in names]} for a in names]
     attached = [
         {"link_name": item["header"]["frame_id"], "object": item, "touch_links": list(touch_links)}
-        for item in held
+        for item in attached
     ]
     return {
         "robot_state": {"attached_collision_objects": attached},

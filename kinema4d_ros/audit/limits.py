@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from kinema4d_ros.core.errors import InputError
-from kinema4d_ros.core.text import blaming, read_documents
+from kinema4d_ros.core.text import errors_in_file, read_documents
 from kinema4d_ros.prediction.measures import KINDS
 
 FORMAT = "kinema4d.limits/1"
@@ -11,7 +11,7 @@ FORMAT = "kinema4d.limits/1"
 
 def read_limits(path: Path) -> dict[str, dict[str, float]]:
     """Each model's limits, by their names in KINDS."""
-    with blaming(path):
+    with errors_in_file(path):
         fields = read_documents(path)[0]
         if fields["format"] != FORMAT:
             raise InputError(f"It has the format {fields['format']}, not {FORMAT}: upgrade.")

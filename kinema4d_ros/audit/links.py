@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from kinema4d_ros.audit.mechanisms.criteria import Audit, audit
-from kinema4d_ros.audit.mechanisms.derivatives import FEWEST_SAMPLES
+from kinema4d_ros.audit.mechanisms.derivatives import MIN_SAMPLES
 from kinema4d_ros.audit.mechanisms.mechanism import Mechanism
 from kinema4d_ros.audit.mechanisms.tracks import Tracks
 from kinema4d_ros.geometry.camera import Camera
@@ -25,8 +25,8 @@ from kinema4d_ros.geometry.vectors import (
     turn,
 )
 from kinema4d_ros.perception.scene import Scene
-from kinema4d_ros.prediction.measures import Measure, Readings, worst
-from kinema4d_ros.robot.spline import Motion
+from kinema4d_ros.prediction.measures import FrameMeasures, Measure, worst
+from kinema4d_ros.robot.spline import TrajectorySpline
 
 _THROUGH = 0.03  # m behind the planned robot, where a clip shows what it should hide
 _OWN = 0.06  # m from the planned robot along a ray, within which a point may be the robot's
@@ -50,9 +50,9 @@ class PlannedRobot:
     base_T_optical: Array
 
     @classmethod
-    def of(cls, scene: Scene, motion: Motion, times: Array) -> "PlannedRobot":
+    def of(cls, scene: Scene, spline: TrajectorySpline, times: Array) -> "PlannedRobot":
         """As the scene's camera sees it."""
-        states = np.array([motion.positions(times), motion.velocities(times), motion.accelerations(times)])
+        states = np.array([spline.positions(times), spline.velocities(times), spline.accelerations(times)])
         robot = scene.robot
         return cls(times, robot.joint_names, states, robot.link_names, scene.observation.base_T_optical)
 
@@ -76,23 +76,27 @@ class LinkReader:
 
     def add(self, points: Array, robot_points: Array, parts: Array) -> None:
         """The predicted points and the rendered robot's, [H, W, 3] in the optical frame, and its part ids."""
-        frame, eye = len(self._missing), self._planned.base_T_optical
+        frame, camera_position = len(self._missing), self._planned.base_T_optical
         inner = cv2.erode((parts >= 0).astype(np.uint8), np.ones((3, 3), np.uint8)) > 0
-        drawn, given, owner = robot_points[inner], points[inner], parts[inner]
+        rendered, given, instance_id = robot_points[inner], points[inner], parts[inner]
         # Beside an edge within the robot, either side of it is right.
         farthest = cv2.dilate(np.nan_to_num(robot_points[..., 2]), np.ones((3, 3), np.uint8))[inner]
-        behind, areas = given[:, 2] - drawn[:, 2], (drawn[:, 2] / self._camera.fx) ** 2
+        behind, areas = given[:, 2] - rendered[:, 2], (rendered[:, 2] / self._camera.fx) ** 2
         through = ~(given[:, 2] < farthest + _THROUGH)
         self._missing.append(areas[through].sum() / max(areas[~(behind < -_OWN)].sum(), _LEAST_AREA))
         dense = np.ascontiguousarray(robot_points, np.float32), np.ascontiguousarray(parts, np.int16)
         for part, link in self._links.items():
-            own = np.flatnonzero((owner == part) & (np.abs(behind) < _OWN))
+            own = np.flatnonzero((instance_id == part) & (np.abs(behind) < _OWN))
             if len(own) >= _FEWEST_POINTS and areas[own].sum() > _LEAST_OF_LINK:
                 own = own[:: len(own) // _MOST_POINTS + 1]
-                moved = _align(*dense, part, self._camera.lens, given[own].astype(np.float64))
+                moved = _align(*dense, part, self._camera.intrinsics, given[own].astype(np.float64))
                 planned = self._base_T_link[frame, link]
-                self._read.setdefault(link, {})[frame] = eye @ moved @ inverse(eye) @ planned
-                self._skin.setdefault(link, []).append(apply(inverse(planned) @ eye, drawn[own[::8]]))
+                self._read.setdefault(link, {})[frame] = (
+                    camera_position @ moved @ inverse(camera_position) @ planned
+                )
+                self._skin.setdefault(link, []).append(
+                    apply(inverse(planned) @ camera_position, rendered[own[::8]])
+                )
 
     def tracks(self) -> Tracks | None:
         """Four points on each link that half the frames show; None if there is no such link.
@@ -103,7 +107,7 @@ class LinkReader:
         times, mechanism = self._planned.times, self._mechanism
         links, local, points, reference = [], [], [], []
         for link, poses in self._read.items():
-            if 2 * len(poses) >= len(times) >= FEWEST_SAMPLES:
+            if 2 * len(poses) >= len(times) >= MIN_SAMPLES:
                 markers, seen = _spanning(np.concatenate(self._skin[link])), list(poses)
                 planned = apply(self._base_T_link[:, link], markers)
                 offsets = (apply(np.array(list(poses.values())), markers) - planned[seen]).reshape(
@@ -123,16 +127,16 @@ class LinkReader:
             reference=np.concatenate(reference, axis=1),
         )
 
-    def result(self) -> tuple[Readings, Audit | None]:
+    def result(self) -> tuple[FrameMeasures, Audit | None]:
         """The robot's measures, and the six criteria behind them if enough of it was in view."""
         times = self._planned.times
         measures = {"robot_missing": worst(np.array(self._missing)[None, :, None], times, ["the robot"])}
         if (tracks := self.tracks()) is None:
-            return Readings(measures), None
+            return FrameMeasures(measures), None
         found = audit(self._mechanism, tracks, with_replay=False, planned=self._states[0])
         measures["robot_offset"] = _by_link(tracks, tracks.reference)
         measures["robot_closure"] = _by_link(tracks, found.projected)
-        return Readings(measures, found.to_dict()), found
+        return FrameMeasures(measures, found.to_dict()), found
 
 
 def _by_link(tracks: Tracks, other: Array | None) -> Measure:
@@ -149,7 +153,7 @@ def _spanning(points: Array) -> Array:
 
 
 @kernel
-def _align(drawn: Array, parts: Array, part: int, lens: Array, points: Array) -> Array:
+def _align(rendered: Array, parts: Array, part: int, intrinsics: Array, points: Array) -> Array:
     """The motion that takes one drawn part on to `points` [N, 3], by projective point-to-plane ICP."""
     middle = (points[:, 0].mean(), points[:, 1].mean(), points[:, 2].mean())
     # The pose of a frame at that middle, so that turning and shifting part.
@@ -160,7 +164,10 @@ def _align(drawn: Array, parts: Array, part: int, lens: Array, points: Array) ->
         for index in range(len(points)):
             arm = move_back(pose, row(points, index))
             back = add(arm, middle, 1.0)
-            i, j = round(back[1] / back[2] * lens[1] + lens[3]), round(back[0] / back[2] * lens[0] + lens[2])
+            i, j = (
+                round(back[1] / back[2] * intrinsics[1] + intrinsics[3]),
+                round(back[0] / back[2] * intrinsics[0] + intrinsics[2]),
+            )
             if not (0 < i < parts.shape[0] - 1 and 0 < j < parts.shape[1] - 1):
                 continue
             if (
@@ -172,12 +179,12 @@ def _align(drawn: Array, parts: Array, part: int, lens: Array, points: Array) ->
                 == part
             ):
                 continue
-            down = add(row(drawn[i + 1], j), row(drawn[i - 1], j), -1.0)
-            across = add(row(drawn[i], j + 1), row(drawn[i], j - 1), -1.0)
+            down = add(row(rendered[i + 1], j), row(rendered[i - 1], j), -1.0)
+            across = add(row(rendered[i], j + 1), row(rendered[i], j - 1), -1.0)
             if abs(down[2]) + abs(across[2]) > 0.05:
                 continue
             normal = normalised(cross(down, across))
-            miss = dot(add(back, row(drawn[i], j), -1.0), normal)
+            miss = dot(add(back, row(rendered[i], j), -1.0), normal)
             put(slope, 0, 0, turn(pose, normal))
             put(slope, 0, 3, scaled(turn(pose, cross(arm, normal)), 1 / _LEVER))
             weight = 1 / (1 + (miss / width) ** 2) / len(points)

@@ -10,8 +10,8 @@ from kinema4d_ros.geometry.vectors import Vector, add, dot, gap, move, move_back
 from kinema4d_ros.perception.forms import Sizes, form_distance, form_normal, form_radius, sizes_of
 from kinema4d_ros.perception.objects import LooseObject
 from kinema4d_ros.perception.scene import Scene
-from kinema4d_ros.prediction.measures import Measure, Sightings, object_names, worst
-from kinema4d_ros.robot.spline import Motion
+from kinema4d_ros.prediction.measures import Measure, ObjectVisibility, object_names, worst
+from kinema4d_ros.robot.spline import TrajectorySpline
 
 _GRAVITY = 9.81
 _TOUCHING = 0.03  # m; an object's hidden side is only guessed
@@ -29,7 +29,7 @@ _ROBOT, _ROBOT_SOON, _HELD, _RISEN, _OTHER, _OTHER_SOON, _ABOVE_OTHER, _COLUMNS 
 
 
 def measure_objects(
-    scene: Scene, motion: Motion, times: Array, motions: Array, seen: Sightings | None = None
+    scene: Scene, spline: TrajectorySpline, times: Array, motions: Array, seen: ObjectVisibility | None = None
 ) -> dict[str, Measure]:
     """For an outcome's `motions` [S, T, K, 4, 4] at `times` [T]. Shapes are the objects' forms.
 
@@ -39,15 +39,15 @@ def measure_objects(
     near = np.zeros((*motions.shape[:3], _COLUMNS))
     if objects := scene.objects:
         poses = motions @ np.array([item.support.base_T_support @ item.form.pose for item in objects])
-        near = _surroundings(scene, motion.link_poses(times), poses)
+        near = _surroundings(scene, spline.link_poses(times), poses)
     for k, item in enumerate(objects):
         if (motions[:, :, k] != np.eye(4)).any():
             for name, curve in _by_itself(item, times, poses[:, :, k], near[:, :, k]).items():
                 curves[name][:, :, k] = curve
-    solid = np.array([not item.is_hollow for item in objects])
+    sdf = np.array([not item.is_hollow for item in objects])
     for name, column in (("in_robot", _ROBOT), ("overlap", _OTHER)):
         inside = np.maximum(-near[..., column], 0)
-        curves[name] = (inside - inside[:, :1]) * solid
+        curves[name] = (inside - inside[:, :1]) * sdf
     if seen is not None:
         curves = {name: curve * seen.shown for name, curve in curves.items()}
         curves["sunk"] *= seen.may_be_sunk
@@ -60,7 +60,7 @@ def measure_objects(
     return {name: worst(curve, times, object_names(len(objects))) for name, curve in curves.items()}
 
 
-def _stirred(objects: Sequence[LooseObject], poses: Array, near: Array, seen: Sightings) -> Array:
+def _stirred(objects: Sequence[LooseObject], poses: Array, near: Array, seen: ObjectVisibility) -> Array:
     """[T, K]: whether the robot, or an object that the robot has set going, may have touched it by then."""
     unseen, changed = seen.partly_seen * _UNSEEN, seen.changed
     nearest = np.minimum(near[..., _ROBOT_SOON], near[..., _OTHER_SOON])
@@ -111,23 +111,32 @@ def _by_itself(item: LooseObject, times: Array, base_T_form: Array, near: Array)
 
 def _surroundings(scene: Scene, base_T_link: Array, poses: Array) -> Array:
     """[S, T, K, _COLUMNS], for the forms at `poses` [S, T, K, 4, 4] in the base frame."""
-    solids, forms = scene.moving_solids, [item.form for item in scene.objects]
+    sdfs, forms = scene.moving_sdfs, [item.form for item in scene.objects]
     sizes, near = np.array([form.sizes for form in forms]), np.full((*poses.shape[:3], _COLUMNS), _FAR)
     near[..., [_HELD, _RISEN]] = 0
-    if solids:
-        skin = np.concatenate([solid.points for solid in solids])
-        spans = np.cumsum([0] + [len(solid.points) for solid in solids])
-        track = np.ascontiguousarray(base_T_link[:, [solid.link for solid in solids]])
-        balls = np.array([solid.ball for solid in solids])
-        _near_robot(sizes, poses, skin, spans, balls, track, scene.up.astype(float), near)
-    solid = np.array([not item.is_hollow for item in scene.objects])
-    _near_others(sizes, np.array([form.points for form in forms]), solid, poses, scene.up.astype(float), near)
+    if sdfs:
+        surface_points = np.concatenate([sdf.surface_points for sdf in sdfs])
+        spans = np.cumsum([0] + [len(sdf.surface_points) for sdf in sdfs])
+        track = np.ascontiguousarray(base_T_link[:, [sdf.link for sdf in sdfs]])
+        bounding_spheres = np.array([sdf.bounding_sphere for sdf in sdfs])
+        _near_robot(
+            sizes, poses, surface_points, spans, bounding_spheres, track, scene.up.astype(float), near
+        )
+    sdf = np.array([not item.is_hollow for item in scene.objects])
+    _near_others(sizes, np.array([form.points for form in forms]), sdf, poses, scene.up.astype(float), near)
     return near
 
 
 @kernel
 def _near_robot(
-    sizes: Array, poses: Array, skin: Array, spans: Array, balls: Array, track: Array, up: Array, near: Array
+    sizes: Array,
+    poses: Array,
+    surface_points: Array,
+    spans: Array,
+    bounding_spheres: Array,
+    track: Array,
+    up: Array,
+    near: Array,
 ) -> None:
     pressed, upward = np.empty((64, 4)), (up[0], up[1], up[2])  # normals, each with its solid
     for time, k, sample in np.ndindex(poses.shape[1], poses.shape[2], poses.shape[0]):
@@ -136,20 +145,22 @@ def _near_robot(
             out[:] = near[sample - 1, time, k]
             continue
         count, reach = 0, form_radius(form) + _TOUCHING + _UNSEEN
-        for solid in range(len(balls)):
-            now, soon = track[time, solid], track[min(time + 1, len(track) - 1), solid]
-            middle = move(now, row(balls, solid))
-            step = gap(middle, move(soon, row(balls, solid)))
-            if gap(middle, origin(pose)) > balls[solid, 3] + reach + 2 * step:
+        for sdf in range(len(bounding_spheres)):
+            now, soon = track[time, sdf], track[min(time + 1, len(track) - 1), sdf]
+            middle = move(now, row(bounding_spheres, sdf))
+            step = gap(middle, move(soon, row(bounding_spheres, sdf)))
+            if gap(middle, origin(pose)) > bounding_spheres[sdf, 3] + reach + 2 * step:
                 continue
-            for index in range(spans[solid], spans[solid + 1], 2):
-                place = move(now, row(skin, index))
+            for index in range(spans[sdf], spans[sdf + 1], 2):
+                place = move(now, row(surface_points, index))
                 local = move_back(pose, place)
                 distance = form_distance(form, local)
                 out[_ROBOT] = min(out[_ROBOT], distance)
-                out[_ROBOT_SOON] = min(out[_ROBOT_SOON], distance - gap(place, move(soon, row(skin, index))))
+                out[_ROBOT_SOON] = min(
+                    out[_ROBOT_SOON], distance - gap(place, move(soon, row(surface_points, index)))
+                )
                 if distance < _TOUCHING:
-                    before = move(track[max(time - 1, 0), solid], row(skin, index))
+                    before = move(track[max(time - 1, 0), sdf], row(surface_points, index))
                     out[_RISEN] = max(out[_RISEN], dot(add(place, before, -1.0), upward))
                 if abs(distance) < _HOLDING and not out[_HELD]:
                     normal = turn(pose, form_normal(form, local, distance))
@@ -159,16 +170,14 @@ def _near_robot(
                     # A tall finger passes both the top and the bottom, and grips nothing.
                     sideways = abs(dot(normal, upward)) < 0.5
                     for other in range(min(count, len(pressed)) * sideways):
-                        held = held or (
-                            pressed[other, 3] != solid and dot(normal, row(pressed, other)) < -0.7
-                        )
+                        held = held or (pressed[other, 3] != sdf and dot(normal, row(pressed, other)) < -0.7)
                     out[_HELD] = held
-                    pressed[count % len(pressed)] = (*normal, float(solid))
+                    pressed[count % len(pressed)] = (*normal, float(sdf))
                     count += 1
 
 
 @kernel
-def _near_others(sizes: Array, points: Array, solid: Array, poses: Array, up: Array, near: Array) -> None:
+def _near_others(sizes: Array, points: Array, sdf: Array, poses: Array, up: Array, near: Array) -> None:
     upward = (up[0], up[1], up[2])
     for sample, time, k, other in np.ndindex(*poses.shape[:3], poses.shape[2]):
         own, theirs, form = poses[sample, time, k], poses[sample, time, other], sizes_of(sizes, other)
@@ -184,7 +193,7 @@ def _near_others(sizes: Array, points: Array, solid: Array, poses: Array, up: Ar
             rise = dot(turn(theirs, form_normal(form, local, distance)), upward)
             for one, by, way in ((k, other, rise * over[0]), (other, k, -rise * over[1])):
                 out = near[sample, time, one]
-                if solid[by]:
+                if sdf[by]:
                     out[_OTHER] = min(out[_OTHER], distance)
                 if way > 0.5:
                     out[_ABOVE_OTHER] = min(out[_ABOVE_OTHER], distance)

@@ -3,9 +3,9 @@
 import cv2
 import numpy as np
 
-from kinema4d_ros.checks.swept_volume import Sweep
+from kinema4d_ros.checks.swept_volume import SweptVolume
 from kinema4d_ros.core.findings import Finding, place
-from kinema4d_ros.geometry.observation import MAX_DEPTH, Observation
+from kinema4d_ros.geometry.observation import MAX_DEPTH_M, Observation
 from kinema4d_ros.geometry.transforms import Array, apply, inverse
 from kinema4d_ros.perception.scene import Scene
 
@@ -16,9 +16,9 @@ _CAMERA_MOVED = 0.005  # m, and rad
 _AROUND = np.ones((5, 5), np.uint8)
 
 
-def check_changes(sweep: Sweep, later: Observation) -> list[Finding]:
+def check_changes(swept: SweptVolume, later: Observation) -> list[Finding]:
     """A doubt if something has come, gone or moved along the sweep, or now hides it."""
-    scene = sweep.scene
+    scene = swept.scene
     earlier, camera = scene.observation, later.camera
     if (
         camera != earlier.camera
@@ -31,7 +31,7 @@ def check_changes(sweep: Sweep, later: Observation) -> list[Finding]:
     reach = min(int(_NEAR * camera.fx / max(float(np.median(front[np.isfinite(front)])), 0.3)), 40)
     front = cv2.erode(front, np.ones((2 * reach + 1,) * 2, np.uint8))
     entries = []
-    for link, samples, points in sweep.surface_points():
+    for link, samples, points in swept.surface_points():
         optical = apply(inverse(later.base_T_optical), points)
         row, column, in_view = camera.pixels(optical)
         if len(at := np.flatnonzero(in_view & (optical[:, 2] + _NEAR > front[row, column]))):
@@ -39,7 +39,7 @@ def check_changes(sweep: Sweep, later: Observation) -> list[Finding]:
     if not entries:
         return []
     sample, link, where = min(entries)
-    name, time = scene.robot.link_names[link], float(sweep.times[sample])
+    name, time = scene.robot.link_names[link], float(swept.times[sample])
     message = f"The scene changed during the check, where {name} passes at {time:.2f} s: send the plan again."
     return [Finding("changed", False, message, name, time=time, position=where, frame=scene.robot.base_frame)]
 
@@ -48,7 +48,7 @@ def _changed_from(scene: Scene, depth: Array) -> Array:
     """Per pixel, the depth (m) from which the ray is no longer as it was; infinity where it is."""
     old, camera = scene.observation.depth, scene.observation.camera
     # Edges flicker, so a reading must differ from all of its old neighbours.
-    nearest = cv2.erode(np.nan_to_num(old, nan=2 * MAX_DEPTH), _AROUND)
+    nearest = cv2.erode(np.nan_to_num(old, nan=2 * MAX_DEPTH_M), _AROUND)
     farthest = cv2.dilate(np.nan_to_num(old, nan=0), _AROUND)
     closer = np.fmin(old, depth)
     noise = 0.008 + 0.008 * closer**2
@@ -56,7 +56,7 @@ def _changed_from(scene: Scene, depth: Array) -> Array:
     # A hole that closes may show only what was known to be there.
     filled = came & np.isnan(old)
     points = apply(scene.observation.base_T_optical, camera.rays[filled] * depth[filled, None])
-    known = np.abs(depth - scene.drawn.depth)[filled] < _NEAR
+    known = np.abs(depth - scene.rendered.depth)[filled] < _NEAR
     for plane in (*scene.walls, *(support.plane for support in scene.supports)):
         known |= np.abs(plane.height(points)) < noise[filled]
     for item in scene.objects:

@@ -6,26 +6,26 @@ from typing import Any
 import numpy as np
 
 from kinema4d_ros.checks.allowed_contact import handled_objects
-from kinema4d_ros.checks.swept_volume import Sweep
+from kinema4d_ros.checks.swept_volume import SweptVolume
 from kinema4d_ros.core.findings import Finding, place
 from kinema4d_ros.geometry.transforms import Array, apply
 from kinema4d_ros.perception.objects import LooseObject
-from kinema4d_ros.prediction.world_model import TOPPLED, Outcome
+from kinema4d_ros.prediction.world_model import TOPPLE_COSINE, Outcome
 from kinema4d_ros.robot.model import distance_to
 
-PUSHED = 0.01  # m
+MIN_PUSH_M = 0.01  # m
 _FALLEN = -0.04  # m of the centre under the surface
 
 
-def check_consequences(sweep: Sweep, outcome: Outcome, contacts: Sequence[Finding]) -> list[Finding]:
+def check_consequences(swept: SweptVolume, outcome: Outcome, contacts: Sequence[Finding]) -> list[Finding]:
     """A finding for each thing that happens to an object in any sample.
 
     Without a measured contact the model can only be guessing at an object's hidden side, so what it
     predicts then raises doubt and does not block.
     """
-    settings, robot = sweep.settings, sweep.scene.robot
+    settings, robot = swept.settings, swept.scene.robot
     touched = any(contact.object is not None for contact in contacts)
-    handled, findings = handled_objects(sweep), []
+    handled, findings = handled_objects(swept), []
     for index, item in enumerate(outcome.objects):
         travel, happened = events(item, outcome.motions[:, :, index])
         for kind, when in happened.items():
@@ -39,7 +39,7 @@ def check_consequences(sweep: Sweep, outcome: Outcome, contacts: Sequence[Findin
             what = {"push": f"moves {distance * 100:.0f} cm", "topple": "topples", "fall": "falls off"}[kind]
             message = f"Loose object {index} {what} at {time:.2f} s ({probability:.0%} of the samples)."
             about: dict[str, Any] = {
-                "link": _cause(sweep, index, item, time, contacts),
+                "link": _cause(swept, index, item, time, contacts),
                 "object": index,
                 "time": time,
                 "position": place(item.centre),
@@ -65,12 +65,12 @@ def events(item: LooseObject, motions: Array) -> tuple[Array, dict[str, Array]]:
     centre = apply(support.support_T_base, item.centre[None])
     centres = apply(local, centre)[..., 0, :]
     fallen = centres[..., 2] < _FALLEN
-    toppled = local[..., 2, 2] < TOPPLED
+    toppled = local[..., 2, 2] < TOPPLE_COSINE
     if (axis := _rolling_axis(item)) is not None:
-        toppled = np.abs(local[..., 2, :3] @ axis) > TOPPLED
+        toppled = np.abs(local[..., 2, :3] @ axis) > TOPPLE_COSINE
     # Tumbling over the edge is the fall, not a topple.
     toppled &= ((support.edge[support.cells(centres)] > 0) & ~fallen) | ~fallen.any(axis=-1, keepdims=True)
-    return travel, {"push": travel > PUSHED, "topple": toppled, "fall": fallen}
+    return travel, {"push": travel > MIN_PUSH_M, "topple": toppled, "fall": fallen}
 
 
 def _knock(outcome: Outcome, index: int, about: dict[str, Any]) -> list[Finding]:
@@ -78,7 +78,7 @@ def _knock(outcome: Outcome, index: int, about: dict[str, Any]) -> list[Finding]
     gaps = {}
     for other, item in enumerate(outcome.objects):
         path = apply(outcome.motions[:, :, other], item.centre[None])[:, :, 0]
-        if other != index and np.linalg.norm(path - item.centre, axis=2).max() > PUSHED:
+        if other != index and np.linalg.norm(path - item.centre, axis=2).max() > MIN_PUSH_M:
             gaps[other] = np.linalg.norm(path - outcome.objects[index].centre, axis=2).min()
     if not gaps:
         return []
@@ -96,10 +96,12 @@ def _rolling_axis(item: LooseObject) -> Array | None:
     return pose[:3, sides[:2].argmax()] if is_bar else None
 
 
-def _cause(sweep: Sweep, index: int, item: LooseObject, time: float, contacts: Sequence[Finding]) -> str:
+def _cause(
+    swept: SweptVolume, index: int, item: LooseObject, time: float, contacts: Sequence[Finding]
+) -> str:
     for contact in contacts:
         if contact.object == index and contact.link:
             return contact.link
-    poses = sweep.motion.link_poses(np.array([time]))[0]
-    link = distance_to(sweep.scene.moving_solids, poses, item.centre[None])[1][0]
-    return str(sweep.scene.robot.link_names[link])
+    poses = swept.spline.link_poses(np.array([time]))[0]
+    link = distance_to(swept.scene.moving_sdfs, poses, item.centre[None])[1][0]
+    return str(swept.scene.robot.link_names[link])

@@ -19,13 +19,13 @@ _MIMIC_PLAY = {"rad": 0.1, "m": 0.01}  # by which a mimic joint's encoder may di
 
 def check_declarations(robot: Robot, planning: PlanningScene, joints: Mapping[str, float]) -> list[Finding]:
     """A doubt for each thing that was declared and cannot be used, or that the `joints` belie."""
-    doubts = [*robot.doubts, *planning.doubts]
-    if shapeless := [body.name for body in planning.held if not body.shapes]:
-        doubts.append(
+    problems = [*robot.problems, *planning.problems]
+    if shapeless := [body.name for body in planning.attached if not body.shapes]:
+        problems.append(
             f"The robot holds {', '.join(shapeless)}, whose shape is not given: attach it with its shapes."
         )
     if shapeless := [body.name for body in planning.world if not body.shapes]:
-        doubts.append(
+        problems.append(
             f"The planning scene names {', '.join(shapeless)}, whose shape is not given: "
             "add it with its shapes."
         )
@@ -35,11 +35,11 @@ def check_declarations(robot: Robot, planning: PlanningScene, joints: Mapping[st
         if joint.kind == "continuous":
             gap = (gap + np.pi) % (2 * np.pi) - np.pi
         if joint.mimic and abs(gap) > _MIMIC_PLAY[joint.unit]:
-            doubts.append(
+            problems.append(
                 f"{joint.name} is {abs(gap):.3f} {joint.unit} from where it mimics {joint.mimic[0]}: "
                 "correct the joint state, or remove its <mimic> from the URDF."
             )
-    return [Finding("bad_input", False, doubt) for doubt in doubts]
+    return [Finding("bad_input", False, doubt) for doubt in problems]
 
 
 def list_inputs(
@@ -67,7 +67,7 @@ def list_inputs(
     if planning != PlanningScene() or planning.octomap:
         tree = planning.octomap
         known = _fingerprint([replace(planning, octomap=None).to_mapping(), tree and _fingerprint(tree.data)])
-        counts = f"{len(planning.world)} in the world, {len(planning.held)} held"
+        counts = f"{len(planning.world)} in the world, {len(planning.attached)} held"
         inputs["planning_scene"] = f"{known} ({counts}{', an octomap' if tree else ''})"
     return inputs
 

@@ -7,184 +7,189 @@ from typing import NamedTuple
 import numpy as np
 import trimesh
 
-from kinema4d_ros.checks.allowed_contact import is_meant
+from kinema4d_ros.checks.allowed_contact import is_allowed_contact
 from kinema4d_ros.checks.contact import approaches
-from kinema4d_ros.checks.pressing import DEEPEST_MEANT, PLAY, first_press
-from kinema4d_ros.checks.swept_volume import SPACING, Obstacles, Sweep
+from kinema4d_ros.checks.pressing import CONTACT_TOLERANCE_M, MAX_PENETRATION_M, first_press
+from kinema4d_ros.checks.swept_volume import SAMPLE_SPACING_M, Obstacles, SweptVolume
 from kinema4d_ros.core.findings import Finding, place
 from kinema4d_ros.geometry.transforms import Array, apply
 from kinema4d_ros.perception.scene import FIXED
-from kinema4d_ros.perception.world_objects import MISPLACED, KnownObject
-from kinema4d_ros.robot.link_sdf import Solid
+from kinema4d_ros.perception.world_objects import MAX_MISPLACEMENT_M, WorldObject
+from kinema4d_ros.robot.link_sdf import LinkSDF
 from kinema4d_ros.robot.octomap import occupied_cells
-from kinema4d_ros.robot.penetration import Collider, Contact, contacts
+from kinema4d_ros.robot.penetration import Collider, Penetration, contacts
 from kinema4d_ros.robot.placing import matrix_of
 
 _OCTOMAP = "<octomap>"  # its name in the allowed-collision matrix
 
 
 class _Hit(NamedTuple):
-    contact: Contact
+    contact: Penetration
     link: int
     verb: str
 
 
 class _SweptShape(NamedTuple):
-    solid: Solid
+    sdf: LinkSDF
     collider: Collider
     box: Array
 
 
-def check_known_objects(sweep: Sweep) -> list[Finding]:
+def check_world_objects(swept: SweptVolume) -> list[Finding]:
     """The first touch of each of the planning scene's objects, and of its octomap.
 
     There is no margin but the links' padding, since MoveIt plans right up to them.
     """
     findings = []
-    swept = [
-        _SweptShape(solid, own, _box_around(apply(sweep.poses[:, solid.link], own.corners)))
-        for solid in (sweep.solids if sweep.known_objects else ())
-        for own in _link_colliders(sweep, solid)
+    shapes = [
+        _SweptShape(sdf, own, _box_around(apply(swept.poses[:, sdf.link], own.corners)))
+        for sdf in (swept.sdfs if swept.world_objects else ())
+        for own in _link_colliders(swept, sdf)
     ]
-    for known in sweep.known_objects:
+    for known in swept.world_objects:
         findings += _first(
-            sweep, list(_object_hits(sweep, swept, known)), f"the planning scene's '{known.name}'"
+            swept, list(_object_hits(swept, shapes, known)), f"the planning scene's '{known.name}'"
         )
-    return findings + _first(sweep, list(_octomap_hits(sweep)), "the planning scene's octomap")
+    return findings + _first(swept, list(_octomap_hits(swept)), "the planning scene's octomap")
 
 
-def check_fixtures(sweep: Sweep) -> list[Finding]:
+def check_fixtures(swept: SweptVolume) -> list[Finding]:
     """The first touch of each of the URDF's fixtures. A link that may touch one may not be driven into it."""
-    robot, findings = sweep.scene.robot, []
+    robot, findings = swept.scene.robot, []
     for fixture, collider in robot.fixture_colliders.items():
         hits = []
-        for solid in sweep.solids:
-            pose = sweep.poses[0, fixture]
-            if not sweep.may_touch(solid.link, fixture):
-                hits += _hits(sweep, solid, solid.collider, collider, pose)
-            elif not _rides_on(sweep, solid.link, fixture):
-                found = contacts(solid.collider, sweep.poses[:, solid.link], collider, pose)
-                if contact := first_press(found, lambda _: DEEPEST_MEANT, beyond_start=DEEPEST_MEANT):
-                    hits.append(_Hit(contact, solid.link, "drives into"))
-        findings += _first(sweep, hits, f"the URDF's '{robot.link_names[fixture]}'")
+        for sdf in swept.sdfs:
+            pose = swept.poses[0, fixture]
+            if not swept.may_touch(sdf.link, fixture):
+                hits += _hits(swept, sdf, sdf.collider, collider, pose)
+            elif not _rides_on(swept, sdf.link, fixture):
+                found = contacts(sdf.collider, swept.poses[:, sdf.link], collider, pose)
+                if contact := first_press(found, lambda _: MAX_PENETRATION_M, beyond_start=MAX_PENETRATION_M):
+                    hits.append(_Hit(contact, sdf.link, "drives into"))
+        findings += _first(swept, hits, f"the URDF's '{robot.link_names[fixture]}'")
     return findings
 
 
-def _rides_on(sweep: Sweep, link: int, fixture: int) -> bool:
+def _rides_on(swept: SweptVolume, link: int, fixture: int) -> bool:
     """Whether the link is jointed to the fixture, or is a carriage that slides on the static links."""
-    robot = sweep.scene.robot
+    robot = swept.scene.robot
     joint = robot.kinematics.moving[robot.kinematics.mount[link] - 1]
     parent = robot.link_names.index(joint.parent)
     return parent == fixture or (joint.kind == "prismatic" and not robot.kinematics.mount[parent])
 
 
-def _object_hits(sweep: Sweep, swept: Sequence[_SweptShape], known: KnownObject) -> Iterator[_Hit]:
+def _object_hits(swept: SweptVolume, shapes: Sequence[_SweptShape], known: WorldObject) -> Iterator[_Hit]:
     for collider, pose in known.colliders:
         low, high = _box_around(apply(pose, collider.corners))
-        for solid, own, box in swept:
+        for sdf, own, box in shapes:
             is_near = (box[0] < high).all() and (box[1] > low).all()
-            if is_near and not sweep.planning.allows(sweep.scene.robot.planning_name(solid.link), known.name):
-                yield from _hits(sweep, solid, own, collider, pose, known.loose)
+            if is_near and not swept.planning.allows(swept.scene.robot.planning_name(sdf.link), known.name):
+                yield from _hits(swept, sdf, own, collider, pose, known.loose)
 
 
 def _box_around(points: Array) -> Array:
     """The low and high corners [2, 3] of a box that holds points [..., 3], with room to spare."""
     points = points.reshape(-1, 3)
-    return np.array([points.min(axis=0) - SPACING, points.max(axis=0) + SPACING])
+    return np.array([points.min(axis=0) - SAMPLE_SPACING_M, points.max(axis=0) + SAMPLE_SPACING_M])
 
 
-def _link_colliders(sweep: Sweep, solid: Solid) -> list[Collider]:
+def _link_colliders(swept: SweptVolume, sdf: LinkSDF) -> list[Collider]:
     """What the link occupies, and its padded shape if it has one. What it holds is padded like it."""
-    robot, planning = sweep.scene.robot, sweep.planning
-    name = robot.held[solid.link].link if solid.link in robot.held else robot.link_names[solid.link]
-    if solid not in robot.solids or (name not in planning.padding and name not in planning.scale):
-        return [solid.collider]
+    robot, planning = swept.scene.robot, swept.planning
+    name = robot.attached[sdf.link].link if sdf.link in robot.attached else robot.link_names[sdf.link]
+    if sdf not in robot.sdfs or (name not in planning.padding and name not in planning.scale):
+        return [sdf.collider]
     scale, padding = planning.scale.get(name, 1.0), planning.padding.get(name, 0.0)
-    return [solid.collider, robot.padded_collider(solid.link, scale, padding)]
+    return [sdf.collider, robot.padded_collider(sdf.link, scale, padding)]
 
 
 def _hits(
-    sweep: Sweep, solid: Solid, own: Collider, other: Collider, base_T_other: Array, loose: int | None = None
+    swept: SweptVolume,
+    sdf: LinkSDF,
+    own: Collider,
+    other: Collider,
+    base_T_other: Array,
+    loose: int | None = None,
 ) -> list[_Hit]:
     """The first contact that blocks, if there is one. `loose` indexes the seen object that `other` may be."""
-    is_padded, met = own is not solid.collider, []
+    is_padded, met = own is not sdf.collider, []
 
-    def is_meant_at(point: Array, owner: int) -> bool:
-        return bool(is_meant(sweep, solid, point[None], np.array([owner]))[0])
+    def is_meant_at(point: Array, instance_id: int) -> bool:
+        return bool(is_allowed_contact(swept, sdf, point[None], np.array([instance_id]))[0])
 
     def is_pushed_at(point: Array) -> bool:
         if loose is None:
             return False
-        return sweep.scene.objects[loose].distance(point[None])[0] < MISPLACED and is_meant_at(point, loose)
+        return swept.scene.objects[loose].distance(point[None])[0] < MAX_MISPLACEMENT_M and is_meant_at(
+            point, loose
+        )
 
-    def until_pushed() -> Iterator[Contact]:
-        for contact in contacts(own, sweep.poses[:, solid.link], other, base_T_other):
+    def until_pushed() -> Iterator[Penetration]:
+        for contact in contacts(own, swept.poses[:, sdf.link], other, base_T_other):
             # From here on the object gives way, and the model says what becomes of it.
             if is_pushed_at(contact.point):
                 return
             met.append(contact)
             yield contact
 
-    def allowed_depth(contact: Contact) -> float:
+    def allowed_depth(contact: Penetration) -> float:
         if is_meant_at(contact.point, FIXED):
-            return math.inf if is_padded else DEEPEST_MEANT
+            return math.inf if is_padded else MAX_PENETRATION_M
         return 0.0
 
     if contact := first_press(until_pushed(), allowed_depth):
-        verb = "drives into" if contact.depth > DEEPEST_MEANT else "touches"
-        return [_Hit(contact, solid.link, "comes within its padding of" if is_padded else verb)]
+        verb = "drives into" if contact.depth > MAX_PENETRATION_M else "touches"
+        return [_Hit(contact, sdf.link, "comes within its padding of" if is_padded else verb)]
     # Sliding along deep inside something is not parting from it.
-    starts_deep = met and met[0].sample == 0 and met[0].depth > max(DEEPEST_MEANT, allowed_depth(met[0]))
-    if starts_deep and all(contact.depth > met[0].depth - PLAY for contact in met):
-        return [_Hit(met[0], solid.link, "moves within its padding of" if is_padded else "moves inside")]
+    starts_deep = met and met[0].sample == 0 and met[0].depth > max(MAX_PENETRATION_M, allowed_depth(met[0]))
+    if starts_deep and all(contact.depth > met[0].depth - CONTACT_TOLERANCE_M for contact in met):
+        return [_Hit(met[0], sdf.link, "moves within its padding of" if is_padded else "moves inside")]
     return []
 
 
-def _octomap_hits(sweep: Sweep) -> Iterator[_Hit]:
+def _octomap_hits(swept: SweptVolume) -> Iterator[_Hit]:
     """Each link is tested against the cubes that it comes near, but for those of objects that it may push."""
-    if (tree := sweep.planning.octomap) is None:
+    if (tree := swept.planning.octomap) is None:
         return
-    robot, base_T_tree = sweep.scene.robot, matrix_of(tree.origin)
+    robot, base_T_tree = swept.scene.robot, matrix_of(tree.origin)
     cells = occupied_cells(tree.data, tree.binary).astype(np.float64) * tree.resolution
     centres, cube = apply(base_T_tree, cells[:, :3]), trimesh.creation.box()
-    for solid in sweep.solids:
-        if sweep.planning.allows(robot.planning_name(solid.link), _OCTOMAP):
+    for sdf in swept.sdfs:
+        if swept.planning.allows(robot.planning_name(sdf.link), _OCTOMAP):
             continue
-        colliders = _link_colliders(sweep, solid)
-        growth = np.linalg.norm(np.abs(colliders[-1].bounds - solid.bounds).max(axis=0)) * (
-            len(colliders) - 1
-        )
-        near = np.flatnonzero(_come_near(sweep, solid, centres, 0.87 * cells[:, 3] + growth + SPACING))
-        for index, item in enumerate(sweep.scene.objects):
-            on_it = item.distance(centres[near]) < MISPLACED + cells[near, 3]
-            near = near[~(on_it & is_meant(sweep, solid, centres[near], np.full(len(near), index)))]
+        colliders = _link_colliders(swept, sdf)
+        growth = np.linalg.norm(np.abs(colliders[-1].bounds - sdf.bounds).max(axis=0)) * (len(colliders) - 1)
+        near = np.flatnonzero(_come_near(swept, sdf, centres, 0.87 * cells[:, 3] + growth + SAMPLE_SPACING_M))
+        for index, item in enumerate(swept.scene.objects):
+            on_it = item.distance(centres[near]) < MAX_MISPLACEMENT_M + cells[near, 3]
+            near = near[~(on_it & is_allowed_contact(swept, sdf, centres[near], np.full(len(near), index)))]
         if len(near):
             vertices = cells[near, None, :3] + cells[near, None, 3:] * cube.vertices
             faces = cube.faces + len(cube.vertices) * np.arange(len(near))[:, None, None]
             cubes = Collider(vertices.reshape(-1, 3), faces.reshape(-1, 3))
             for own in colliders:
-                yield from _hits(sweep, solid, own, cubes, base_T_tree)
+                yield from _hits(swept, sdf, own, cubes, base_T_tree)
 
 
-def _come_near(sweep: Sweep, solid: Solid, points: Array, reach: Array) -> Array:
+def _come_near(swept: SweptVolume, sdf: LinkSDF, points: Array, reach: Array) -> Array:
     """Which base-frame points [N, 3] are ever within their `reach` [N] (m) of the solid."""
-    low, high = sweep.box
+    low, high = swept.box
     inside = np.flatnonzero(((points > low - reach[:, None]) & (points < high + reach[:, None])).all(axis=1))
     near = np.zeros(len(points), dtype=bool)
     if len(inside):
         obstacles = Obstacles.of(points[inside], inside)
         # The least distance of a point that was never near is NaN.
-        least = approaches(sweep, solid, obstacles, float(reach[inside].max()) + 1e-6)[1]
-        near[obstacles.owners] = least <= reach[obstacles.owners]
+        least = approaches(swept, sdf, obstacles, float(reach[inside].max()) + 1e-6)[1]
+        near[obstacles.instance_ids] = least <= reach[obstacles.instance_ids]
     return near
 
 
-def _first(sweep: Sweep, hits: Sequence[_Hit], target: str) -> list[Finding]:
+def _first(swept: SweptVolume, hits: Sequence[_Hit], target: str) -> list[Finding]:
     if not hits:
         return []
     # A touch says more than the padding that was entered before it.
     hit = min(hits, key=lambda hit: ("padding" in hit.verb, hit.contact.sample))
-    robot, time = sweep.scene.robot, float(sweep.times[hit.contact.sample])
+    robot, time = swept.scene.robot, float(swept.times[hit.contact.sample])
     name = robot.link_names[hit.link]
     finding = Finding(
         "contact",

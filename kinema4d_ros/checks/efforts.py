@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from kinema4d_ros.checks.swept_volume import Sweep
+from kinema4d_ros.checks.swept_volume import SweptVolume
 from kinema4d_ros.core.findings import Finding
 
 
-def check_efforts(sweep: Sweep) -> list[Finding]:
+def check_efforts(swept: SweptVolume) -> list[Finding]:
     """One finding per joint whose effort limit is passed, at its worst."""
-    robot, motion = sweep.scene.robot, sweep.motion
+    robot, spline = swept.scene.robot, swept.spline
     kinematics, inertials = robot.kinematics, robot.description.inertials
     weighed = {
         kinematics.mount[robot.link_names.index(link)] for link in inertials if inertials[link].mass > 0
@@ -24,9 +24,9 @@ def check_efforts(sweep: Sweep) -> list[Finding]:
         )
         findings.append(Finding("not_checked", False, message))
     # A cubic's acceleration peaks at a segment's ends, so both sides of each knot are sampled.
-    times = np.union1d(sweep.times[::2], np.concatenate([motion.knot_times, motion.knot_times[1:] - 1e-6]))
-    states = motion.positions(times), motion.velocities(times), motion.accelerations(times)
-    efforts = np.abs(kinematics.efforts(*states, sweep.scene.up))
+    times = np.union1d(swept.times[::2], np.concatenate([spline.knot_times, spline.knot_times[1:] - 1e-6]))
+    states = spline.positions(times), spline.velocities(times), spline.accelerations(times)
+    efforts = np.abs(kinematics.efforts(*states, swept.scene.up))
     for joint, effort in zip(kinematics.joints, efforts.T, strict=True):
         if (value := float(effort.max())) > joint.effort:
             time, unit = float(times[effort.argmax()]), "N" if joint.kind == "prismatic" else "N m"

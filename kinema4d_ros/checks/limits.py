@@ -2,20 +2,20 @@
 
 import numpy as np
 
-from kinema4d_ros.checks.swept_volume import Sweep
+from kinema4d_ros.checks.swept_volume import SweptVolume
 from kinema4d_ros.core.findings import Finding
 
 _POSITION_SLACK = 0.002  # rad or m
 _VELOCITY_SLACK = 1.05  # a spline through a plan at full speed overshoots a little
 
 
-def check_limits(sweep: Sweep) -> list[Finding]:
+def check_limits(swept: SweptVolume) -> list[Finding]:
     """One finding per joint and kind, at its worst. A joint that starts outside may come back."""
-    times = np.union1d(sweep.times, (sweep.times[1:] + sweep.times[:-1]) / 2)
-    positions, speeds = sweep.motion.positions(times), np.abs(sweep.motion.velocities(times))
+    times = np.union1d(swept.times, (swept.times[1:] + swept.times[:-1]) / 2)
+    positions, speeds = swept.spline.positions(times), np.abs(swept.spline.velocities(times))
     findings, unlimited = [], []
     for joint, position, speed in zip(
-        sweep.scene.robot.kinematics.joints, positions.T, speeds.T, strict=True
+        swept.scene.robot.kinematics.joints, positions.T, speeds.T, strict=True
     ):
         allowed = np.clip(position, min(joint.lower, position[0]), max(joint.upper, position[0]))
         farthest, fastest = int(np.abs(position - allowed).argmax()), int(speed.argmax())
@@ -39,7 +39,7 @@ def check_limits(sweep: Sweep) -> list[Finding]:
             unlimited.append(joint.name)
     if unlimited:
         findings.append(Finding("not_checked", False, f"The URDF lacks limits for {', '.join(unlimited)}."))
-    if any(entry.get("has_acceleration_limits") for entry in sweep.scene.robot.joint_limits.values()):
+    if any(entry.get("has_acceleration_limits") for entry in swept.scene.robot.joint_limits.values()):
         message = "The accelerations in joint_limits are not checked; efforts are."
         findings.append(Finding("not_checked", False, message))
     return findings

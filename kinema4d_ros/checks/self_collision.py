@@ -5,29 +5,29 @@ from itertools import combinations
 
 import numpy as np
 
-from kinema4d_ros.checks.pressing import DEEPEST_MEANT, PLAY, first_press
-from kinema4d_ros.checks.swept_volume import Sweep
+from kinema4d_ros.checks.pressing import CONTACT_TOLERANCE_M, MAX_PENETRATION_M, first_press
+from kinema4d_ros.checks.swept_volume import SweptVolume
 from kinema4d_ros.core.findings import Finding, place
 from kinema4d_ros.geometry.transforms import inverse
-from kinema4d_ros.robot.link_sdf import Solid
-from kinema4d_ros.robot.penetration import Contact, contacts, overlap
+from kinema4d_ros.robot.link_sdf import LinkSDF
+from kinema4d_ros.robot.penetration import Penetration, contacts, overlap
 
 _JOINT_SAMPLES = 25
 
 
-def check_self_collision(sweep: Sweep) -> list[Finding]:
+def check_self_collision(swept: SweptVolume) -> list[Finding]:
     """The first press of each pair of links that may not touch."""
-    robot, findings = sweep.scene.robot, []
-    if robot.allowed_collisions is None and not sweep.planning.matrix.allowed:
+    robot, findings = swept.scene.robot, []
+    if robot.allowed_collisions is None and not swept.planning.matrix.allowed:
         message = "There is no SRDF, so the two links of each joint are not tested against each other."
         findings.append(Finding("not_checked", False, message))
-    for one, other in combinations(sweep.scene.solids, 2):
+    for one, other in combinations(swept.scene.sdfs, 2):
         if robot.kinematics.mount[one.link] == robot.kinematics.mount[other.link]:
             continue
-        if (contact := _first_collision(sweep, one, other)) is None:
+        if (contact := _first_collision(swept, one, other)) is None:
             continue
-        names, time = [robot.link_names[solid.link] for solid in (one, other)], sweep.times[contact.sample]
-        if _always_overlap(sweep, one, other):
+        names, time = [robot.link_names[sdf.link] for sdf in (one, other)], swept.times[contact.sample]
+        if _always_overlap(swept, one, other):
             message = f"{names[1]} is inside {names[0]} wherever their joint is, so the two are not tested."
             findings.append(Finding("not_checked", False, message))
         else:
@@ -46,37 +46,41 @@ def check_self_collision(sweep: Sweep) -> list[Finding]:
     return findings
 
 
-def _first_collision(sweep: Sweep, one: Solid, other: Solid) -> Contact | None:
-    robot = sweep.scene.robot
-    found = contacts(one.collider, sweep.poses[:, one.link], other.collider, sweep.poses[:, other.link])
-    if other in robot.solids:
+def _first_collision(swept: SweptVolume, one: LinkSDF, other: LinkSDF) -> Penetration | None:
+    robot = swept.scene.robot
+    found = contacts(one.collider, swept.poses[:, one.link], other.collider, swept.poses[:, other.link])
+    if other in robot.sdfs:
         # Two fingers meet without pressing, so a little play is no collision.
-        return None if sweep.may_touch(one.link, other.link) else first_press(found, lambda _: PLAY)
+        return (
+            None
+            if swept.may_touch(one.link, other.link)
+            else first_press(found, lambda _: CONTACT_TOLERANCE_M)
+        )
     # No SRDF speaks for a tool that only the camera knows. It may be what the fingers hold, and its
     # outline takes in some of the wrist.
-    if one.link in robot.hand_links or one.link in robot.held:
+    if one.link in robot.hand_links or one.link in robot.attached:
         return None
-    contact = first_press(found, lambda _: PLAY, beyond_start=DEEPEST_MEANT)
+    contact = first_press(found, lambda _: CONTACT_TOLERANCE_M, beyond_start=MAX_PENETRATION_M)
     return None if contact and contact.sample == 0 and math.isinf(contact.depth) else contact
 
 
-def _always_overlap(sweep: Sweep, one: Solid, other: Solid) -> bool:
+def _always_overlap(swept: SweptVolume, one: LinkSDF, other: LinkSDF) -> bool:
     """Whether two links start deep in each other, and the one joint between them cannot part them.
 
     The real robot stands there, so such shapes cannot be real ones. MoveIt's Setup Assistant calls the
     pair "always in collision", and MoveIt finds no plan at all until the SRDF allows it.
     """
-    robot, kinematics = sweep.scene.robot, sweep.scene.robot.kinematics
+    robot, kinematics = swept.scene.robot, swept.scene.robot.kinematics
     mount = dict(zip(robot.link_names, kinematics.mount.tolist(), strict=True))
     bodies = set(kinematics.mount[[one.link, other.link]].tolist())
     joint = next((j for j in kinematics.moving if {mount[j.parent], mount[j.child]} == bodies), None)
-    if joint is None or other.link in robot.held or other not in robot.solids:
+    if joint is None or other.link in robot.attached or other not in robot.sdfs:
         return False
-    first = next(contacts(one.collider, sweep.poses[:, one.link], other.collider, sweep.poses[:, other.link]))
-    if first.sample > 0 or first.depth < DEEPEST_MEANT:
+    first = next(contacts(one.collider, swept.poses[:, one.link], other.collider, swept.poses[:, other.link]))
+    if first.sample > 0 or first.depth < MAX_PENETRATION_M:
         return False
     index = robot.joint_names.index(kinematics.leader_of(joint)[0])
-    leader, positions = kinematics.joints[index], np.tile(sweep.motion.start, (_JOINT_SAMPLES, 1))
+    leader, positions = kinematics.joints[index], np.tile(swept.spline.start, (_JOINT_SAMPLES, 1))
     positions[:, index] = np.linspace(
         max(leader.lower, -math.tau), min(leader.upper, math.tau), _JOINT_SAMPLES
     )

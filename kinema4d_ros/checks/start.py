@@ -5,12 +5,12 @@ import math
 from kinema4d_ros.core.findings import Finding
 from kinema4d_ros.core.plan import START_TOLERANCE, Plan
 from kinema4d_ros.geometry.transforms import Array
-from kinema4d_ros.robot.spline import Motion
+from kinema4d_ros.robot.spline import TrajectorySpline
 
 
-def check_start(plan: Plan, motion: Motion, current: Array) -> list[Finding]:
+def check_start(plan: Plan, spline: TrajectorySpline, current: Array) -> list[Finding]:
     """A finding for the joint that is furthest from where the plan assumes it, if it is too far."""
-    joints, gaps = motion.robot.kinematics.joints, motion.jumps.copy()
+    joints, gaps = spline.robot.kinematics.joints, spline.jumps.copy()
     for index, joint in enumerate(joints):
         gap = plan.start.get(joint.name, current[index]) - current[index]
         if joint.kind == "continuous":

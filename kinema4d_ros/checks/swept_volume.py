@@ -10,45 +10,45 @@ import numpy as np
 from kinema4d_ros.core.planning_scene import PlanningScene
 from kinema4d_ros.core.settings import Settings
 from kinema4d_ros.geometry.compiled import kernel
-from kinema4d_ros.geometry.transforms import Array, apply, thin
+from kinema4d_ros.geometry.transforms import Array, apply, voxel_downsample
 from kinema4d_ros.geometry.vectors import move
 from kinema4d_ros.perception.scene import Scene
-from kinema4d_ros.perception.world_objects import KnownObject, place_objects
-from kinema4d_ros.robot.link_sdf import Solid, posed_distance
-from kinema4d_ros.robot.spline import Motion
+from kinema4d_ros.perception.world_objects import WorldObject, place_objects
+from kinema4d_ros.robot.link_sdf import LinkSDF, posed_distance
+from kinema4d_ros.robot.spline import TrajectorySpline
 
-SPACING = 0.005  # m that any point of the robot moves between two samples
-HORIZON = 0.1  # m; the checks look no further from the robot
-BLOCK = 0.03  # m; points are ruled out a cube at a time
+SAMPLE_SPACING_M = 0.005  # m that any point of the robot moves between two samples
+CLEARANCE_RANGE_M = 0.1  # m; the checks look no further from the robot
+BLOCK_SIZE_M = 0.03  # m; points are ruled out a cube at a time
 _COARSE = 0.015  # m between the points of `surface_points`, on the robot and along its path
-APPROACH = 0.003  # m nearer than at the start that a point must come, so that leaving is allowed
+MIN_APPROACH_M = 0.003  # m nearer than at the start that a point must come, so that leaving is allowed
 
 
 class Obstacles(NamedTuple):
     """Points [N, 3] and their owners, sorted so that cube b, at `centres[b]`, starts at `starts[b]`."""
 
     points: Array
-    owners: Array
+    instance_ids: Array
     starts: Array
     centres: Array
 
     @classmethod
-    def of(cls, points: Array, owners: Array) -> "Obstacles":
+    def of(cls, points: Array, instance_ids: Array) -> "Obstacles":
         """Sort the points into cubes."""
-        cubes = np.floor(points / BLOCK).astype(np.int64)
+        cubes = np.floor(points / BLOCK_SIZE_M).astype(np.int64)
         keys = (cubes + (1 << 19)) @ (1 << 40, 1 << 20, 1)
         order = np.argsort(keys, kind="stable")
         starts = np.flatnonzero(np.diff(keys[order], prepend=-1, append=-2))
-        centres = (cubes[order[starts[:-1]]] + 0.5) * BLOCK
-        return cls(points[order].astype(np.float64), owners[order], starts, centres)
+        centres = (cubes[order[starts[:-1]]] + 0.5) * BLOCK_SIZE_M
+        return cls(points[order].astype(np.float64), instance_ids[order], starts, centres)
 
 
 @dataclass(frozen=True, eq=False)
-class Sweep:
+class SweptVolume:
     """What every check reads. `poses` is base_T_link [T, L, 4, 4] at `times` [T]. `planning` is placed."""
 
     scene: Scene
-    motion: Motion
+    spline: TrajectorySpline
     settings: Settings
     planning: PlanningScene
     times: Array
@@ -56,40 +56,42 @@ class Sweep:
 
     @classmethod
     def of(
-        cls, scene: Scene, motion: Motion, settings: Settings, planning: PlanningScene | None = None
-    ) -> "Sweep":
-        """Sample `motion` finely enough in space that nothing slips between two samples."""
-        spacing = min(SPACING, settings.contact_margin)
-        times, poses = motion.sweep(scene.moving_solids, spacing)
-        if motion.jumps.any():  # the small step onto the plan's first point is motion too
+        cls, scene: Scene, spline: TrajectorySpline, settings: Settings, planning: PlanningScene | None = None
+    ) -> "SweptVolume":
+        """Sample `spline` finely enough in space that nothing slips between two samples."""
+        spacing = min(SAMPLE_SPACING_M, settings.contact_margin)
+        times, poses = spline.sample_by_distance(scene.moving_sdfs, spacing)
+        if spline.jumps.any():  # the small step onto the plan's first point is motion too
             times = np.concatenate([[0.0], times])
-            poses = np.concatenate([scene.robot.link_poses(motion.start[None]), poses])
-        return cls(scene, motion, settings, planning or PlanningScene(), times, poses)
+            poses = np.concatenate([scene.robot.link_poses(spline.start[None]), poses])
+        return cls(scene, spline, settings, planning or PlanningScene(), times, poses)
 
     @cached_property
-    def solids(self) -> tuple[Solid, ...]:
+    def sdfs(self) -> tuple[LinkSDF, ...]:
         """The links and tools that this plan moves."""
         moves = np.ptp(self.poses, axis=0).max(axis=(1, 2)) > 1e-9
-        return tuple(solid for solid in self.scene.solids if moves[solid.link])
+        return tuple(sdf for sdf in self.scene.sdfs if moves[sdf.link])
 
     @cached_property
     def box(self) -> tuple[Array, Array]:
         """The low and high corners of a box that is HORIZON larger than the sweep; empty if nothing moves."""
-        corners = [apply(self.poses[:, solid.link], solid.corners).reshape(-1, 3) for solid in self.solids]
+        corners = [apply(self.poses[:, sdf.link], sdf.corners).reshape(-1, 3) for sdf in self.sdfs]
         points = np.concatenate([np.empty((0, 3)), *corners])
-        return points.min(axis=0, initial=np.inf) - HORIZON, points.max(axis=0, initial=-np.inf) + HORIZON
+        return points.min(axis=0, initial=np.inf) - CLEARANCE_RANGE_M, points.max(
+            axis=0, initial=-np.inf
+        ) + CLEARANCE_RANGE_M
 
     @cached_property
     def obstacles(self) -> Obstacles:
         """The scene's points within `box`."""
-        points, owners = self.scene.obstacles
+        points, instance_ids = self.scene.obstacles
         inside = np.ones(len(points), dtype=bool)
         for axis, (low, high) in enumerate(zip(*self.box, strict=True)):
             inside &= (points[:, axis] > low) & (points[:, axis] < high)
-        return Obstacles.of(points[inside], owners[inside])
+        return Obstacles.of(points[inside], instance_ids[inside])
 
     @cached_property
-    def known_objects(self) -> tuple[KnownObject, ...]:
+    def world_objects(self) -> tuple[WorldObject, ...]:
         """The planning scene's objects."""
         return place_objects(self.scene, self.planning, *self.box)
 
@@ -99,8 +101,8 @@ class Sweep:
         robot = self.scene.robot
         names = robot.planning_name(one), robot.planning_name(other)
         rule = self.planning.matrix.rule(*names)
-        if held := [robot.held[link] for link in (one, other) if link in robot.held]:
-            return bool(rule) or any(name in body.touch_links for body in held for name in names)
+        if attached := [robot.attached[link] for link in (one, other) if link in robot.attached]:
+            return bool(rule) or any(name in body.touch_links for body in attached for name in names)
         if rule is not None:
             return rule
         if robot.allowed_collisions is not None:
@@ -117,15 +119,15 @@ class Sweep:
 
     def surface_points(self) -> Iterator[tuple[int, Array, Array]]:
         """Batches of a link's surface points [N, 3] along its path, with their samples [N], in time order."""
-        for solid in self.solids:
-            poses = self.poses[:, solid.link]
-            moves = np.linalg.norm(np.diff(apply(poses, solid.corners), axis=0), axis=2).max(axis=1)
+        for sdf in self.sdfs:
+            poses = self.poses[:, sdf.link]
+            moves = np.linalg.norm(np.diff(apply(poses, sdf.corners), axis=0), axis=2).max(axis=1)
             passed = np.flatnonzero(np.diff(np.cumsum(moves) // _COARSE, prepend=0)) + 1
             samples = np.union1d(passed, [len(poses) - 1])
-            surface = solid.points[thin(solid.points, _COARSE)].astype(np.float32)
+            surface = sdf.surface_points[voxel_downsample(sdf.surface_points, _COARSE)].astype(np.float32)
             for batch in np.array_split(samples, len(samples) // 128 + 1):
                 points = apply(poses[batch].astype(np.float32), surface)
-                yield solid.link, np.repeat(batch, len(surface)), points.reshape(-1, 3)
+                yield sdf.link, np.repeat(batch, len(surface)), points.reshape(-1, 3)
 
 
 @kernel
@@ -133,7 +135,7 @@ def next_block(
     field: Array,
     origin: Array,
     cell: float,
-    ball: Array,
+    bounding_sphere: Array,
     link_T_base: Array,
     base_T_link: Array,
     centres: Array,
@@ -141,10 +143,10 @@ def next_block(
     first: int,
 ) -> int:
     """The next cube from `first` whose centre is within `reach` (m) of a posed solid; -1 if there is none."""
-    x, y, z = move(base_T_link, (ball[0], ball[1], ball[2]))
+    x, y, z = move(base_T_link, (bounding_sphere[0], bounding_sphere[1], bounding_sphere[2]))
     for block in range(first, len(centres)):
         apart = (centres[block, 0] - x) ** 2 + (centres[block, 1] - y) ** 2 + (centres[block, 2] - z) ** 2
-        if apart > (ball[3] + reach) ** 2:
+        if apart > (bounding_sphere[3] + reach) ** 2:
             continue
         if posed_distance(field, origin, cell, link_T_base, centres[block]) > reach:
             continue

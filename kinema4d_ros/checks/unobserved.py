@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from kinema4d_ros.checks.allowed_contact import handled_objects
-from kinema4d_ros.checks.swept_volume import Sweep
+from kinema4d_ros.checks.swept_volume import SweptVolume
 from kinema4d_ros.core.findings import Finding, place
 from kinema4d_ros.geometry.transforms import Array
-from kinema4d_ros.perception.calibration import agreement
+from kinema4d_ros.perception.calibration import depth_residual
 from kinema4d_ros.perception.objects import LooseObject
-from kinema4d_ros.perception.occlusion import Look, Sight
+from kinema4d_ros.perception.occlusion import OcclusionModel, PointVisibility
 from kinema4d_ros.perception.scene import Scene
 from kinema4d_ros.robot.model import distance_to
 
@@ -31,20 +31,22 @@ _REASONS = (
 )
 
 
-def check_unobserved(sweep: Sweep, contacts: Sequence[Finding]) -> list[Finding]:
+def check_unobserved(swept: SweptVolume, contacts: Sequence[Finding]) -> list[Finding]:
     """The first entry into unseen space that matters, and the share of the sweep that was seen."""
-    scene, sight = sweep.scene, Sight(sweep.scene)
-    met = {contact.object for contact in contacts if contact.object is not None} | handled_objects(sweep)
+    scene, sight = swept.scene, OcclusionModel(swept.scene)
+    met = {contact.object for contact in contacts if contact.object is not None} | handled_objects(swept)
     touched = [scene.objects[index] for index in met]
     entries: list[tuple[int, int, Array, str]] = []
     total = seen = visible = doubtful = 0
-    for link, samples, points in sweep.surface_points():
+    for link, samples, points in swept.surface_points():
         look = sight.look(points)
         total, visible, seen = total + len(points), visible + look.in_view.sum(), seen + look.seen.sum()
         unseen = np.flatnonzero(~look.seen)
-        doubts = _doubts(sweep, sight, points[unseen], Look(*(flags[unseen] for flags in look)), touched)
+        doubts = _doubts(
+            swept, sight, points[unseen], PointVisibility(*(flags[unseen] for flags in look)), touched
+        )
         found = np.flatnonzero(doubts.any(axis=0))
-        if len(found := found[~sweep.on_allowed_fixture(link, points[unseen[found]])]):
+        if len(found := found[~swept.on_allowed_fixture(link, points[unseen[found]])]):
             doubtful += len(found)
             first, reason = unseen[found[0]], _REASONS[doubts[:, found[0]].argmax()]
             entries.append((int(samples[first]), link, points[first], reason))
@@ -52,7 +54,7 @@ def check_unobserved(sweep: Sweep, contacts: Sequence[Finding]) -> list[Finding]
     findings, share = [], float(seen / total) if total else 1.0
     if doubtful >= _FEWEST:
         sample, link, point, reason = min(entries, key=lambda entry: entry[0])
-        name, time = scene.robot.link_names[link], float(sweep.times[sample])
+        name, time = scene.robot.link_names[link], float(swept.times[sample])
         findings.append(
             Finding(
                 *("unobserved", False, f"{name} enters space {reason} at {time:.2f} s.", name),
@@ -76,34 +78,40 @@ def check_unobserved(sweep: Sweep, contacts: Sequence[Finding]) -> list[Finding]
 
 def _sees_robot(scene: Scene) -> bool:
     """Whether depth shows some of the robot where it should be, so that the camera does face the cell."""
-    found = agreement(scene.robot, scene.observation, scene.drawn)
+    found = depth_residual(scene.robot, scene.observation, scene.rendered)
     return found is not None and found.confirms
 
 
-def _doubts(sweep: Sweep, sight: Sight, points: Array, look: Look, touched: Sequence[LooseObject]) -> Array:
+def _doubts(
+    swept: SweptVolume,
+    sight: OcclusionModel,
+    points: Array,
+    look: PointVisibility,
+    touched: Sequence[LooseObject],
+) -> Array:
     """Which of _REASONS holds for which of the unseen points, [reasons, N]."""
-    scene, inside = sweep.scene, sweep.scene.in_workspace(points, sweep.settings.workspace)
+    scene, inside = swept.scene, swept.scene.in_workspace(points, swept.settings.workspace)
     doubts = np.zeros((len(_REASONS), len(points)), dtype=bool)
     doubts[0] = inside & look.behind & ~look.blank
     doubts[0, doubts[0]] = ~sight.skirts_shadow(points[doubts[0]])
     blank, shadowed = inside & look.blank, inside & look.shadowed & look.occupied
     # A workspace of the user's own may hold things that stand on nothing in view.
-    own_box = sweep.settings.workspace is not None
+    own_box = swept.settings.workspace is not None
     doubts[1, blank] = sight.could_stand_unseen(points[blank], np.inf, elsewhere=own_box, blank=True)
     doubts[2, shadowed] = sight.could_stand_unseen(
         points[shadowed], _BEHIND_ARM, elsewhere=False, blank=False
     )
-    if sweep.settings.allow_contact:  # what hides in a loose object's shadow is no larger, and may be grazed
+    if swept.settings.allow_contact:  # what hides in a loose object's shadow is no larger, and may be grazed
         doubts[0] &= ~sight.grazes_shadow(points)
     doubts[5, look.in_view] = sight.could_continue(
         points[look.in_view], [o for o in scene.objects if o not in touched]
     )
     doubts[3] = inside & (sight.outside_view(points) > _WELL_OUT)
     doubts[4, ~look.in_view] = sight.on_continuation(points[~look.in_view])
-    doubts[4, look.shadowed] = sight.on_wall(points[look.shadowed], sweep.settings.contact_margin)
+    doubts[4, look.shadowed] = sight.on_wall(points[look.shadowed], swept.settings.contact_margin)
 
     at = np.flatnonzero(doubts.any(axis=0))
-    from_start = distance_to(scene.solids, scene.base_T_link, points[at])[0]
+    from_start = distance_to(scene.sdfs, scene.base_T_link, points[at])[0]
     doubts[3, at] &= from_start > _WELL_OUT
     excused = from_start < _OWN_SPACE
     # Every push away from the camera enters the object's own shadow, so a short way into it is excused.

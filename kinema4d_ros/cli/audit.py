@@ -34,9 +34,9 @@ def audit(
     model, path = read_mechanism(urdf, targets), tracks / "prediction.npz" if tracks.is_dir() else tracks
     further: dict[str, Any] = {}
     if is_prediction(path):
-        readings, result, stored = audit_prediction(path, model)
+        frame_measures, result, stored = audit_prediction(path, model)
         further = {
-            "robot": {name: one.value for name, one in readings.measures.items()},
+            "robot": {name: one.value for name, one in frame_measures.measures.items()},
             "when_predicted": stored,
         }
     else:

@@ -29,14 +29,14 @@ def bag_options(
     """The options above, validated."""
     from kinema4d_ros.formats.cases import BagOptions
     from kinema4d_ros.geometry.observation import CAMERA_AXES
-    from kinema4d_ros.messages.sensor_buffer import ROLES, Reading
+    from kinema4d_ros.messages.sensor_buffer import ROLES, SensorOptions
 
     named = dict(given.partition("=")[::2] for given in topics or ())
     if not all(role in (*ROLES, "plan") and name for role, name in named.items()):
         raise InputError(f"--topic takes ROLE=NAME, with one of the roles {', '.join(ROLES)} and plan.")
     if camera_axes not in CAMERA_AXES:
         raise InputError(f"--camera-axes takes {' or '.join(CAMERA_AXES)}, not '{camera_axes}'.")
-    return BagOptions(urdf, named, Reading(optical_frame=optical_frame, camera_axes=camera_axes))
+    return BagOptions(urdf, named, SensorOptions(optical_frame=optical_frame, camera_axes=camera_axes))
 
 
 def numbers(text: str, option: str) -> tuple[float, ...] | None:

@@ -25,6 +25,6 @@ def compare(
     from kinema4d_ros.formats.plans import read_plan
 
     plan, (robot, observation) = read_plan(trajectory), read_capture(capture)
-    with showing_stages() as report:
-        figures = compare_with_reference(robot, observation, plan, model, options, seed, report)
+    with showing_stages() as on_stage:
+        figures = compare_with_reference(robot, observation, plan, model, options, seed, on_stage)
     print(json.dumps(figures, indent=2))

@@ -105,5 +105,5 @@ def export(
         from kinema4d_ros.training.kinema4d.latents import LatentCache
 
         cache = LatentCache(out, find_base(options.base, None), shape, options, choose_device(options.device))
-        names = cache.fill(names, sees_rgb=True, report=warn)
+        names = cache.fill(names, sees_rgb=True, log=warn)
     print(f"{len(names)} samples are in {out}")

@@ -68,7 +68,7 @@ def doctor(
         topics, arguments = _preset(camera)
         robot = read_robot(urdf) if urdf else None
         heard = listen(
-            [*arguments, *words[:-1]], topics | dict(options.topics), options.reading, seconds, robot
+            [*arguments, *words[:-1]], topics | dict(options.topics), options.sensor_options, seconds, robot
         )
         failed, views = _say(heard.lines), [heard.view] if heard.view else []
     for source, (robot, observation, _) in zip(sources or ["the live cell"], views, strict=False):

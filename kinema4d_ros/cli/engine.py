@@ -31,7 +31,7 @@ def build(
     checkpoint = checkpoint_of(model)
     require_extra("tensorrt", "onnx", "onnxscript")
     from kinema4d_ros.models.kinema4d.denoiser import Network
-    from kinema4d_ros.models.kinema4d.engines.backends import find_edition, local_target
+    from kinema4d_ros.models.kinema4d.engines.backends import find_backend, local_target
     from kinema4d_ros.models.kinema4d.engines.building import build_engines
     from kinema4d_ros.models.kinema4d.engines.cache import EngineCache
     from kinema4d_ros.models.kinema4d.engines.checking import check_engines
@@ -40,12 +40,12 @@ def build(
     from kinema4d_ros.models.kinema4d.weights import Weights
 
     device = choose_device(options.device)
-    edition = find_edition(target, device)
+    backend = find_backend(target, device)
     network = Network(Weights(find_sources(checkpoint, options)), choose_dtype(options.dtype, for_gpu=True))
-    cache = EngineCache(str(out or ""), network, edition)
+    cache = EngineCache(str(out or ""), network, backend)
     built = build_engines(cache)
-    print(f"{len(network.names)} engines for {edition.target} are in {cache.folder}; {len(built)} are new.")
-    if local_target(device) != edition.target:
+    print(f"{len(network.names)} engines for {backend.target} are in {cache.folder}; {len(built)} are new.")
+    if local_target(device) != backend.target:
         print(
             "They have not been run, for want of that GPU. The model checks them against torch when it loads."
         )

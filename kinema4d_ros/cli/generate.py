@@ -30,8 +30,8 @@ def generate(
     claim_clip(out, [inputs])
     given = read_clip(inputs)
     generator = load_generator(model, options)
-    with showing_stages() as report:
+    with showing_stages() as on_stage:
         given = given if inputs.suffix == ".npz" else fitted(given, generator.clip_shape)
-        canvas = generator.sample(generator.encode(given, report), seed, report)
-        write_clip(out, canvas[0].cpu().numpy(), *generator.decode(canvas, report))
+        canvas = generator.sample(generator.encode(given, on_stage), seed, on_stage)
+        write_clip(out, canvas[0].cpu().numpy(), *generator.decode(canvas, on_stage))
     print(f"Wrote {out}")

@@ -166,7 +166,7 @@ def _judge(case: "Case", load: Callable[[str, int], "WorldModel"]) -> "Result":
     from kinema4d_ros.audit.limits import require_limits_for
     from kinema4d_ros.models.registry import checkpoint_of, is_compact
     from kinema4d_ros.pipeline.cascade import needs_refining
-    from kinema4d_ros.pipeline.pipeline import foresee, measure, second_opinion
+    from kinema4d_ros.pipeline.pipeline import run_geometric_checks, run_prediction_checks, second_opinion
 
     check = case.check
     require_limits_for(check.model, check.settings.audit_limits)
@@ -174,21 +174,21 @@ def _judge(case: "Case", load: Callable[[str, int], "WorldModel"]) -> "Result":
     if has_video_model:
         checkpoint_of(check.model)  # a wrong name is refused even where the model is never asked
     first = load("compact" if has_video_model else check.model, check.samples)
-    with showing_stages() as report:
-        measured = measure(
+    with showing_stages() as on_stage:
+        measured = run_geometric_checks(
             case.robot,
             case.observation,
             case.plan,
             check.settings,
             case.planning,
             check.current_joints,
-            report,
+            on_stage,
         )
-        result = foresee(measured, first, report)
+        result = run_prediction_checks(measured, first, on_stage)
     if has_video_model and (needs_refining(result.verdict) or not check.refine):
         if check.refine:
             typer.echo(f"So far {result.verdict.status}; asking {check.model} about the contact.", err=True)
         slow = load(check.model, check.samples)
-        with showing_stages() as report:
-            result = second_opinion(measured, result, slow, report)
+        with showing_stages() as on_stage:
+            result = second_opinion(measured, result, slow, on_stage)
     return replace(result, verdict=result.verdict.with_findings(*check.live_findings))

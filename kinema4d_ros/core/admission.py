@@ -7,7 +7,7 @@ import math
 from collections.abc import Collection, Mapping
 
 from kinema4d_ros.core.errors import InputError
-from kinema4d_ros.core.plan import AT_ONCE, START_TOLERANCE, Plan, Trajectory
+from kinema4d_ros.core.plan import IMMEDIATE_START_S, START_TOLERANCE, Plan, Trajectory
 from kinema4d_ros.core.verdict import Verdict
 
 
@@ -56,7 +56,7 @@ def require_at_start(
             raise InputError(
                 f"{name} moved by {gap:.3f} during the check: plan again from the current state."
             )
-    if (first := trajectory.points[0]).time <= AT_ONCE:
+    if (first := trajectory.points[0]).time <= IMMEDIATE_START_S:
         for name, position in zip(trajectory.joint_names, first.positions, strict=True):
             if (gap := joint_gap(position, current[name], wraps=name in continuous)) > START_TOLERANCE:
                 raise InputError(f"{name} is {gap:.3f} from the plan's start: plan again from there.")

@@ -52,7 +52,7 @@ class RobotState:
 
 
 @dataclass(frozen=True)
-class Frame:
+class NamedFrame:
     """The pose in the planning frame that the frame `name` had at the robot's `state`, or its inverse.
 
     As in MoveIt, a link of that name comes first. `otherwise` is what the planning scene knew by it.
@@ -64,7 +64,7 @@ class Frame:
     otherwise: "Chain" = ()
 
 
-Chain: TypeAlias = tuple[Frame | Pose, ...]
+Chain: TypeAlias = tuple[NamedFrame | Pose, ...]
 """A transform, as the product of its members from left to right."""
 
 
@@ -78,7 +78,7 @@ class Shape:
 
 
 @dataclass(frozen=True)
-class Body:
+class CollisionObject:
     """A collision object at `pose` in `frame`, which is in the planning frame, or in `link` if it is held.
 
     A held one may touch its `touch_links`, and weighs `weight` (kg), or zero if that is not known. A
@@ -95,7 +95,7 @@ class Body:
     weight: float = 0.0
 
     @classmethod
-    def from_mapping(cls, fields: Mapping[str, Any], frame: Chain) -> "Body":
+    def from_mapping(cls, fields: Mapping[str, Any], frame: Chain) -> "CollisionObject":
         """Read a `moveit_msgs/CollisionObject`, whose header names `frame`."""
         shapes = []
         for kind, poses_field in SHAPE_FIELDS.items():
@@ -117,7 +117,7 @@ class Body:
         """Its CollisionObject, or AttachedCollisionObject. It must stand directly in one named frame."""
         if any(isinstance(member, Pose) for member in self.frame):
             raise ValueError(f"'{self.name}' stands in another object's frame: place it first")
-        frame = self.frame[-1].name if self.frame and isinstance(self.frame[-1], Frame) else self.link
+        frame = self.frame[-1].name if self.frame and isinstance(self.frame[-1], NamedFrame) else self.link
         fields: dict[str, Any] = {
             "id": self.name,
             "header": {"frame_id": frame},

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from kinema4d_ros.core import bounds
-from kinema4d_ros.core.collision_objects import Body
+from kinema4d_ros.core.collision_objects import CollisionObject
 from kinema4d_ros.core.errors import InputError
 
-AT_ONCE = 0.01  # s; a first point this early states where the robot is, and is no motion
+IMMEDIATE_START_S = 0.01  # s; a first point this early states where the robot is, and is no motion
 START_TOLERANCE = 0.01  # rad or m, as MoveIt's own check before it executes
 
 
@@ -65,13 +65,13 @@ class Trajectory:
 class Plan:
     """Trajectories that run one after another.
 
-    `start` holds the joint positions that the planner assumed, and `held_objects` the objects
+    `start` holds the joint positions that the planner assumed, and `attached_objects` the objects
     that it had attached to the robot, where the message gave them. `notes` say what was made up.
     """
 
     trajectories: tuple[Trajectory, ...]
     start: Mapping[str, float] = field(default_factory=dict)
-    held_objects: tuple[Body, ...] = ()
+    attached_objects: tuple[CollisionObject, ...] = ()
     notes: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:

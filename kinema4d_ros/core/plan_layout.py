@@ -5,7 +5,7 @@ from typing import Any
 
 from kinema4d_ros.core.errors import InputError
 from kinema4d_ros.core.plan import Plan, Trajectory, Waypoint, require_few_points
-from kinema4d_ros.core.planning_scene import held_bodies
+from kinema4d_ros.core.planning_scene import attached_objects_in
 
 
 def plan_from_mapping(data: Any) -> Plan:
@@ -16,14 +16,14 @@ def plan_from_mapping(data: Any) -> Plan:
         parts = data["trajectory"]
         state = data.get("trajectory_start") or {}
         joints = state.get("joint_state") or {}
-        held = state.get("attached_collision_objects") or ()
+        attached = state.get("attached_collision_objects") or ()
         names, positions = joints.get("name") or (), _numbers(joints.get("position"))
         if len(names) != len(positions):
             raise InputError(f"trajectory_start has {len(names)} names for {len(positions)} positions.")
         return Plan(
             tuple(map(_trajectory, [parts] if isinstance(parts, Mapping) else parts)),
             dict(zip(map(str, names), positions, strict=True)),
-            held_bodies(held),
+            attached_objects_in(attached),
         )
     except KeyError as error:
         raise InputError(
@@ -94,6 +94,6 @@ def plan_to_mapping(plan: Plan) -> dict[str, Any]:
         ],
         "trajectory_start": {
             "joint_state": {"name": list(plan.start), "position": list(plan.start.values())},
-            "attached_collision_objects": [body.to_mapping() for body in plan.held_objects],
+            "attached_collision_objects": [body.to_mapping() for body in plan.attached_objects],
         },
     }

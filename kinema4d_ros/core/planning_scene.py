@@ -19,9 +19,9 @@ from kinema4d_ros.core.collision_objects import (
     MOVE,
     REMOVE,
     SHAPE_FIELDS,
-    Body,
     Chain,
-    Frame,
+    CollisionObject,
+    NamedFrame,
     Octomap,
     Pose,
     RobotState,
@@ -51,17 +51,17 @@ class PlanningScene:
     """`padding` (m) and `scale` name the links that MoveIt enlarges against the world's objects.
 
     `placement` is the planning frame and the robot's base in it, where a virtual joint parts them.
-    `doubts` say why the scene may lack something. The last three fields change all the time in a live
+    `problems` say why the scene may lack something. The last three fields change all the time in a live
     cell, and do not make two scenes unequal.
     """
 
-    world: tuple[Body, ...] = ()
-    held: tuple[Body, ...] = ()
+    world: tuple[CollisionObject, ...] = ()
+    attached: tuple[CollisionObject, ...] = ()
     matrix: AllowedCollisions = field(default_factory=AllowedCollisions)
     padding: Mapping[str, float] = field(default_factory=dict)
     scale: Mapping[str, float] = field(default_factory=dict)
     placement: tuple[str, Pose] | None = None
-    doubts: tuple[str, ...] = ()
+    problems: tuple[str, ...] = ()
     joints: Mapping[str, float] = field(default_factory=dict, compare=False)
     fixed_frames: Mapping[str, Chain] = field(default_factory=dict, compare=False)
     octomap: Octomap | None = field(default=None, compare=False)
@@ -91,30 +91,32 @@ class PlanningScene:
                 scale=_per_link(scene.scale, message.get("link_scale"), "scale", neutral=1),
             )
             scene = _with_world(scene, message.get("world") or {}, is_diff)
-            return scene.with_weights({body.name: body.weight for body in self.held})
+            return scene.with_weights({body.name: body.weight for body in self.attached})
         except (KeyError, TypeError, ValueError, AttributeError, IndexError, OverflowError) as error:
             reason = f"it lacks the field {error}" if isinstance(error, KeyError) else error
             raise InputError(f"The planning scene is not laid out like its message: {reason}.") from error
 
     def with_weights(self, weights: Mapping[str, float]) -> "PlanningScene":
         """Give held objects without a weight these (kg), since MoveIt reports none back."""
-        held = (replace(body, weight=body.weight or weights.get(body.name, 0.0)) for body in self.held)
-        return replace(self, held=tuple(held))
+        attached = (
+            replace(body, weight=body.weight or weights.get(body.name, 0.0)) for body in self.attached
+        )
+        return replace(self, attached=tuple(attached))
 
-    def with_doubt(self, reason: str) -> "PlanningScene":
+    def with_problem(self, reason: str) -> "PlanningScene":
         """The same scene, on which no plan is safe until a whole one replaces it."""
-        return self if reason in self.doubts else replace(self, doubts=(*self.doubts, reason))
+        return self if reason in self.problems else replace(self, problems=(*self.problems, reason))
 
-    def also_holding(self, bodies: tuple[Body, ...]) -> "PlanningScene":
+    def also_attaching(self, bodies: tuple[CollisionObject, ...]) -> "PlanningScene":
         """With the objects that a plan says are held. A bare name is the scene's object, where it is now."""
         scene = replace(self, joints={})
         for body in bodies:
             scene = _attached(scene, body)
-        return scene.with_weights({body.name: body.weight for body in self.held})
+        return scene.with_weights({body.name: body.weight for body in self.attached})
 
     def to_mapping(self) -> dict[str, Any]:
         """A whole message that gives this scene, whose objects must each stand directly in a named frame."""
-        state: dict[str, Any] = {"attached_collision_objects": [body.to_mapping() for body in self.held]}
+        state: dict[str, Any] = {"attached_collision_objects": [body.to_mapping() for body in self.attached]}
         if self.placement:
             frame, pose = self.placement
             transform = dict(zip(("translation", "rotation"), pose.to_mapping().values(), strict=True))
@@ -123,7 +125,7 @@ class PlanningScene:
         if tree := self.octomap:
             data = np.frombuffer(tree.data, np.int8).tolist()
             world["octomap"] = {
-                "header": Body("", tree.frame).to_mapping()["header"],
+                "header": CollisionObject("", tree.frame).to_mapping()["header"],
                 "origin": tree.origin.to_mapping(),
                 "octomap": {
                     "id": "OcTree",
@@ -141,22 +143,24 @@ class PlanningScene:
         }
 
 
-def held_bodies(attached: Iterable[Fields]) -> tuple[Body, ...]:
+def attached_objects_in(attached: Iterable[Fields]) -> tuple[CollisionObject, ...]:
     """What is held after a list of `moveit_msgs/AttachedCollisionObject`."""
-    return _with_state(PlanningScene(), {"attached_collision_objects": attached}, in_diff=False).held
+    return _with_state(PlanningScene(), {"attached_collision_objects": attached}, in_diff=False).attached
 
 
-def _find(bodies: tuple[Body, ...], name: str) -> Body | None:
+def _find(bodies: tuple[CollisionObject, ...], name: str) -> CollisionObject | None:
     return next((body for body in bodies if body.name == name), None)
 
 
-def _replacing(bodies: tuple[Body, ...], name: str, *new: Body) -> tuple[Body, ...]:
+def _replacing(
+    bodies: tuple[CollisionObject, ...], name: str, *new: CollisionObject
+) -> tuple[CollisionObject, ...]:
     kept = [body for body in bodies if body.name != name]
     return tuple(sorted([*kept, *new], key=lambda body: body.name))
 
 
-def _link_frame(scene: PlanningScene, link: str, inverted: bool = False) -> Frame:
-    return Frame(link, RobotState(scene.joints, scene.placement), inverted)
+def _link_frame(scene: PlanningScene, link: str, inverted: bool = False) -> NamedFrame:
+    return NamedFrame(link, RobotState(scene.joints, scene.placement), inverted)
 
 
 def _frame_name(fields: Fields) -> str:
@@ -168,7 +172,7 @@ def _frame_name(fields: Fields) -> str:
 def _frame(scene: PlanningScene, name: str) -> Chain:
     """Where a link, an object, an object's subframe or a fixed frame is at this moment."""
     known = scene.fixed_frames.get(name, ())
-    for body in (*scene.world, *scene.held):
+    for body in (*scene.world, *scene.attached):
         if name.startswith(body.name):
             holder = (_link_frame(scene, body.link),) if body.link else ()
             frames = {body.name: Pose()} | {f"{body.name}/{key}": pose for key, pose in body.subframes}
@@ -210,7 +214,7 @@ def _with_state(scene: PlanningScene, state: Fields, in_diff: bool) -> PlanningS
             raise ValueError("it has several multi-DOF joints, where only the base's can be placed")
         scene = replace(scene, placement=(_frame_name(virtual), Pose.from_mapping(transforms[0])))
     if names and not state.get("is_diff"):
-        scene = replace(scene, held=())
+        scene = replace(scene, attached=())
     for item in state.get("attached_collision_objects") or ():
         require_known_fields(item, "link_name", "object", "touch_links", "detach_posture", "weight")
         operation = operation_of(item["object"])
@@ -228,12 +232,12 @@ def _with_attachment(scene: PlanningScene, item: Fields, operation: int, in_diff
     if not link or not 0 <= weight < math.inf or isinstance(touch_links, str):
         raise ValueError("a held object needs a link_name, a list of touch_links and a weight from 0 kg")
     frame = () if name in ("", link) else (_link_frame(scene, link, inverted=True), *_frame(scene, name))
-    body = Body.from_mapping(item["object"], frame)
+    body = CollisionObject.from_mapping(item["object"], frame)
     body = replace(body, link=link, touch_links=tuple(map(str, touch_links)), weight=weight)
-    if operation == ADD or not (old := _find(scene.held, body.name)):
+    if operation == ADD or not (old := _find(scene.attached, body.name)):
         return _attached(scene, body)
     if not in_diff:
-        return replace(scene, held=_replacing(scene.held, "", body))
+        return replace(scene, attached=_replacing(scene.attached, "", body))
     if Pose.from_mapping(item["object"].get("pose")) == Pose():
         body = replace(body, frame=old.frame, pose=old.pose)
     body = replace(
@@ -245,28 +249,28 @@ def _with_attachment(scene: PlanningScene, item: Fields, operation: int, in_diff
     return _attached(scene, body)
 
 
-def _attached(scene: PlanningScene, body: Body) -> PlanningScene:
+def _attached(scene: PlanningScene, body: CollisionObject) -> PlanningScene:
     """The scene with `body` held. One without shapes is the world's object of that name."""
     if not body.shapes:
-        if old := _find(scene.held, body.name):
+        if old := _find(scene.attached, body.name):
             body = replace(old, weight=body.weight)
         elif loose := _find(scene.world, body.name):
             frame = (_link_frame(scene, body.link, inverted=True), *loose.frame)
             body = replace(body, frame=frame, pose=loose.pose, shapes=loose.shapes, subframes=loose.subframes)
     world = _replacing(scene.world, body.name)
-    return replace(scene, world=world, held=_replacing(scene.held, body.name, body))
+    return replace(scene, world=world, attached=_replacing(scene.attached, body.name, body))
 
 
 def _detached(scene: PlanningScene, name: str, link: str) -> PlanningScene:
     """The scene with the object left in the world where it is. An empty name or link stands for all."""
-    for body in scene.held:
+    for body in scene.attached:
         if name in ("", body.name) and link in ("", body.link):
             frame = (_link_frame(scene, body.link), *body.frame)
-            loose = _find(scene.world, body.name) or Body(
+            loose = _find(scene.world, body.name) or CollisionObject(
                 body.name, frame, body.pose, body.shapes, body.subframes
             )
             world = _replacing(scene.world, body.name, loose)
-            scene = replace(scene, world=world, held=_replacing(scene.held, body.name))
+            scene = replace(scene, world=world, attached=_replacing(scene.attached, body.name))
     return scene
 
 
@@ -281,7 +285,11 @@ def _with_world(scene: PlanningScene, world: Fields, in_diff: bool) -> PlanningS
             continue
         name, frame = str(item["id"]), _frame(scene, _frame_name(item))
         old = _find(scene.world, name)
-        body = _moved(old or Body(name), item, frame) if operation == MOVE else Body.from_mapping(item, frame)
+        body = (
+            _moved(old or CollisionObject(name), item, frame)
+            if operation == MOVE
+            else CollisionObject.from_mapping(item, frame)
+        )
         if operation == APPEND and not in_diff:
             # A whole scene lists an object's parts this way, each with its own pose.
             name = ""
@@ -293,7 +301,7 @@ def _with_world(scene: PlanningScene, world: Fields, in_diff: bool) -> PlanningS
     return _with_octomap(scene, world.get("octomap") or {})
 
 
-def _moved(body: Body, item: Fields, frame: Chain) -> Body:
+def _moved(body: CollisionObject, item: Fields, frame: Chain) -> CollisionObject:
     """The object at the message's pose, and its shapes at the message's poses if it gives any."""
     body = replace(body, frame=frame, pose=Pose.from_mapping(item.get("pose")))
     poses = [Pose.from_mapping(pose) for key in SHAPE_FIELDS.values() for pose in item.get(key) or ()]

@@ -61,7 +61,7 @@ def write_document(path: Path, fields: dict[str, Any]) -> None:
 
 
 @contextmanager
-def blaming(path: Path) -> Iterator[None]:
+def errors_in_file(path: Path) -> Iterator[None]:
     """Turn what goes wrong while interpreting a file into one error that names it."""
     try:
         yield

@@ -11,23 +11,21 @@ from kinema4d_ros.pipeline.pipeline import check_plan
 from kinema4d_ros.prediction.measures import calibrated_limits
 from kinema4d_ros.prediction.world_model import WorldModel
 
-FEWEST_EPISODES = 5
+MIN_EPISODES = 5
 
 
-def calibrate(folder: Path, model: WorldModel, out: Path, report: Callable[[str], None]) -> None:
+def calibrate(folder: Path, model: WorldModel, out: Path, log: Callable[[str], None]) -> None:
     """Write the limits into `out`, beside those of other models that it holds."""
     paths, clips = episode_paths(folder), []
-    for path, episode in readable_episodes(with_progress(paths, "Predicting", len(paths)), report):
+    for path, episode in readable_episodes(with_progress(paths, "Predicting", len(paths)), log):
         result = check_plan(episode_robot(episode.urdf, folder), episode.observation(), episode.plan, model)
         if result.prediction and result.prediction.audit:
             clips.append({name: one.value for name, one in result.prediction.audit.measures.items()})
         else:
-            report(f"Skipped {path}: {result.verdict.summary}")
-    if len(clips) < FEWEST_EPISODES:
-        raise InputError(
-            f"Only {len(clips)} episodes gave a prediction: give {FEWEST_EPISODES}, or better 100."
-        )
+            log(f"Skipped {path}: {result.verdict.summary}")
+    if len(clips) < MIN_EPISODES:
+        raise InputError(f"Only {len(clips)} episodes gave a prediction: give {MIN_EPISODES}, or better 100.")
     write_limits(out, model.name, limits := calibrated_limits(clips))
     for name, limit in limits.items():
         over = sum(clip.get(name, 0) > limit for clip in clips)
-        report(f"{name:14} limit {limit:6.3f}, which {over} of {len(clips)} predictions fail")
+        log(f"{name:14} limit {limit:6.3f}, which {over} of {len(clips)} predictions fail")

@@ -17,7 +17,7 @@ from kinema4d_ros.models.registry import checkpoint_of, load_model
 from kinema4d_ros.perception.scene import perceive
 from kinema4d_ros.prediction.world_model import Prediction
 from kinema4d_ros.robot.model import Robot
-from kinema4d_ros.robot.spline import Motion
+from kinema4d_ros.robot.spline import TrajectorySpline
 
 
 def compare_with_reference(
@@ -27,11 +27,14 @@ def compare_with_reference(
     model: str,
     options: VideoOptions,
     seed: int,
-    report: Callable[[str], None],
+    on_stage: Callable[[str], None],
 ) -> dict[str, Any]:
     """Both run from the same noise. The reference is the authors' sampling in torch, with no further LoRA."""
     checkpoint_of(model)
-    scene, motion = perceive(robot, observation), Motion(robot, plan, robot.positions(observation.joints))
+    scene, spline = (
+        perceive(robot, observation),
+        TrajectorySpline(robot, plan, robot.positions(observation.joints)),
+    )
     reference = replace(options, preset="reference", steps=0, guidance=0.0, lora="", runtime="torch")
     figures: dict[str, Any] = {}
     predictions = []
@@ -39,7 +42,7 @@ def compare_with_reference(
         gc.collect()  # the two do not fit on one GPU together
         torch.cuda.empty_cache()
         loaded, began = load_model(model, options=chosen), time.perf_counter()
-        predictions.append(loaded.predict(scene, motion, Settings(seed=seed), report))
+        predictions.append(loaded.predict(scene, spline, Settings(seed=seed), on_stage))
         del loaded
         figures[name] = {
             "name": chosen.preset,

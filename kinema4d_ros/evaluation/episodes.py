@@ -19,7 +19,7 @@ from kinema4d_ros.geometry.observation import depth_in_metres
 from kinema4d_ros.models.options import VideoOptions
 from kinema4d_ros.models.registry import is_compact, load_model
 from kinema4d_ros.pipeline.pipeline import Result, check_plan
-from kinema4d_ros.prediction.rendering import drawn_prediction
+from kinema4d_ros.prediction.rendering import render_prediction
 from kinema4d_ros.prediction.world_model import Outcome, Prediction
 
 FORMAT = "kinema4d.evaluation/1"
@@ -67,10 +67,10 @@ class _Scores:
 
 
 def evaluate(
-    folder: Path, how: Evaluation, workers: int = 0, report: Callable[[str], None] = print
+    folder: Path, how: Evaluation, workers: int = 0, log: Callable[[str], None] = print
 ) -> dict[str, Any]:
     """The figures over a folder of episodes. Those of frames need episodes that have more than one."""
-    scores: list[_Scores] = how.over(partial(_score, how), folder, workers, report)
+    scores: list[_Scores] = how.over(partial(_score, how), folder, workers, log)
     audits, frames = [one.audit for one in scores], [one.frames for one in scores if one.frames]
     names = dict.fromkeys(name for audit in audits for name in audit["measures"])
     return {
@@ -102,8 +102,8 @@ def _attempt(work: Callable[[Path], Any], path: Path) -> Any:
 def _score(how: Evaluation, path: Path) -> _Scores:
     episode = read_episode(path)
     result = how.predict(episode, path.parent)
-    prediction, sweep, frames = result.prediction, result.sweep, None
-    assert prediction and sweep and result.verdict.audit
+    prediction, swept, frames = result.prediction, result.swept, None
+    assert prediction and swept and result.verdict.audit
     if min(len(episode.frame_times), how.frames) > 1:
         require_extra("train", "torchmetrics")
         from kinema4d_ros.evaluation.metrics.scoring import frame_scorer  # torchmetrics is slow to load
@@ -112,7 +112,7 @@ def _score(how: Evaluation, path: Path) -> _Scores:
         unmoved = Outcome(
             outcome.objects, outcome.times, np.tile(np.eye(4), (1, *outcome.motions.shape[1:3], 1, 1))
         )
-        robot_only = drawn_prediction(sweep.scene, sweep.motion, unmoved)
+        robot_only = render_prediction(swept.scene, swept.spline, unmoved)
         recorded, *clips = _clips(episode, how.frames, prediction, robot_only)
         held = replace(
             recorded,
@@ -122,7 +122,7 @@ def _score(how: Evaluation, path: Path) -> _Scores:
         scorer = frame_scorer(how.model, how.options, how.i3d)
         frames = scorer(recorded, {"model": clips[0], "static": held, "robot_only": clips[1]})
     return _Scores(
-        object_errors(episode, sweep.scene, prediction.outcome), dict(result.verdict.audit), frames
+        object_errors(episode, swept.scene, prediction.outcome), dict(result.verdict.audit), frames
     )
 
 

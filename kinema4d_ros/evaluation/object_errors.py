@@ -10,10 +10,10 @@ from kinema4d_ros.formats.episodes import Episode, episode_robot
 from kinema4d_ros.geometry.transforms import Array, apply
 from kinema4d_ros.perception.scene import Scene, perceive
 from kinema4d_ros.prediction.world_model import Outcome
-from kinema4d_ros.robot.spline import Motion
+from kinema4d_ros.robot.spline import TrajectorySpline
 
-MOVED = 0.02  # m, averaged over an object's points
-UNTOUCHED = 0.001  # m
+MIN_MOVED_M = 0.02  # m, averaged over an object's points
+MAX_UNTOUCHED_M = 0.001  # m
 
 
 class ObjectErrors(NamedTuple):
@@ -27,10 +27,12 @@ class ObjectErrors(NamedTuple):
     stirred: float
 
 
-def episode_scene(episode: Episode, folder: Path) -> tuple[Scene, Motion]:
+def episode_scene(episode: Episode, folder: Path) -> tuple[Scene, TrajectorySpline]:
     """Its first frame and its plan, as the predictor would take them."""
     robot, observation = episode_robot(episode.urdf, folder), episode.observation()
-    return perceive(robot, observation), Motion(robot, episode.plan, robot.positions(observation.joints))
+    return perceive(robot, observation), TrajectorySpline(
+        robot, episode.plan, robot.positions(observation.joints)
+    )
 
 
 def matching_objects(scene: Scene, episode: Episode) -> dict[int, int]:
@@ -47,10 +49,10 @@ def object_errors(episode: Episode, scene: Scene, outcome: Outcome) -> ObjectErr
     """For the sample that is drawn."""
     sums = np.zeros(5)
     for _, start, true, (predicted,) in object_ends(episode, scene, outcome.motions[[outcome.typical], -1]):
-        if (moved := mean_distance(true, start)) > MOVED:
+        if (moved := mean_distance(true, start)) > MIN_MOVED_M:
             sums[:3] += 1, moved, mean_distance(predicted, true)
-        elif moved < UNTOUCHED:
-            sums[3:] += 1, mean_distance(predicted, start) > MOVED
+        elif moved < MAX_UNTOUCHED_M:
+            sums[3:] += 1, mean_distance(predicted, start) > MIN_MOVED_M
     return ObjectErrors(*sums.tolist())
 
 
@@ -78,8 +80,8 @@ def object_ends(episode: Episode, scene: Scene, finals: Array) -> Iterator[tuple
         pixels = np.flatnonzero((episode.object_mask == index) & np.isfinite(scene.points[..., 0]))
         if len(pixels):
             pixels = pixels[:: len(pixels) // 300 + 1]
-            points, owners = scene.points.reshape(-1, 3)[pixels], scene.owner.ravel()[pixels]
-            predicted = apply(finals[:, owners], points[:, None])[:, :, 0]
+            points, instance_ids = scene.points.reshape(-1, 3)[pixels], scene.instance_id.ravel()[pixels]
+            predicted = apply(finals[:, instance_ids], points[:, None])[:, :, 0]
             yield index, points, apply(true_motion, points), predicted
 
 

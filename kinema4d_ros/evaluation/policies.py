@@ -55,10 +55,10 @@ def users_test(name: str) -> SuccessTest:
 
 
 def evaluate_policy(
-    folder: Path, test: SuccessTest, how: Evaluation, workers: int = 0, report: Callable[[str], None] = print
+    folder: Path, test: SuccessTest, how: Evaluation, workers: int = 0, log: Callable[[str], None] = print
 ) -> dict[str, Any]:
     """For a folder of one policy's rollouts. A rollout's chance is the share of samples that pass."""
-    rollouts = how.over(partial(_rollout, how, test), folder, workers, report)
+    rollouts = how.over(partial(_rollout, how, test), folder, workers, log)
     chance, actual = (np.array([one[name] for one in rollouts]) for name in ("predicted", "actual"))
     said = chance > 0.5
     return {
@@ -77,7 +77,7 @@ def evaluate_policy(
 def _rollout(how: Evaluation, test: SuccessTest, path: Path) -> dict[str, Any]:
     episode = read_episode(path)
     result = how.predict(episode, path.parent)
-    assert result.prediction and result.sweep and result.verdict.audit
+    assert result.prediction and result.swept and result.verdict.audit
     outcome = result.prediction.outcome
     passes = [
         bool(test([_end(item, sample[:, k]) for k, item in enumerate(outcome.objects)]))
@@ -87,7 +87,7 @@ def _rollout(how: Evaluation, test: SuccessTest, path: Path) -> dict[str, Any]:
     return {
         "episode": path.name,
         "predicted": float(np.mean(passes)),
-        "actual": bool(test(_actual_ends(episode, result.sweep.scene)) if label is None else label),
+        "actual": bool(test(_actual_ends(episode, result.swept.scene)) if label is None else label),
         "trusted": result.verdict.audit["passed"],
     }
 

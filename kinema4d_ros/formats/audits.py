@@ -16,7 +16,7 @@ from kinema4d_ros.audit.mechanisms.scores import CRITERIA
 from kinema4d_ros.audit.mechanisms.tracks import Tracks
 from kinema4d_ros.core.atomic import atomic_path, write_text
 from kinema4d_ros.core.errors import InputError
-from kinema4d_ros.core.text import blaming, read_documents, read_text, write_document
+from kinema4d_ros.core.text import errors_in_file, read_documents, read_text, write_document
 from kinema4d_ros.formats.outputs import Output
 from kinema4d_ros.formats.pictures import write_picture
 from kinema4d_ros.formats.signatures import npz_names
@@ -28,7 +28,7 @@ _UNITS = dict(zip(CRITERIA, ("m", "m/s", "m/s²", "N m or N", "J", "m"), strict=
 
 def read_tracks(path: Path) -> Tracks:
     """A file without a `format` is of the first one."""
-    with blaming(path):
+    with errors_in_file(path):
         try:
             with np.load(path, allow_pickle=False) as file:
                 arrays = {name: file[name] for name in ("format", *Tracks.__annotations__) if name in file}
@@ -56,11 +56,11 @@ def read_mechanism(urdf: Path, targets: str = "") -> Mechanism:
     """NAME.urdf, with the loops in NAME.loops.yaml if there is one. No mesh is needed."""
     text, loops = read_text(urdf), urdf.with_suffix(".loops.yaml")
     chosen = {"targets": targets} if targets else {}
-    with blaming(urdf):
+    with errors_in_file(urdf):
         tree = Mechanism(text, chosen)
     if not loops.exists():
         return tree
-    with blaming(loops):
+    with errors_in_file(loops):
         return Mechanism(text, read_documents(loops)[0] | chosen)
 
 

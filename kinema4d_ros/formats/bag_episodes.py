@@ -20,9 +20,9 @@ from kinema4d_ros.formats.episodes import Episode
 from kinema4d_ros.geometry.observation import Observation
 from kinema4d_ros.geometry.transforms import Array
 from kinema4d_ros.messages.fields import stamp_of
-from kinema4d_ros.messages.sensor_buffer import Streams
+from kinema4d_ros.messages.sensor_buffer import SensorBuffer
 from kinema4d_ros.robot.model import Robot
-from kinema4d_ros.robot.spline import Motion
+from kinema4d_ros.robot.spline import TrajectorySpline
 
 _SETTLING = 1.5  # s after the plan
 _LONGEST_WAIT = 300.0  # s from a plan to its execution
@@ -60,19 +60,19 @@ def bag_episodes(
 
         def finished() -> Iterator[Episode]:
             run = waiting.pop(0)
-            if problem := _problem(run, options.reading.max_input_age):
+            if problem := _problem(run, options.sensor_options.max_input_age):
                 skip(f"the plan that began at {run.began:.1f} s {problem}.")
             else:
                 yield _episode(robot, run, joints, path.name)
 
-        for stamp, decode in _frames(reader, roles, Streams(chosen), robot, options):
+        for stamp, decode in _frames(reader, roles, SensorBuffer(chosen), robot, options):
             while waiting and stamp > waiting[0].ended:
                 yield from finished()
             if not waiting:
                 break
             for run in waiting[:2]:
                 spacing = max(_FRAME, (run.ended - run.began) / (_MOST_FRAMES - 1))
-                if run.began - options.reading.max_input_age <= stamp <= run.began + _SAMPLE / 2:
+                if run.began - options.sensor_options.max_input_age <= stamp <= run.began + _SAMPLE / 2:
                     run.frames = [decode()]
                 elif run.frames and stamp >= max(run.frames[-1].stamp, run.began) + spacing:
                     run.frames.append(decode())
@@ -112,12 +112,12 @@ def _executions(
     for number, (sent, plan) in enumerate(plans):
         until = min([sent + _LONGEST_WAIT] + [later for later, _ in plans[number + 1 : number + 2]])
         try:
-            motion = Motion(robot, plan, joints(np.array(sent)))
+            spline = TrajectorySpline(robot, plan, joints(np.array(sent)))
         except InputError as error:
             skip(f"the plan at {sent:.1f} s: {error}")
             continue
-        times, starts = np.linspace(0, motion.duration, 25), np.arange(sent - 0.5, max(until, sent), 0.01)
-        planned = motion.positions(times)
+        times, starts = np.linspace(0, spline.duration, 25), np.arange(sent - 0.5, max(until, sent), 0.01)
+        planned = spline.positions(times)
         misses = joints(starts[:, None] + times) - planned
         best = int((misses**2).sum(axis=(1, 2)).argmin())
         travel, began = np.ptp(planned, axis=0).max(), float(starts[best])
@@ -126,27 +126,27 @@ def _executions(
         elif not found or began > found[-1].began + found[-1].duration / 2:  # a plan may be published twice
             if found:
                 found[-1].ended = min(found[-1].ended, began)
-            found.append(_Execution(plan, began, motion.duration, began + motion.duration + _SETTLING))
+            found.append(_Execution(plan, began, spline.duration, began + spline.duration + _SETTLING))
     return found
 
 
 def _frames(
-    reader: Any, roles: dict[str, str], streams: Streams, robot: Robot, options: BagOptions
+    reader: Any, roles: dict[str, str], sensors: SensorBuffer, robot: Robot, options: BagOptions
 ) -> Iterator[tuple[float, Callable[[], Observation]]]:
     """Each depth image's stamp (s), once the next has come: by then its colour and its TF have too."""
 
     def newest() -> Iterator[tuple[float, Callable[[], Observation]]]:
-        stamps = streams.stamps()
-        if len(stamps) == len(streams.topics):
+        stamps = sensors.stamps()
+        if len(stamps) == len(sensors.topics):
             with suppress(InputError):
-                snapshot = streams.gather(robot, stamps["depth"], options.reading)
+                snapshot = sensors.gather(robot, stamps["depth"], options.sensor_options)
                 yield stamps["depth"] / 1e9, lambda: _small(snapshot().observation)
 
     wanted = {name: role for name, role in roles.items() if role not in ("plan", "scene")}
     for role, now, message in timed_messages(reader, wanted):
         if role == "depth":
             yield from newest()
-        streams.add(role, message, now)
+        sensors.add(role, message, now)
     yield from newest()
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from kinema4d_ros.core.errors import InputError
 from kinema4d_ros.core.planning_scene import PlanningScene
 from kinema4d_ros.messages.fields import fields_of
-from kinema4d_ros.messages.sensor_buffer import Streams
+from kinema4d_ros.messages.sensor_buffer import SensorBuffer
 from kinema4d_ros.robot.model import Robot
 from kinema4d_ros.robot.placing import pose_of
 
@@ -28,30 +28,30 @@ class RecordedScene:
 
     def __init__(self, robot: Robot, given: PlanningScene | None, has_scene_topic: bool) -> None:
         self._robot, self._given = robot, given
-        self.scene = given or PlanningScene(doubts=(_ONLY_DIFFS,) if has_scene_topic else ())
+        self.scene = given or PlanningScene(problems=(_ONLY_DIFFS,) if has_scene_topic else ())
 
-    def add(self, message: Any, streams: Streams) -> None:
-        """Apply a message of one of the SCENE_TYPES, with the joints and TF that `streams` has so far."""
+    def add(self, message: Any, sensors: SensorBuffer) -> None:
+        """Apply a message of one of the SCENE_TYPES, with the joints and TF that `sensors` has so far."""
         try:
             fields = _as_scene(fields_of(message))
-            transforms = [*fields.get("fixed_frame_transforms", ()), *self._tf_frames(fields, streams)]
-            self.scene = self.scene.updated(fields | {"fixed_frame_transforms": transforms}, streams.joints())
+            transforms = [*fields.get("fixed_frame_transforms", ()), *self._tf_frames(fields, sensors)]
+            self.scene = self.scene.updated(fields | {"fixed_frame_transforms": transforms}, sensors.joints())
             if self._given and not fields["is_diff"]:
                 self.scene = _overlaid(self.scene, self._given)
         except InputError as error:
-            self.scene = self.scene.with_doubt(str(error))
+            self.scene = self.scene.with_problem(str(error))
 
-    def _tf_frames(self, fields: Mapping[str, Any], streams: Streams) -> list[dict[str, Any]]:
+    def _tf_frames(self, fields: Mapping[str, Any], sensors: SensorBuffer) -> list[dict[str, Any]]:
         """MoveIt's monitor also knows the frames of TF, so objects may be given in them."""
         robot, edges = self._robot, []
-        held = [
+        attached = [
             item["object"] for item in fields.get("robot_state", {}).get("attached_collision_objects", ())
         ]
-        objects = [*held, *fields.get("world", {}).get("collision_objects", ())]
+        objects = [*attached, *fields.get("world", {}).get("collision_objects", ())]
         for frame in {item["header"]["frame_id"].lstrip("/") for item in objects} - {"", *robot.link_names}:
             # A frame that nothing places is refused by name when a plan is checked.
             with suppress(LookupError, InputError):
-                pose = pose_of(streams.place(frame, robot, robot.positions(streams.joints()), 0))
+                pose = pose_of(sensors.place(frame, robot, robot.positions(sensors.joints()), 0))
                 edges.append(
                     {
                         "header": {"frame_id": frame},
@@ -76,13 +76,13 @@ def _as_scene(fields: dict[str, Any]) -> dict[str, Any]:
 
 def _overlaid(recorded: PlanningScene, given: PlanningScene) -> PlanningScene:
     """A whole recorded scene, with what the given one has besides."""
-    names = {body.name for body in (*recorded.world, *recorded.held)}
+    names = {body.name for body in (*recorded.world, *recorded.attached)}
     return replace(
         recorded,
         world=(*recorded.world, *(body for body in given.world if body.name not in names)),
-        held=(*recorded.held, *(body for body in given.held if body.name not in names)),
+        attached=(*recorded.attached, *(body for body in given.attached if body.name not in names)),
         padding={**recorded.padding, **given.padding},
         scale={**recorded.scale, **given.scale},
-        doubts=given.doubts,
+        problems=given.problems,
         octomap=recorded.octomap or given.octomap,
     )

@@ -14,7 +14,7 @@ from scipy.spatial.transform import Rotation
 
 from kinema4d_ros.core.atomic import atomic_folder
 from kinema4d_ros.core.errors import InputError
-from kinema4d_ros.core.text import blaming, read_documents
+from kinema4d_ros.core.text import errors_in_file, read_documents
 from kinema4d_ros.formats.bags import message_types
 from kinema4d_ros.formats.episodes import Episode
 from kinema4d_ros.geometry.camera import Camera
@@ -98,7 +98,7 @@ def bag_writer(
 def is_prediction_bag(out: Path) -> bool:
     """Whether `bag_writer` wrote the bag in `out`. A recording of the same topics names a ROS release."""
     try:
-        with blaming(out / BAG_NAME):
+        with errors_in_file(out / BAG_NAME):
             metadata = _metadata(out / BAG_NAME)
             topics = {topic["topic_metadata"]["name"] for topic in metadata["topics_with_message_count"]}
             return (
@@ -113,7 +113,7 @@ def is_prediction_bag(out: Path) -> bool:
 
 def bag_recipe(path: Path) -> dict[str, Any]:
     """The recipe that the bag was written with, which may be empty."""
-    with blaming(path):
+    with errors_in_file(path):
         return dict(json.loads((_metadata(path).get("custom_data") or {}).get(_RECIPE, "{}")))
 
 
@@ -175,9 +175,9 @@ def _camera_pose(stamped: Any, observation: Observation) -> Any:
 
 
 def _camera_info(stamped: Any, camera: Camera) -> Any:
-    lens = np.zeros(5), camera.matrix.ravel(), np.eye(3).ravel(), (camera.matrix @ np.eye(3, 4)).ravel()
+    intrinsics = np.zeros(5), camera.matrix.ravel(), np.eye(3).ravel(), (camera.matrix @ np.eye(3, 4)).ravel()
     whole = new("sensor_msgs/RegionOfInterest", 0, 0, 0, 0, False)
-    return new("sensor_msgs/CameraInfo", stamped, *camera.shape, "plumb_bob", *lens, 0, 0, whole)
+    return new("sensor_msgs/CameraInfo", stamped, *camera.shape, "plumb_bob", *intrinsics, 0, 0, whole)
 
 
 def _image(stamped: Any, pixels: Array, encoding: str) -> Any:

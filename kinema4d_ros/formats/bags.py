@@ -13,13 +13,13 @@ from kinema4d_ros.core.errors import InputError, Kinema4DError
 from kinema4d_ros.core.plan import Plan
 from kinema4d_ros.core.plan_layout import plan_from_mapping
 from kinema4d_ros.core.planning_scene import PlanningScene
-from kinema4d_ros.core.text import blaming
+from kinema4d_ros.core.text import errors_in_file
 from kinema4d_ros.formats.bag_messages import deserialize
 from kinema4d_ros.formats.bag_scenes import SCENE_TYPES, RecordedScene
 from kinema4d_ros.formats.descriptions import NAMES, find_file, read_robot, with_declarations
 from kinema4d_ros.messages.fields import fields_of, nanoseconds
 from kinema4d_ros.messages.images import is_depth
-from kinema4d_ros.messages.sensor_buffer import OWN_OPTICAL, ROLES, Reading, Snapshot, Streams
+from kinema4d_ros.messages.sensor_buffer import OWN_OPTICAL, ROLES, SensorBuffer, SensorOptions, Snapshot
 from kinema4d_ros.robot.model import Robot
 
 _PLANS = ("DisplayTrajectory", "RobotTrajectory", "JointTrajectory", "FollowJointTrajectoryActionGoal")
@@ -66,7 +66,7 @@ def bag_robot(path: Path, urdf: Path | None) -> Robot:
         texts = [name for name in _of_kind(reader, "String") if name.endswith(("_description", "_semantic"))]
         last = {name.rpartition("_")[2]: message.data for name, _, message in _messages(reader, texts)}
     if urdf is None and "description" in last:
-        with blaming(path):
+        with errors_in_file(path):
             robot = Robot(last["description"], folders)
         robot = with_declarations(robot, folders)
     elif file := urdf or find_file(folders, *NAMES):
@@ -74,7 +74,7 @@ def bag_robot(path: Path, urdf: Path | None) -> Robot:
     else:
         raise InputError(f"{path} holds no robot_description: give --urdf, or put robot.urdf beside it.")
     if "semantic" in last and not robot.srdf:
-        with blaming(path):
+        with errors_in_file(path):
             robot = robot.declaring(last["semantic"], robot.joint_limits)
     return robot
 
@@ -82,7 +82,7 @@ def bag_robot(path: Path, urdf: Path | None) -> Robot:
 def bag_moments(
     path: Path,
     robot: Robot,
-    reading: Reading,
+    sensor_options: SensorOptions,
     topics: Mapping[str, str],
     with_depth: bool = True,
     plans: bool = True,
@@ -96,25 +96,27 @@ def bag_moments(
     with opened(path) as reader:
         chosen, roles = input_roles(reader, topics, with_depth, plan_topics(reader, topics) if plans else ())
         recorded = RecordedScene(robot, planning, has_scene_topic=bool(_of_kind(reader, "PlanningScene")))
-        streams, now, count = Streams(chosen), 0, 0
+        sensors, now, count = SensorBuffer(chosen), 0, 0
 
         def gather() -> Callable[[], Snapshot]:
             missing = "Nothing had been recorded on {} yet.".format
-            if problems := streams.problems(now, reading.max_input_age, lambda role: missing(chosen[role])):
+            if problems := sensors.problems(
+                now, sensor_options.max_input_age, lambda role: missing(chosen[role])
+            ):
                 raise InputError(" ".join(problems))
-            return streams.gather(robot, now, reading)
+            return sensors.gather(robot, now, sensor_options)
 
         def last_usable() -> Snapshot:
             snapshot = (last or gather())()
-            streams.require_one_parent(snapshot.observation.optical_frame.removesuffix(OWN_OPTICAL), robot)
+            sensors.require_one_parent(snapshot.observation.optical_frame.removesuffix(OWN_OPTICAL), robot)
             return snapshot
 
         last: Callable[[], Snapshot] | None = None
         for role, now, message in timed_messages(reader, roles):
             if role == "scene":
-                recorded.add(message, streams)
+                recorded.add(message, sensors)
             elif role != "plan":
-                streams.add(role, message, now)
+                sensors.add(role, message, now)
                 if not plans and role in ("color", "depth"):
                     with suppress(InputError):
                         last = gather()
@@ -193,7 +195,7 @@ def opened(path: Path) -> Iterator[Any]:
     """A reader. What goes wrong with it becomes one error that names the bag."""
     from rosbags.highlevel import AnyReader
 
-    with blaming(path):
+    with errors_in_file(path):
         try:
             with AnyReader([path], default_typestore=message_types()) as reader:
                 yield reader

@@ -14,7 +14,7 @@ from kinema4d_ros.core.bounds import require_image_size
 from kinema4d_ros.core.errors import InputError
 from kinema4d_ros.core.plan import START_TOLERANCE
 from kinema4d_ros.core.planning_scene import PlanningScene
-from kinema4d_ros.core.text import blaming, read_bytes, read_documents, write_document
+from kinema4d_ros.core.text import errors_in_file, read_bytes, read_documents, write_document
 from kinema4d_ros.formats.descriptions import NAMES, find_file, read_robot
 from kinema4d_ros.formats.planning_scenes import read_planning_scene
 from kinema4d_ros.geometry.camera import Camera, undistort
@@ -59,15 +59,15 @@ def read_capture(folder: str | Path, with_depth: bool = True) -> tuple[Robot, Ob
     depth = (
         _read_depth(own("depth.png", "depth.npy")) if with_depth else np.zeros(color.shape[:2], np.float32)
     )
-    with blaming(path := find("camera.yaml")):
+    with errors_in_file(path := find("camera.yaml")):
         camera, model, coefficients = _camera(read_documents(path)[0])
         require_same_grid(color, depth, camera)
         color, depth = undistort(color, depth, camera, model, coefficients)
     robot = read_robot(find(*NAMES), folders)
-    with blaming(path := own("joints.yaml")):
+    with errors_in_file(path := own("joints.yaml")):
         joints = _joints(read_documents(path))
         base_T_link = robot.link_poses(robot.positions(joints))
-    with blaming(path := find("extrinsics.yaml")):
+    with errors_in_file(path := find("extrinsics.yaml")):
         fields = read_documents(path)[0]
         link = str(fields.get("base_frame", robot.base_frame))
         if link not in robot.link_names:
@@ -97,13 +97,13 @@ def _planning_scene(folder: Path) -> PlanningScene:
     try:
         return read_planning_scene(folder)
     except InputError as error:
-        return PlanningScene(doubts=(str(error),))
+        return PlanningScene(problems=(str(error),))
 
 
 def write_capture(folder: Path, robot: Robot, observation: Observation, planning: PlanningScene) -> None:
     """Fill `folder` so that it reads back exactly. The meshes stay where the URDF names them."""
-    if planning.doubts:
-        raise InputError(f"A capture would pass this scene off as whole. {planning.doubts[0]}")
+    if planning.problems:
+        raise InputError(f"A capture would pass this scene off as whole. {planning.problems[0]}")
     camera = observation.camera
     (folder / "color.png").write_bytes(cv2.imencode(".png", observation.color[..., ::-1])[1].tobytes())
     millimetres = np.rint(np.nan_to_num(observation.depth) * 1000).astype(np.uint16)
@@ -188,7 +188,7 @@ def _joints(documents: list[dict[str, Any]]) -> dict[str, float]:
 
 def read_image(path: Path, flags: int) -> Array:
     """As OpenCV's `flags` say; colours are BGR."""
-    with blaming(path):
+    with errors_in_file(path):
         image = decode(read_bytes(path), flags)
     if image is None:
         raise InputError(f"{path} is damaged or is not an image: save it again.")
@@ -196,7 +196,7 @@ def read_image(path: Path, flags: int) -> Array:
 
 
 def _read_depth(path: Path) -> Array:
-    with blaming(path):
+    with errors_in_file(path):
         if path.suffix == ".png":
             depth = read_image(path, cv2.IMREAD_UNCHANGED)
         else:

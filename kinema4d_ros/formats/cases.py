@@ -17,9 +17,9 @@ from kinema4d_ros.formats.check_record import CheckRecord, read_check
 from kinema4d_ros.formats.planning_scenes import read_planning_scene
 from kinema4d_ros.formats.plans import read_motion
 from kinema4d_ros.geometry.observation import Observation
-from kinema4d_ros.messages.sensor_buffer import Reading
+from kinema4d_ros.messages.sensor_buffer import SensorOptions
 from kinema4d_ros.robot.model import Robot
-from kinema4d_ros.robot.spline import Motion
+from kinema4d_ros.robot.spline import TrajectorySpline
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class BagOptions:
 
     urdf: Path | None = None
     topics: Mapping[str, str] = field(default_factory=dict)
-    reading: Reading = field(default_factory=Reading)
+    sensor_options: SensorOptions = field(default_factory=SensorOptions)
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +54,7 @@ def read_view(
         return (*read_capture(source, with_depth), planning or read_planning_scene(source))
     robot = bag_robot(source, options.urdf)
     (moment,) = bag_moments(
-        source, robot, options.reading, options.topics, with_depth, plans=False, planning=planning
+        source, robot, options.sensor_options, options.topics, with_depth, plans=False, planning=planning
     )
     if moment.snapshot is None:
         raise InputError(f"{source}: {moment.problem}")
@@ -77,7 +77,9 @@ def read_cases(
     given = read_planning_scene(scene_file) if scene_file else None
     if trajectory is None and is_bag(source):
         robot = bag_robot(source, options.urdf)
-        for moment in bag_moments(source, robot, options.reading, options.topics, with_depth, planning=given):
+        for moment in bag_moments(
+            source, robot, options.sensor_options, options.topics, with_depth, planning=given
+        ):
             yield _recorded_case(robot, moment)
         return
     robot, observation, planning = read_view(source, options, with_depth, given)
@@ -92,13 +94,13 @@ def _recorded_case(robot: Robot, moment: Moment) -> Case | Verdict:
     if plan is not None and seen is not None:
         try:
             # One plan that does not fit the robot must not hide the verdicts on the others.
-            Motion(robot, plan, robot.positions(seen.current_joints))
+            TrajectorySpline(robot, plan, robot.positions(seen.current_joints))
         except InputError as error:
             problem = str(error)
         else:
-            doubts = tuple(check_base(seen.base_moved))
+            problems = tuple(check_base(seen.base_moved))
             check = CheckRecord(
-                plan.digest, Settings(), current_joints=seen.current_joints, live_findings=doubts
+                plan.digest, Settings(), current_joints=seen.current_joints, live_findings=problems
             )
             return Case(robot, seen.observation, moment.planning, plan, check)
     return Verdict((Finding("bad_input", False, problem),), trajectory_hash=plan.digest if plan else "")

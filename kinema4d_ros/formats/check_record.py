@@ -13,7 +13,7 @@ from kinema4d_ros.core.errors import InputError
 from kinema4d_ros.core.findings import Finding
 from kinema4d_ros.core.plan import Plan
 from kinema4d_ros.core.settings import Settings
-from kinema4d_ros.core.text import blaming, read_documents
+from kinema4d_ros.core.text import errors_in_file, read_documents
 
 FORMAT = "kinema4d.check/1"
 _NUMBER, _NULL = (int, float), type(None)
@@ -73,7 +73,7 @@ def read_check(capture: Path, plan: Plan) -> CheckRecord:
     default = CheckRecord(plan.digest, Settings())
     if not (path := capture / "check.json").is_file():
         return default
-    with blaming(path):
+    with errors_in_file(path):
         fields = read_documents(path)[0]
         if fields["format"] != FORMAT:
             raise InputError(f"It has the format {fields['format']}, not {FORMAT}: upgrade.")

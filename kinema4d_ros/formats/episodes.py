@@ -145,13 +145,13 @@ def _opened(path: Path) -> Iterator[tuple[dict[str, Any], Any]]:
         raise InputError(f"{path} is not a readable episode ({error}): make it again.") from error
 
 
-def readable_episodes(paths: Iterable[Path], report: Callable[[str], None]) -> Iterator[tuple[Path, Episode]]:
-    """One at a time. A damaged one is named to `report`, and skipped."""
+def readable_episodes(paths: Iterable[Path], log: Callable[[str], None]) -> Iterator[tuple[Path, Episode]]:
+    """One at a time. A damaged one is named to `log`, and skipped."""
     for path in paths:
         try:
             yield path, read_episode(path)
         except InputError as error:
-            report(f"Skipped: {error}")
+            log(f"Skipped: {error}")
 
 
 def require_split(split: str) -> None:

@@ -9,7 +9,7 @@ from kinema4d_ros.core import bounds
 from kinema4d_ros.core.collision_objects import SHAPE_FIELDS, Pose
 from kinema4d_ros.core.errors import InputError
 from kinema4d_ros.core.planning_scene import PlanningScene
-from kinema4d_ros.core.text import blaming, read_bytes, read_documents
+from kinema4d_ros.core.text import errors_in_file, read_bytes, read_documents
 
 _PATTERNS = ("planning_scene.yaml", "planning_scene.yml", "planning_scene.json", "*.scene")
 # Each shape's type in a SolidPrimitive, and which of its numbers are that message's dimensions.
@@ -38,13 +38,13 @@ def read_planning_scene(folder: str | Path) -> PlanningScene:
     path = find_planning_scene(Path(folder)) if Path(folder).is_dir() else Path(folder)
     if path is None:
         return PlanningScene()
-    with blaming(path):
+    with errors_in_file(path):
         documents = [_scene_text(path)] if path.suffix == ".scene" else read_documents(path)
         messages = [document.get("scene", document) for document in documents]
         scene = PlanningScene()
         # MoveIt signs its diffs with the robot's name, and they leave out all that came before.
         if messages[0].get("is_diff") and messages[0].get("robot_model_name"):
-            scene = scene.with_doubt(
+            scene = scene.with_problem(
                 f"{path.name} holds only diffs of MoveIt's planning scene: save the whole one, "
                 "from get_planning_scene."
             )

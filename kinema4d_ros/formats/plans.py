@@ -6,7 +6,7 @@ from typing import Any
 from kinema4d_ros.core.errors import InputError
 from kinema4d_ros.core.plan import Plan
 from kinema4d_ros.core.plan_layout import plan_from_mapping, plan_to_mapping
-from kinema4d_ros.core.text import blaming, read_documents, write_document
+from kinema4d_ros.core.text import errors_in_file, read_documents, write_document
 from kinema4d_ros.formats.bags import bag_plans, is_bag
 from kinema4d_ros.geometry.observation import Observation
 from kinema4d_ros.robot.model import Robot
@@ -17,7 +17,7 @@ def read_plans(path: Path) -> list[Plan]:
     """One plan for each document in a file, or for each message in a bag."""
     if is_bag(path):
         return bag_plans(path)
-    with blaming(path):
+    with errors_in_file(path):
         return [plan_from_mapping(document) for document in read_documents(path)]
 
 
@@ -30,7 +30,7 @@ def read_motion(path: Path, robot: Robot, observation: Observation) -> Plan:
     """The plan in a file; or, if it holds a tool path, the joint motion from the observed state."""
     if is_bag(path):
         return read_plan(path)
-    with blaming(path):
+    with errors_in_file(path):
         documents = read_documents(path)
         return _only([_motion(document, robot, observation) for document in documents], path)
 

@@ -17,10 +17,10 @@ from kinema4d_ros.audit.mechanisms.criteria import Audit
 from kinema4d_ros.audit.mechanisms.mechanism import Mechanism
 from kinema4d_ros.core.atomic import atomic_path
 from kinema4d_ros.core.errors import InputError
-from kinema4d_ros.core.text import blaming
+from kinema4d_ros.core.text import errors_in_file
 from kinema4d_ros.geometry.camera import Camera
 from kinema4d_ros.geometry.transforms import Array
-from kinema4d_ros.prediction.measures import Readings
+from kinema4d_ros.prediction.measures import FrameMeasures
 from kinema4d_ros.prediction.world_model import Frame, Prediction
 
 FORMAT = "kinema4d.prediction/1"
@@ -74,9 +74,9 @@ def is_prediction(path: Path) -> bool:
         return "robot_points.npy" in archive.namelist()
 
 
-def audit_prediction(path: Path, mechanism: Mechanism) -> tuple[Readings, Audit, dict[str, Any] | None]:
+def audit_prediction(path: Path, mechanism: Mechanism) -> tuple[FrameMeasures, Audit, dict[str, Any] | None]:
     """The robot, read again from the saved frames; and the audit that the prediction got when it was made."""
-    with blaming(path):
+    with errors_in_file(path):
         try:
             with np.load(path, allow_pickle=False) as file, ExitStack() as stack:
                 if (found := str(file["format"])) != FORMAT:

@@ -12,7 +12,7 @@ import numpy as np
 
 from kinema4d_ros.core.atomic import write_text
 from kinema4d_ros.core.errors import InputError
-from kinema4d_ros.core.text import blaming, read_bytes, read_text
+from kinema4d_ros.core.text import errors_in_file, read_bytes, read_text
 from kinema4d_ros.formats.outputs import adding_to, claim_file
 from kinema4d_ros.formats.video import video_writer
 from kinema4d_ros.geometry.transforms import Array
@@ -72,7 +72,7 @@ def read_metric(root: Path, name: str) -> dict[str, Any]:
     """What `write_sample` was given; nothing for a sample of the authors', or one that is unfinished."""
     if not (path := root / "metric" / f"{name}.json").exists():
         return {}
-    with blaming(path):
+    with errors_in_file(path):
         fields: dict[str, Any] = json.loads(read_text(path))
         if fields["format"] != FORMAT:
             raise InputError(f"It has the format {fields['format']}, not {FORMAT}: upgrade.")

@@ -25,7 +25,7 @@ class Camera:
 
     def __post_init__(self) -> None:
         require_image_size(self.width, self.height)
-        if not (np.isfinite(self.lens).all() and min(self.fx, self.fy, *self.shape) > 0):
+        if not (np.isfinite(self.intrinsics).all() and min(self.fx, self.fy, *self.shape) > 0):
             raise InputError(
                 f"The camera is not calibrated ({self.width}x{self.height}, fx={self.fx}, "
                 f"fy={self.fy}): calibrate it, or give the camera info that its driver publishes."
@@ -43,7 +43,7 @@ class Camera:
         return self.height, self.width
 
     @property
-    def lens(self) -> Array:
+    def intrinsics(self) -> Array:
         """(fx, fy, cx, cy)."""
         return np.array([self.fx, self.fy, self.cx, self.cy], dtype=np.float64)
 
@@ -71,7 +71,7 @@ class Camera:
 
     def every(self, step: int) -> "Camera":
         """The grid of `image[::step, ::step]`."""
-        return Camera(-(-self.width // step), -(-self.height // step), *(self.lens / step).tolist())
+        return Camera(-(-self.width // step), -(-self.height // step), *(self.intrinsics / step).tolist())
 
     def pixels(self, points: Array) -> tuple[Array, Array, Array]:
         """Nearest row, column and whether it is in view, for optical-frame points [..., 3]."""

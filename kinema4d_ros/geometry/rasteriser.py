@@ -54,7 +54,7 @@ def _fill(a: Corner, b: Corner, c: Corner, face: int, nearness: Array, front: Ar
 
 
 @kernel
-def _clip(triangle: Array, lens: Array, corners: Array) -> int:
+def _clip(triangle: Array, intrinsics: Array, corners: Array) -> int:
     """Project the part of a triangle [3, 3] beyond the near plane; return its corner count."""
     count = 0
     for index in range(3):
@@ -66,7 +66,7 @@ def _clip(triangle: Array, lens: Array, corners: Array) -> int:
                 nearness = 1.0 / (start[2] + share * (end[2] - start[2]))
                 for axis in range(2):
                     along = start[axis] + share * (end[axis] - start[axis])
-                    corners[count, axis] = lens[axis] * along * nearness + lens[2 + axis]
+                    corners[count, axis] = intrinsics[axis] * along * nearness + intrinsics[2 + axis]
                 corners[count, 2] = nearness
                 count += 1
     return count
@@ -78,17 +78,17 @@ def _corner(corners: Array, index: int) -> Corner:
 
 
 @kernel
-def z_buffer(posed: Array, faces: Array, lens: Array, nearness: Array, front: Array) -> None:
+def z_buffer(posed: Array, faces: Array, intrinsics: Array, nearness: Array, front: Array) -> None:
     """Write each pixel's nearest face into `front` [H, W], and its 1 / z into `nearness`.
 
-    `lens` is (fx, fy, cx, cy). `nearness` must start at zero.
+    `intrinsics` is (fx, fy, cx, cy). `nearness` must start at zero.
     """
     screen = np.empty_like(posed)
     for index in range(len(posed)):
         z = posed[index, 2]
         reciprocal = 1.0 / z if z >= NEAR else -1.0
-        screen[index, 0] = lens[0] * posed[index, 0] * reciprocal + lens[2]
-        screen[index, 1] = lens[1] * posed[index, 1] * reciprocal + lens[3]
+        screen[index, 0] = intrinsics[0] * posed[index, 0] * reciprocal + intrinsics[2]
+        screen[index, 1] = intrinsics[1] * posed[index, 1] * reciprocal + intrinsics[3]
         screen[index, 2] = reciprocal
     clipped = np.empty((4, 3))
     for face in range(len(faces)):
@@ -98,7 +98,7 @@ def z_buffer(posed: Array, faces: Array, lens: Array, nearness: Array, front: Ar
         if min(a[2], b[2], c[2]) > 0:
             _fill(a, b, c, face, nearness, front)
         elif max(a[2], b[2], c[2]) > 0:
-            for last in range(2, _clip(posed[faces[face]], lens, clipped)):
+            for last in range(2, _clip(posed[faces[face]], intrinsics, clipped)):
                 fan = _corner(clipped, 0), _corner(clipped, last - 1), _corner(clipped, last)
                 _fill(fan[0], fan[1], fan[2], face, nearness, front)
 
@@ -120,7 +120,7 @@ def resolve(
     colors: Array,
     parts: Array,
     shaded: Array,
-    lens: Array,
+    intrinsics: Array,
     nearness: Array,
     front: Array,
 ) -> tuple[Array, Array, Array]:
@@ -134,8 +134,8 @@ def resolve(
         for column in range(width):
             if nearness[row, column] > 0:
                 face, z = front[row, column], 1.0 / nearness[row, column]
-                points[row, column, 0] = (column - lens[2]) / lens[0] * z
-                points[row, column, 1] = (row - lens[3]) / lens[1] * z
+                points[row, column, 0] = (column - intrinsics[2]) / intrinsics[0] * z
+                points[row, column, 1] = (row - intrinsics[3]) / intrinsics[1] * z
                 points[row, column, 2] = z
                 part_ids[row, column] = parts[faces[face, 0]]
                 if face != lit_face:

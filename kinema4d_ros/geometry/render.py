@@ -46,10 +46,10 @@ def render(mesh: Mesh, optical_T_part: Array, camera: Camera) -> Pointmap:
     posed = rasteriser.pose_vertices(mesh.vertices, mesh.parts, poses)
     nearness = np.zeros(camera.shape, dtype=np.float32)
     front = np.empty(camera.shape, dtype=np.int32)
-    rasteriser.z_buffer(posed, mesh.faces, camera.lens, nearness, front)
+    rasteriser.z_buffer(posed, mesh.faces, camera.intrinsics, nearness, front)
     return Pointmap(
         *rasteriser.resolve(
-            posed, mesh.faces, mesh.colors, mesh.parts, mesh.shaded, camera.lens, nearness, front
+            posed, mesh.faces, mesh.colors, mesh.parts, mesh.shaded, camera.intrinsics, nearness, front
         )
     )
 

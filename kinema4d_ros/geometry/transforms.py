@@ -83,7 +83,7 @@ def interpolate_poses(times: Array, poses: Array, at: Array, pivot: ArrayLike = 
     return result
 
 
-def thin(points: Array, spacing: float) -> Array:
+def voxel_downsample(points: Array, spacing: float) -> Array:
     """Indices of one point of [N, 3] per cube of side `spacing` (m), in their original order."""
     cells = np.floor(points / spacing).astype(np.int64) + (1 << 20)
     keys = (cells[:, 0] << 42) | (cells[:, 1] << 21) | cells[:, 2]

@@ -26,7 +26,7 @@ _CLAIM_LASTS = 3 * 10**9  # ns for which a parent on /tf still counts as publish
 
 
 @dataclass(frozen=True)
-class Reading:
+class SensorOptions:
     """How the streams are read: the oldest input (s) that counts, and overrides of the camera's frame."""
 
     max_input_age: float = 1.0
@@ -45,7 +45,7 @@ class Snapshot:
     base_moved: float
 
 
-class Streams:
+class SensorBuffer:
     """`topics` names each of the ROLES in use, for messages. Times are nanoseconds. Not thread-safe."""
 
     def __init__(
@@ -110,22 +110,22 @@ class Streams:
                 problems.append(f"The newest {self.topics[role]} is stamped {when}: {advice}")
         return problems
 
-    def gather(self, robot: Robot, now: int, reading: Reading) -> Callable[[], Snapshot]:
+    def gather(self, robot: Robot, now: int, sensor_options: SensorOptions) -> Callable[[], Snapshot]:
         """Pick the newest frame that TF and the joints cover, where there are no `problems`.
 
         The function that is returned decodes it, and needs no lock. Both raise InputError.
         """
-        oldest, latest = now - round(reading.max_input_age * 1e9), self._joints.latest()
+        oldest, latest = now - round(sensor_options.max_input_age * 1e9), self._joints.latest()
         if late := [name for name in robot.joint_names if latest.get(name, (oldest - 1,))[0] < oldest]:
             raise InputError(
                 f"{self.topics['joints']} has no fresh position for {', '.join(late)}: publish every joint."
             )
         info = self._recent["camera_info"][-1]
         frame = (
-            reading.optical_frame or self._recent["color"][-1].header.frame_id or info.header.frame_id
+            sensor_options.optical_frame or self._recent["color"][-1].header.frame_id or info.header.frame_id
         ).lstrip("/")
         depth, joints, pose = self._locate(robot, frame, oldest)
-        stamp, axes = stamp_of(depth), CAMERA_AXES[reading.camera_axes]
+        stamp, axes = stamp_of(depth), CAMERA_AXES[sensor_options.camera_axes]
         color = min(self._recent["color"], key=lambda image: abs(stamp_of(image) - stamp))
         moved, mount = self._base_travel(robot, stamp), self._mount(robot, frame, axes)
         self._require_aligned(color, depth)
@@ -135,7 +135,7 @@ class Streams:
             metres = images.depth_of(depth) if self._timed == "depth" else np.zeros(camera.shape, np.float32)
             require_same_grid(rgb, metres, camera)
             rgb, metres = undistort(rgb, metres, camera, *images.distortion_of(info))
-            name = frame if reading.camera_axes == "optical" else frame + OWN_OPTICAL
+            name = frame if sensor_options.camera_axes == "optical" else frame + OWN_OPTICAL
             observation = Observation(rgb, metres, camera, pose @ axes, joints, stamp / 1e9, name, mount)
             return Snapshot(observation, stamp, {joint: at[1] for joint, at in latest.items()}, moved)
 

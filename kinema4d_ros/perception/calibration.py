@@ -17,7 +17,7 @@ _MOST_SEEN_THROUGH, _OFF_OUTLINE = 0.25, 0.03
 _LARGEST_SHIFT, _LARGEST_TURN = 0.03, np.radians(1.5)
 _PLAINLY_RIGHT = 0.006  # m of residual
 _THROUGH, _HIDDEN = 0.04, 0.1  # m behind the modelled robot, and in front of it
-SMALLEST_AREA = 0.005  # m^2 of the robot that must be seen
+MIN_AREA_M2 = 0.005  # m^2 of the robot that must be seen
 _NEAREST = 0.07  # m; nearer, as a wrist is to its camera, a few mm of error move a part out of view
 _SAMPLES = 700
 _STRAY, _HOLD = 0.004, 0.01  # m; and how much a shift that the robot's shape does not show keeps to zero
@@ -25,7 +25,7 @@ _GATES = (0.1, 0.07, 0.05, 0.035, 0.025, 0.02, 0.015, 0.015, 0.015, 0.015)  # m,
 
 
 @dataclass(frozen=True)
-class Agreement:
+class DepthResidual:
     """`residual` is the median |measured - drawn| depth (m) over the robot's unhidden pixels.
 
     `seen_through` is the share of them at which the camera sees well past it, and `area` their size (m^2).
@@ -38,38 +38,42 @@ class Agreement:
     @property
     def confirms(self) -> bool:
         """Whether the robot is where it should be. The less of it is seen, the closer it must be."""
-        return self.residual < (LARGEST_RESIDUAL if self.area > SMALLEST_AREA else _PLAINLY_RIGHT)
+        return self.residual < (LARGEST_RESIDUAL if self.area > MIN_AREA_M2 else _PLAINLY_RIGHT)
 
 
-def draw_robot(robot: Robot, observation: Observation) -> Pointmap:
+def render_robot(robot: Robot, observation: Observation) -> Pointmap:
     """The robot as the camera should see it."""
     poses = robot.link_poses(robot.positions(observation.joints))
     return render(robot.mesh, inverse(observation.base_T_optical) @ poses, observation.camera)
 
 
-def agreement(robot: Robot, observation: Observation, drawn: Pointmap | None = None) -> Agreement | None:
+def depth_residual(
+    robot: Robot, observation: Observation, rendered: Pointmap | None = None
+) -> DepthResidual | None:
     """None where too little of the robot is seen to tell. Held objects are not known well enough to count."""
-    drawn = drawn or draw_robot(robot, observation)
-    own = drawn.mask & (drawn.part < min(robot.held, default=len(robot.link_names)))
-    own &= drawn.depth > _NEAREST
-    depth = drawn.depth[own]
+    rendered = rendered or render_robot(robot, observation)
+    own = rendered.mask & (rendered.part < min(robot.attached, default=len(robot.link_names)))
+    own &= rendered.depth > _NEAREST
+    depth = rendered.depth[own]
     behind = observation.depth[own] - depth
     shown = behind > -_HIDDEN
     area = float(((depth[shown] / observation.camera.fx) ** 2).sum())
     if shown.sum() < 100:
         return None
-    return Agreement(float(np.median(np.abs(behind[shown]))), float((behind[shown] > _THROUGH).mean()), area)
+    return DepthResidual(
+        float(np.median(np.abs(behind[shown]))), float((behind[shown] > _THROUGH).mean()), area
+    )
 
 
-def calibration_fault(robot: Robot, observation: Observation, drawn: Pointmap | None = None) -> str:
+def calibration_fault(robot: Robot, observation: Observation, rendered: Pointmap | None = None) -> str:
     """A sentence on what is wrong with the camera's pose, or nothing."""
-    found = agreement(robot, observation, drawn)
+    found = depth_residual(robot, observation, rendered)
     if found and found.residual < _PLAINLY_RIGHT and found.seen_through < 0.05:
         return ""
     symptom = _symptom(robot, observation, found) if found else ""
     if symptom or not found:
         turned = replace(observation, base_T_optical=observation.base_T_optical @ X_FORWARD_T_OPTICAL)
-        other = agreement(robot, turned)
+        other = depth_residual(robot, turned)
         if other and other.confirms:
             return (
                 "The camera's frame has x forward, not z: set camera_axes to x_forward, or name its "
@@ -83,18 +87,20 @@ def calibration_fault(robot: Robot, observation: Observation, drawn: Pointmap | 
     )
 
 
-def _symptom(robot: Robot, observation: Observation, found: Agreement) -> str:
-    if found.residual > (LARGEST_RESIDUAL if found.area > SMALLEST_AREA else 2 * LARGEST_RESIDUAL):
+def _symptom(robot: Robot, observation: Observation, found: DepthResidual) -> str:
+    if found.residual > (LARGEST_RESIDUAL if found.area > MIN_AREA_M2 else 2 * LARGEST_RESIDUAL):
         return f"depth lies {found.residual * 1000:.0f} mm from the robot"
-    if found.area < SMALLEST_AREA:
+    if found.area < MIN_AREA_M2:
         return ""
     if found.seen_through > _MOST_SEEN_THROUGH:
         return f"it sees past {found.seen_through:.0%} of the robot"
     # A shift along the arm, or a turn about the line of sight, hardly shows in the residual.
-    correction = fit_correction(robot, [observation])
-    better = agreement(robot, replace(observation, base_T_optical=observation.base_T_optical @ correction))
-    drawn = draw_robot(robot, observation)
-    points = drawn.points[drawn.mask][::7]
+    correction = refine_extrinsics(robot, [observation])
+    better = depth_residual(
+        robot, replace(observation, base_T_optical=observation.base_T_optical @ correction)
+    )
+    rendered = render_robot(robot, observation)
+    points = rendered.points[rendered.mask][::7]
     shift = float(np.linalg.norm(apply(inverse(correction), points) - points, axis=1).mean())
     turn = float(abs(Rotation.from_matrix(correction[:3, :3]).as_rotvec() @ unit(points.mean(axis=0))))
     # One pose tells the turn only to a degree or so, so the outline must be off too.
@@ -107,12 +113,12 @@ def _symptom(robot: Robot, observation: Observation, found: Agreement) -> str:
     return ""
 
 
-def seen_shift(drawn: Pointmap, observation: Observation) -> Array:
-    """How far (m, base frame) depth shows the robot from where it is `drawn`, and so the scene too.
+def seen_shift(rendered: Pointmap, observation: Observation) -> Array:
+    """How far (m, base frame) depth shows the robot from where it is `rendered`, and so the scene too.
 
     It is a few millimetres at most, and zero where depth does not follow the robot that closely.
     """
-    points, normals, pixels = _surface(drawn, 4 * _SAMPLES)
+    points, normals, pixels = _surface(rendered, 4 * _SAMPLES)
     gaps = (observation.depth[pixels] / points[:, 2] - 1) * (points * normals).sum(axis=1)
     near = np.abs(gaps) < 2 * _PLAINLY_RIGHT
     if near.sum() < max(100, 0.7 * np.isfinite(gaps).sum()):
@@ -125,14 +131,14 @@ def seen_shift(drawn: Pointmap, observation: Observation) -> Array:
     return np.asarray(observation.base_T_optical[:3, :3] @ shift * is_small)
 
 
-def fit_correction(robot: Robot, observations: Sequence[Observation]) -> Array:
+def refine_extrinsics(robot: Robot, observations: Sequence[Observation]) -> Array:
     """`given_T_true` for the optical frame, which holds for a camera on a wrist too. By robust ICP."""
     correction = np.eye(4)
     trees = [_near_readings(robot, observation) for observation in observations]
     for number, gate in enumerate(_GATES):
         if number % 3 == 0:  # which side of the robot shows changes slowly
             moved = [replace(one, base_T_optical=one.base_T_optical @ correction) for one in observations]
-            models, step_sum = [_surface(draw_robot(robot, one), _SAMPLES)[:2] for one in moved], np.eye(4)
+            models, step_sum = [_surface(render_robot(robot, one), _SAMPLES)[:2] for one in moved], np.eye(4)
         for _ in range(3):
             posed = [(apply(step_sum, points), normals @ step_sum[:3, :3].T) for points, normals in models]
             step = _step(posed, trees, gate)
@@ -141,8 +147,8 @@ def fit_correction(robot: Robot, observations: Sequence[Observation]) -> Array:
 
 
 def _near_readings(robot: Robot, observation: Observation) -> KDTree:
-    drawn = draw_robot(robot, observation)
-    own = drawn.points[drawn.mask]
+    rendered = render_robot(robot, observation)
+    own = rendered.points[rendered.mask]
     stride = max(int(0.005 * observation.camera.fx / np.median(own[:, 2])), 1) if len(own) else 8
     points = (
         observation.camera.rays[::stride, ::stride] * observation.depth[::stride, ::stride, None]
@@ -151,15 +157,15 @@ def _near_readings(robot: Robot, observation: Observation) -> KDTree:
     return KDTree(points[((points > low) & (points < high)).all(axis=1)], balanced_tree=False)
 
 
-def _surface(drawn: Pointmap, most: int) -> tuple[Array, Array, tuple[Array, Array]]:
+def _surface(rendered: Pointmap, most: int) -> tuple[Array, Array, tuple[Array, Array]]:
     """Points and normals [N, 3] of the drawn robot, away from its edges, and their rows and columns."""
-    rows, columns = np.nonzero(drawn.mask[1:-1, 1:-1])
+    rows, columns = np.nonzero(rendered.mask[1:-1, 1:-1])
     rows, columns = (index[:: len(index) // most + 1] + 1 for index in (rows, columns))
-    down = drawn.points[rows + 1, columns] - drawn.points[rows - 1, columns]
-    across = drawn.points[rows, columns + 1] - drawn.points[rows, columns - 1]
+    down = rendered.points[rows + 1, columns] - rendered.points[rows - 1, columns]
+    across = rendered.points[rows, columns + 1] - rendered.points[rows, columns - 1]
     smooth = np.abs(down[:, 2]) + np.abs(across[:, 2]) < 0.03
     pixels = rows[smooth], columns[smooth]
-    return drawn.points[pixels].astype(float), unit(np.cross(down, across)[smooth]).astype(float), pixels
+    return rendered.points[pixels].astype(float), unit(np.cross(down, across)[smooth]).astype(float), pixels
 
 
 def _step(models: list[tuple[Array, Array]], trees: list[KDTree], gate: float) -> Array:

@@ -9,7 +9,7 @@ from kinema4d_ros.geometry.transforms import Array
 
 def back_project(depth: Array, camera: Camera, base_T_optical: Array) -> Array:
     """Base-frame points [H, W, 3] (float32), NaN where there is no reading."""
-    return _back_project(depth, camera.lens, np.ascontiguousarray(base_T_optical, dtype=np.float64))
+    return _back_project(depth, camera.intrinsics, np.ascontiguousarray(base_T_optical, dtype=np.float64))
 
 
 def without_flying_pixels(depth: Array, camera: Camera) -> Array:
@@ -26,12 +26,12 @@ def patches(depth: Array, mask: Array, camera: Camera) -> Array:
 
 
 @kernel
-def _back_project(depth: Array, lens: Array, pose: Array) -> Array:
+def _back_project(depth: Array, intrinsics: Array, pose: Array) -> Array:
     points = np.empty((*depth.shape, 3), dtype=np.float32)
     for row in range(depth.shape[0]):
         for column in range(depth.shape[1]):
             z = depth[row, column]
-            x, y = (column - lens[2]) / lens[0] * z, (row - lens[3]) / lens[1] * z
+            x, y = (column - intrinsics[2]) / intrinsics[0] * z, (row - intrinsics[3]) / intrinsics[1] * z
             for axis in range(3):
                 turned = pose[axis, 0] * x + pose[axis, 1] * y + pose[axis, 2] * z
                 points[row, column, axis] = turned + pose[axis, 3]

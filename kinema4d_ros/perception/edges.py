@@ -10,7 +10,7 @@ import numpy as np
 
 from kinema4d_ros.geometry.transforms import Array, apply, inverse
 from kinema4d_ros.perception.scene import Scene
-from kinema4d_ros.perception.supports import FARTHEST_EDGE, Support
+from kinema4d_ros.perception.supports import MAX_EDGE_DISTANCE_M, Support
 
 _SHORTEST = 0.07  # m of an edge that must be seen
 _SAME_EDGE = 0.02  # m
@@ -43,7 +43,7 @@ def straightened_edge(scene: Scene, support: Support) -> Array:
     inside, second = np.sort(sides, axis=0)[:2]
     edge = np.where(np.abs(support.edge - inside) < _SAME_EDGE, inside, np.minimum(support.edge, inside))
     edge = np.where(_hidden_corners(scene, support, cells, inside, second), inside, edge)
-    return np.clip(edge, -FARTHEST_EDGE, FARTHEST_EDGE).astype(np.float32)
+    return np.clip(edge, -MAX_EDGE_DISTANCE_M, MAX_EDGE_DISTANCE_M).astype(np.float32)
 
 
 class _Readings(NamedTuple):
@@ -51,7 +51,7 @@ class _Readings(NamedTuple):
 
     top: Array
     side: Array
-    eye: Array
+    camera_position: Array
 
     @classmethod
     def of(cls, scene: Scene, support: Support) -> "_Readings":
@@ -60,16 +60,18 @@ class _Readings(NamedTuple):
         near = (height < tolerance) & (height > -_SIDE_FACE)
         local, is_top = apply(support.support_T_base, scene.points[near]), height[near] > -tolerance[near]
         outer = support.edge[support.cells(local)] < 2 * _SAME_EDGE
-        eye = (support.support_T_base @ scene.observation.base_T_optical)[:3, 3]
+        camera_position = (support.support_T_base @ scene.observation.base_T_optical)[:3, 3]
         top = local[outer & is_top]
         # Where its ray meets the plane is surer than a reading's depth.
-        top = eye + (top - eye) * eye[2] / (eye[2] - top[:, 2:])
-        return cls(top[:, :2], local[outer & ~is_top, :2], eye[:2])
+        top = camera_position + (top - camera_position) * camera_position[2] / (
+            camera_position[2] - top[:, 2:]
+        )
+        return cls(top[:, :2], local[outer & ~is_top, :2], camera_position[:2])
 
 
 def _hidden_corners(scene: Scene, support: Support, cells: Array, inside: Array, second: Array) -> Array:
     """The cells near two lines, unless the camera sees past the surface there, as at a rounded corner."""
-    corners = (second < FARTHEST_EDGE) & (inside > -FARTHEST_EDGE)
+    corners = (second < MAX_EDGE_DISTANCE_M) & (inside > -MAX_EDGE_DISTANCE_M)
     labels: Array = cv2.connectedComponents(corners.astype(np.uint8))[1]
     within = corners & (inside > _SAME_EDGE / 2)
     optical_T_support = inverse(scene.observation.base_T_optical) @ support.base_T_support
@@ -92,7 +94,10 @@ def _fitted(readings: _Readings, rim: Array, outward: Array, offset: float) -> A
         return np.asarray(points[order[first + (rank * (counts - 1)).astype(int)][counts >= 4]])
 
     points = by_stretch(readings.top, 1.0)
-    if readings.eye @ outward > offset and len(side := by_stretch(readings.side, 0.5)) > len(points) / 2:
+    if (
+        readings.camera_position @ outward > offset
+        and len(side := by_stretch(readings.side, 0.5)) > len(points) / 2
+    ):
         points = side
     if len(points) * _STRETCH < _SHORTEST:
         return None

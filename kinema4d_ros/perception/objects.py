@@ -13,7 +13,7 @@ from kinema4d_ros.perception.forms import HALF_X, NECK, ROUND, TOP, Form
 from kinema4d_ros.perception.regrouping import regroup
 from kinema4d_ros.perception.supports import Support
 
-LARGEST = 0.45  # m; anything wider or taller is taken to be fixed
+MAX_OBJECT_SIZE_M = 0.45  # m; anything wider or taller is taken to be fixed
 _LOWEST = 0.012  # m
 _CRUMB, _HANDLE = 0.012, 0.04  # m from an object, and from a mug
 _FRAGMENT = 250  # points; from fewer, the form's axes mean little
@@ -77,7 +77,7 @@ def find_objects(
     """
     depth, camera = observation.depth, observation.camera
     height = support.plane.height(points)
-    raised = free & (height > support.plane.tolerance(depth) + 0.002) & (height < LARGEST + 0.05)
+    raised = free & (height > support.plane.tolerance(depth) + 0.002) & (height < MAX_OBJECT_SIZE_M + 0.05)
     pixels = np.flatnonzero(raised)
     local = apply(support.support_T_base, points.reshape(-1, 3)[pixels])
     over = support.edge[support.cells(local)] > -0.12
@@ -93,8 +93,8 @@ def find_objects(
     candidates = []
     for group in np.flatnonzero(areas > _SMALLEST_AREA):
         members = np.flatnonzero(groups == group)
-        small = np.ptp(local[members, :2], axis=0).max() <= LARGEST
-        if small and _LOWEST < np.percentile(local[members, 2], 98) < LARGEST:
+        small = np.ptp(local[members, :2], axis=0).max() <= MAX_OBJECT_SIZE_M
+        if small and _LOWEST < np.percentile(local[members, 2], 98) < MAX_OBJECT_SIZE_M:
             candidates += [] if fixed.ravel()[pixels[members]].any() else [members]
     objects, bits = [], [pixels[areas[groups] <= _SMALLEST_AREA]]
     for members, seen, form in regroup(local, candidates):
@@ -119,9 +119,10 @@ def _with_crumbs(objects: list[LooseObject], crumbs: Array, points: Array) -> li
         gap[near] = np.fmin(gap[near], KDTree(item.seen).query(local[near], distance_upper_bound=_CRUMB)[0])
         if item.is_hollow:
             gap[(gap > _CRUMB) & (gap < _HANDLE) & (local[:, 2] > _LOWEST) & (local[:, 2] < high[2])] = _CRUMB
-    owner = np.where(gaps.min(axis=0) <= _CRUMB, gaps.argmin(axis=0), -1)
+    instance_id = np.where(gaps.min(axis=0) <= _CRUMB, gaps.argmin(axis=0), -1)
     return [
-        replace(item, pixels=np.union1d(item.pixels, crumbs[owner == k])) for k, item in enumerate(objects)
+        replace(item, pixels=np.union1d(item.pixels, crumbs[instance_id == k]))
+        for k, item in enumerate(objects)
     ]
 
 

@@ -27,7 +27,7 @@ _ALONG = np.linspace(0.1, 1, 16)
 _BESIDE = 0.02  # m from the continuation of a wall or a post
 
 
-class Look(NamedTuple):
+class PointVisibility(NamedTuple):
     """Per point: in the image; behind a measured surface; in a wide hole; behind the arm; and there,
     near a sign of an object."""
 
@@ -43,7 +43,7 @@ class Look(NamedTuple):
         return self.in_view & ~(self.behind | self.blank | self.shadowed)
 
 
-class Sight:
+class OcclusionModel:
     """Every method takes base-frame points [N, 3] and answers per point."""
 
     def __init__(self, scene: Scene) -> None:
@@ -52,10 +52,10 @@ class Sight:
         self._visibility = find_visibility(scene)
         self._extents: dict[LooseObject, Extent] = {}
 
-    def look(self, points: Array) -> Look:
+    def look(self, points: Array) -> PointVisibility:
         """What lies along the ray to each point."""
         row, column, in_view, depth = self._project(points)
-        return Look(
+        return PointVisibility(
             in_view,
             in_view & (depth > self._visibility.depth[row, column] + _BEHIND),
             in_view & self._visibility.blank[row, column],
@@ -84,7 +84,7 @@ class Sight:
     @cached_property
     def _into_objects(self) -> Array:
         """Per pixel, how many pixels it lies within the outline of the loose objects, with their rims."""
-        closed = cv2.dilate((self._scene.owner != FIXED).astype(np.uint8), np.ones((7, 7), np.uint8))
+        closed = cv2.dilate((self._scene.instance_id != FIXED).astype(np.uint8), np.ones((7, 7), np.uint8))
         inside = cv2.distanceTransform(closed, cv2.DIST_L2, 3)
         return np.where(inside > 0, np.maximum(inside - 3, 0.1), 0)
 
@@ -137,7 +137,7 @@ class Sight:
 
     def outside_view(self, points: Array) -> Array:
         """Distance (m) beyond the farthest side of the viewing pyramid; negative inside it."""
-        fx, fy, cx, cy = self._camera.lens
+        fx, fy, cx, cy = self._camera.intrinsics
         height, width = self._camera.shape
         sides = np.array([[-fx, 0, -cx], [fx, 0, cx - width], [0, -fy, -cy], [0, fy, cy - height]])
         sides /= np.linalg.norm(sides, axis=1, keepdims=True)
@@ -177,7 +177,7 @@ class Sight:
         for support in self._scene.supports[:1]:
             raised |= support.above(points, 0.03, np.inf)
         if raised.any():
-            from_robot = distance_to(self._scene.visible_solids, self._scene.base_T_link, points[raised])[0]
+            from_robot = distance_to(self._scene.visible_sdfs, self._scene.base_T_link, points[raised])[0]
             raised[raised] = from_robot > _ROBOT_EDGE
         return KDTree(self._flat(points[raised])) if raised.sum() >= 3 else None
 

@@ -7,7 +7,7 @@ import numpy as np
 from kinema4d_ros.geometry.camera import Camera
 from kinema4d_ros.geometry.transforms import Array, unit
 
-SMALLEST_AREA = 0.04  # m^2; the top of a loose box is usually smaller
+MIN_AREA_M2 = 0.04  # m^2; the top of a loose box is usually smaller
 _FARTHEST = 3.0  # m from the camera
 _SAMPLES = 5000
 
@@ -35,7 +35,9 @@ class Plane:
         return np.clip(3.5 * self.noise * np.maximum((depth / self.range) ** 2, 0.7), 0.004, 0.03)
 
 
-def find_planes(points: Array, depth: Array, mask: Array, camera: Camera, eye: Array) -> list[Plane]:
+def find_planes(
+    points: Array, depth: Array, mask: Array, camera: Camera, camera_position: Array
+) -> list[Plane]:
     """Planes among the base-frame points [H, W, 3] in `mask`, those with most pixels first."""
     stride = max(int(np.sqrt(np.count_nonzero(mask) / _SAMPLES)), 1)
     reach = max(round(camera.fx / 90), 1)
@@ -59,12 +61,17 @@ def find_planes(points: Array, depth: Array, mask: Array, camera: Camera, eye: A
         for _ in range(5):
             if member.sum() < 30:
                 return planes
-            normal, offset = _fit(samples[member], eye)
+            normal, offset = _fit(samples[member], camera_position)
             height = np.abs(samples @ normal - offset)
             member = (height < band) & (normals @ normal > 0.75)
         # A pixel covers more of a plane that it sees at a slant.
-        patch = z[member] ** 3 / max(eye @ normal - offset, 0.02) * stride**2 / (camera.fx * camera.fy)
-        if patch.sum() > SMALLEST_AREA:
+        patch = (
+            z[member] ** 3
+            / max(camera_position @ normal - offset, 0.02)
+            * stride**2
+            / (camera.fx * camera.fy)
+        )
+        if patch.sum() > MIN_AREA_M2:
             noise, middle = 1.48 * np.median(height[member]), np.median(z[member])
             planes.append(
                 Plane(normal, offset, samples[member], float(patch.sum()), float(noise), float(middle))
@@ -92,8 +99,8 @@ def find_up(planes: list[Plane], base_T_optical: Array) -> Array:
     return base_z
 
 
-def _fit(points: Array, eye: Array) -> tuple[Array, float]:
+def _fit(points: Array, camera_position: Array) -> tuple[Array, float]:
     centre = points.mean(axis=0, dtype=np.float64)
     normal = np.linalg.eigh((points - centre).T @ (points - centre))[1][:, 0]
-    normal = normal if normal @ (eye - centre) > 0 else -normal
+    normal = normal if normal @ (camera_position - centre) > 0 else -normal
     return normal, float(normal @ centre)

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from scipy.spatial import KDTree
 
-from kinema4d_ros.geometry.transforms import Array, thin
+from kinema4d_ros.geometry.transforms import Array, voxel_downsample
 from kinema4d_ros.perception.fitting import fit_form
 from kinema4d_ros.perception.forms import HALF_X, HALF_Y, Form
 
@@ -39,7 +39,7 @@ def regroup(points: Array, groups: list[Array]) -> list[Group]:
 
 
 def _group(points: Array, members: Array) -> Group:
-    seen = points[members][thin(points[members], 0.004)]
+    seen = points[members][voxel_downsample(points[members], 0.004)]
     return Group(members, seen, fit_form(seen))
 
 

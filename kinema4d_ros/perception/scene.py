@@ -10,18 +10,18 @@ from kinema4d_ros.geometry.observation import Observation
 from kinema4d_ros.geometry.render import Pointmap, render
 from kinema4d_ros.geometry.transforms import Array, apply, inverse, unit
 from kinema4d_ros.perception.depth import back_project, without_flying_pixels
-from kinema4d_ros.perception.objects import LARGEST, LooseObject, find_objects
+from kinema4d_ros.perception.objects import MAX_OBJECT_SIZE_M, LooseObject, find_objects
 from kinema4d_ros.perception.planes import Plane, find_planes, find_up
-from kinema4d_ros.perception.self_filter import filter_robot, smears
+from kinema4d_ros.perception.self_filter import filter_robot, mixed_pixels
 from kinema4d_ros.perception.supports import Support, outline
 from kinema4d_ros.perception.tool import Tool, find_tools
-from kinema4d_ros.robot.link_sdf import Solid
+from kinema4d_ros.robot.link_sdf import LinkSDF
 from kinema4d_ros.robot.model import Robot
 
 FIXED = -1
 """The owner of points that belong to no loose object."""
 
-WORKSPACE_HEIGHT = 0.3  # m above a supporting surface
+WORKSPACE_HEIGHT_M = 0.3  # m above a supporting surface
 _FEWEST_PIXELS = 3  # a smaller patch is sensor noise
 _FLATTENED = 0.006  # m
 _LEVEL = np.cos(np.radians(8))
@@ -32,13 +32,13 @@ class Scene:
     """Everything is in the base frame, at the moment of the observation.
 
     `points` is [H, W, 3]. `is_robot` [H, W] marks the readings of the robot and its tools, and
-    `is_scene` the trusted readings of all else. `drawn` is the robot as the URDF has it.
+    `is_scene` the trusted readings of all else. `rendered` is the robot as the URDF has it.
     """
 
     robot: Robot
     observation: Observation
     base_T_link: Array
-    drawn: Pointmap
+    rendered: Pointmap
     points: Array
     is_robot: Array
     is_scene: Array
@@ -49,19 +49,19 @@ class Scene:
     tools: tuple[Tool, ...]
 
     @property
-    def solids(self) -> tuple[Solid, ...]:
+    def sdfs(self) -> tuple[LinkSDF, ...]:
         """All that the robot's links and tools occupy."""
-        return (*self.robot.solids, *(tool.solid for tool in self.tools))
+        return (*self.robot.sdfs, *(tool.sdf for tool in self.tools))
 
     @property
-    def visible_solids(self) -> tuple[Solid, ...]:
+    def visible_sdfs(self) -> tuple[LinkSDF, ...]:
         """The same, as a camera sees them."""
-        return (*self.robot.visible_solids, *(tool.solid for tool in self.tools))
+        return (*self.robot.visible_sdfs, *(tool.sdf for tool in self.tools))
 
     @property
-    def moving_solids(self) -> tuple[Solid, ...]:
+    def moving_sdfs(self) -> tuple[LinkSDF, ...]:
         """The solids that some joint can move."""
-        return tuple(solid for solid in self.solids if self.robot.kinematics.mount[solid.link])
+        return tuple(sdf for sdf in self.sdfs if self.robot.kinematics.mount[sdf.link])
 
     def in_workspace(self, points: Array, box: Sequence[float] | None, below: float = 0.0) -> Array:
         """Which points [N, 3] are in `box`; without one, just over a support, or `below` (m) under it."""
@@ -70,7 +70,7 @@ class Scene:
         # With no surface to tell where things stand, they could be anywhere.
         inside = np.full(len(points), not self.supports)
         for support in self.supports:
-            inside |= support.above(points, -below, WORKSPACE_HEIGHT)
+            inside |= support.above(points, -below, WORKSPACE_HEIGHT_M)
         return inside
 
     def in_reach(self, points: Array) -> Array:
@@ -79,12 +79,12 @@ class Scene:
         return np.asarray(np.linalg.norm(points - centre, axis=1) < radius)
 
     @cached_property
-    def owner(self) -> Array:
+    def instance_id(self) -> Array:
         """Per pixel [H, W], an index into `objects`, or FIXED."""
-        owner = np.full(self.is_scene.shape, FIXED, dtype=np.int16)
+        instance_id = np.full(self.is_scene.shape, FIXED, dtype=np.int16)
         for index, item in enumerate(self.objects):
-            owner.ravel()[item.pixels] = index
-        return owner
+            instance_id.ravel()[item.pixels] = index
+        return instance_id
 
     @cached_property
     def obstacles(self) -> tuple[Array, Array]:
@@ -96,14 +96,16 @@ class Scene:
         extra += [apply(self.base_T_link[link], on) for link, on in self.robot.fixture_points.items()]
         measured = np.flatnonzero(self.is_scene)
         points = np.concatenate([self.points.reshape(-1, 3)[measured], *extra], dtype=np.float32)
-        owners = np.full(len(points), FIXED, dtype=np.int16)
-        owners[: len(measured)] = self.owner.ravel()[measured]
+        instance_ids = np.full(len(points), FIXED, dtype=np.int16)
+        instance_ids[: len(measured)] = self.instance_id.ravel()[measured]
         # A plane fitted to thousands of readings is surer than any one of them.
         for support in self.supports:
             height = support.plane.height(points)
-            level = (np.abs(height) < min(_FLATTENED, 4 * support.plane.noise + 0.001)) & (owners == FIXED)
+            level = (np.abs(height) < min(_FLATTENED, 4 * support.plane.noise + 0.001)) & (
+                instance_ids == FIXED
+            )
             points -= np.outer(height * level, support.plane.normal.astype(np.float32))
-        return points, owners
+        return points, instance_ids
 
     def _hidden_part(self, support: Support) -> Array:
         """The support's unseen points [N, 3]. Its grid overshoots a fixture's edge by a cell."""
@@ -120,10 +122,10 @@ def perceive(robot: Robot, observation: Observation, up: Sequence[float] | None 
     """Find the robot, the surfaces and the objects. `up` (base frame) is estimated if not given."""
     camera, pose = observation.camera, observation.base_T_optical
     base_T_link = robot.link_poses(robot.positions(observation.joints))
-    drawn = render(robot.mesh, inverse(pose) @ base_T_link, camera)
+    rendered = render(robot.mesh, inverse(pose) @ base_T_link, camera)
     depth = without_flying_pixels(observation.depth, camera)
     points = back_project(depth, camera, pose)
-    split = filter_robot(robot, base_T_link, drawn, depth, points, camera)
+    split = filter_robot(robot, base_T_link, rendered, depth, points, camera)
     is_robot, is_scene = split.robot.copy(), split.patches > 0
 
     # A far room would crowd the cell's own surfaces out of the search.
@@ -140,7 +142,7 @@ def perceive(robot: Robot, observation: Observation, up: Sequence[float] | None 
     tools = find_tools(robot, base_T_link, split, points, pose[:3, 3], supports)
     for tool in tools:
         is_robot |= tool.pixels
-    is_scene &= ~is_robot & ~smears(split.patches, depth, is_robot, camera)
+    is_scene &= ~is_robot & ~mixed_pixels(split.patches, depth, is_robot, camera)
     is_scene &= (np.bincount(split.patches.ravel()) >= _FEWEST_PIXELS)[split.patches]
 
     free = is_scene & nearby
@@ -160,7 +162,7 @@ def perceive(robot: Robot, observation: Observation, up: Sequence[float] | None 
         for item in found:
             free.ravel()[item.pixels] = False
     return Scene(
-        *(robot, observation, base_T_link, drawn, points, is_robot, is_scene, upward),
+        *(robot, observation, base_T_link, rendered, points, is_robot, is_scene, upward),
         *(tuple(supports), walls, tuple(objects), tools),
     )
 
@@ -170,7 +172,7 @@ def _on_small_fixtures(robot: Robot, base_T_link: Array, points: Array) -> Array
     inside = np.zeros(points.shape[:2], dtype=bool)
     for link, mesh in robot.fixtures.items():
         low, high = mesh.vertices.min(axis=0) - 0.002, mesh.vertices.max(axis=0) + 0.002
-        if (high - low).max() < 1.5 * LARGEST:
+        if (high - low).max() < 1.5 * MAX_OBJECT_SIZE_M:
             local = apply(inverse(base_T_link[link]), points)
             inside |= ((local > low) & (local < high)).all(axis=2)
     return inside
@@ -179,4 +181,6 @@ def _on_small_fixtures(robot: Robot, base_T_link: Array, points: Array) -> Array
 def _is_wall(plane: Plane, up: Array) -> bool:
     """Upright, and too long to be the side of a loose object."""
     along = plane.samples @ unit(np.cross(plane.normal, up))
-    return bool(abs(plane.normal @ up) < 0.3 and np.diff(np.percentile(along, [1, 99]))[0] > LARGEST)
+    return bool(
+        abs(plane.normal @ up) < 0.3 and np.diff(np.percentile(along, [1, 99]))[0] > MAX_OBJECT_SIZE_M
+    )

@@ -11,14 +11,14 @@ import cv2
 import numpy as np
 
 from kinema4d_ros.geometry.camera import Camera
-from kinema4d_ros.geometry.observation import MAX_DEPTH
+from kinema4d_ros.geometry.observation import MAX_DEPTH_M
 from kinema4d_ros.geometry.render import Pointmap
 from kinema4d_ros.geometry.transforms import Array, apply, inverse
 from kinema4d_ros.perception.depth import patches
 from kinema4d_ros.robot.link_sdf import PADDING
 from kinema4d_ros.robot.model import Robot
 
-TIGHT_MARGIN = 0.004  # m
+MIN_FILTER_PADDING_M = 0.004  # m
 _HELD_SLACK = 0.004  # m more, since nobody knows exactly how a thing sits in the hand
 _WIDEST_HALO = 0.035  # m
 _SWELL = 0.013  # m
@@ -32,35 +32,35 @@ class SelfFilter:
 
     A patch that grows out of the arm keeps its label also where its foot counts as the robot's.
     `distance` (m) and `link` give the nearest link, for points near one; infinity and -1 elsewhere.
-    `halo` (m) is how far this frame's readings stray from the model.
+    `filter_padding` (m) is how far this frame's readings stray from the model.
     """
 
     robot: Array
     patches: Array
     distance: Array
     link: Array
-    halo: float
+    filter_padding: float
 
 
 def filter_robot(
-    robot: Robot, base_T_link: Array, drawn: Pointmap, depth: Array, points: Array, camera: Camera
+    robot: Robot, base_T_link: Array, rendered: Pointmap, depth: Array, points: Array, camera: Camera
 ) -> SelfFilter:
-    """Split the readings into robot and scene. `drawn` is the robot as `camera` should see it."""
+    """Split the readings into robot and scene. `rendered` is the robot as `camera` should see it."""
     distance, link = _nearest_link(robot, base_T_link, points)
-    on_model = drawn.mask & (np.abs(depth - drawn.depth) < 0.06)
+    on_model = rendered.mask & (np.abs(depth - rendered.depth) < 0.06)
     stray = np.percentile(np.minimum(distance[on_model], PADDING), 90) if on_model.any() else 0.0
-    halo = float(np.clip(3.5 * stray, 2 * TIGHT_MARGIN, _WIDEST_HALO))
-    core = distance < TIGHT_MARGIN
+    filter_padding = float(np.clip(3.5 * stray, 2 * MIN_FILTER_PADDING_M, _WIDEST_HALO))
+    core = distance < MIN_FILTER_PADDING_M
     labels = patches(depth, np.isfinite(depth) & ~core, camera)
-    off_outline = cv2.distanceTransform((~drawn.mask).astype(np.uint8), cv2.DIST_L2, 3)
+    off_outline = cv2.distanceTransform((~rendered.mask).astype(np.uint8), cv2.DIST_L2, 3)
     off_outline = np.minimum(off_outline, camera.width)
-    hugging = (distance < halo) & ((off_outline - 1) * depth / camera.fx < _OUTLINE)
+    hugging = (distance < filter_padding) & ((off_outline - 1) * depth / camera.fx < _OUTLINE)
     size = np.bincount(labels.ravel())
 
     def count(pixels: Array) -> Array:
         return np.bincount(labels[pixels], minlength=len(size))
 
-    attached = count(distance < TIGHT_MARGIN + 0.003) > 0
+    attached = count(distance < MIN_FILTER_PADDING_M + 0.003) > 0
     # Noise swells in blobs, which is plain where one has the arm behind all of it.
     before_arm = off_outline < 1.5
     swollen = count(before_arm & (distance < 2 * _SWELL)) == size
@@ -69,10 +69,10 @@ def filter_robot(
     attached[0] = whole[0] = False
     is_robot = core | whole[labels] | (attached[labels] & hugging & before_arm)
     labels[whole[labels]] = 0
-    return SelfFilter(is_robot, labels, distance, link, halo)
+    return SelfFilter(is_robot, labels, distance, link, filter_padding)
 
 
-def smears(labels: Array, depth: Array, arm: Array, camera: Camera) -> Array:
+def mixed_pixels(labels: Array, depth: Array, arm: Array, camera: Camera) -> Array:
     """Pixels [H, W] in which stereo has smeared the outline of the `arm` towards the background.
 
     They are shreds and steep ramps that trail from the outline, and lie no nearer than the arm.
@@ -90,7 +90,7 @@ def smears(labels: Array, depth: Array, arm: Array, camera: Camera) -> Array:
     size, steep = np.bincount(own), np.bincount(own, step > 1.5 * z / camera.fx)
     away = cv2.distanceTransform((~arm).astype(np.uint8), cv2.DIST_L2, 3)[rows, columns]
     reach = min(int(_LONGEST_SMEAR * camera.fx / z.min()), 40) + 2
-    arm_depth = np.where(arm & np.isfinite(depth), depth, MAX_DEPTH).astype(np.float32)
+    arm_depth = np.where(arm & np.isfinite(depth), depth, MAX_DEPTH_M).astype(np.float32)
     front = cv2.erode(arm_depth, np.ones((2 * reach + 1,) * 2, np.uint8))[rows, columns]
     trailing = (z > front) & ((away - 2) * front / camera.fx < _LONGEST_SMEAR)
     smeared = ((size < 20) | (steep > size / 2)) & (np.bincount(own, trailing) == size)
@@ -106,14 +106,14 @@ def _nearest_link(robot: Robot, base_T_link: Array, points: Array) -> tuple[Arra
     x, y, z = np.ascontiguousarray(flat.T)
     distance = np.full(len(flat), np.inf, dtype=np.float32)
     link = np.full(len(flat), -1, dtype=np.int16)
-    for solid in robot.visible_solids:
-        corners = apply(base_T_link[solid.link], solid.corners).astype(np.float32)
+    for sdf in robot.visible_sdfs:
+        corners = apply(base_T_link[sdf.link], sdf.corners).astype(np.float32)
         low, high = corners.min(axis=0) - PADDING, corners.max(axis=0) + PADDING
         near = np.flatnonzero(
             (x > low[0]) & (x < high[0]) & (y > low[1]) & (y < high[1]) & (z > low[2]) & (z < high[2])
         )
-        gap = solid.distance(apply(inverse(base_T_link[solid.link]), flat[near]))
-        gap -= _HELD_SLACK * (solid.link in robot.held)
+        gap = sdf.distance(apply(inverse(base_T_link[sdf.link]), flat[near]))
+        gap -= _HELD_SLACK * (sdf.link in robot.attached)
         nearer = gap < distance[near]
-        distance[near[nearer]], link[near[nearer]] = gap[nearer], solid.link
+        distance[near[nearer]], link[near[nearer]] = gap[nearer], sdf.link
     return distance.reshape(points.shape[:2]), link.reshape(points.shape[:2])

@@ -9,9 +9,9 @@ from scipy import ndimage
 
 from kinema4d_ros.geometry.camera import Camera
 from kinema4d_ros.geometry.transforms import Array, apply, frame_with_z, inverse
-from kinema4d_ros.perception.planes import SMALLEST_AREA, Plane
+from kinema4d_ros.perception.planes import MIN_AREA_M2, Plane
 
-FARTHEST_EDGE = 0.15  # m; distances to the edge are capped here
+MAX_EDGE_DISTANCE_M = 0.15  # m; distances to the edge are capped here
 _BORDER = 0.2  # m of grid around what was seen
 
 
@@ -76,8 +76,8 @@ def outline(
     solid = level * cv2.morphologyEx(closed, cv2.MORPH_OPEN, np.ones((5, 5), np.uint8))
     _, pieces, stats, _ = cv2.connectedComponentsWithStats(solid)
     area = stats[:, cv2.CC_STAT_AREA] * cell**2 * (np.arange(len(stats)) > 0)
-    seen = np.isin(pieces, np.flatnonzero(area > SMALLEST_AREA / 4))
-    if seen.sum() * cell**2 < SMALLEST_AREA:
+    seen = np.isin(pieces, np.flatnonzero(area > MIN_AREA_M2 / 4))
+    if seen.sum() * cell**2 < MIN_AREA_M2:
         return None
     hull = np.zeros(shape, np.uint8)
     cv2.fillConvexPoly(hull, cv2.convexHull(cv2.findNonZero(seen.astype(np.uint8))), (1,))
@@ -89,5 +89,7 @@ def outline(
     nearest = ndimage.distance_transform_edt(~(seen | empty), return_indices=True)[1]
     on = (seen[tuple(nearest)] | known) & ~empty
     inside, outside = (cv2.distanceTransform(side.astype(np.uint8), cv2.DIST_L2, 5) for side in (on, ~on))
-    edge = np.clip(np.where(on, inside - 0.5, 0.5 - outside) * cell, -FARTHEST_EDGE, FARTHEST_EDGE)
+    edge = np.clip(
+        np.where(on, inside - 0.5, 0.5 - outside) * cell, -MAX_EDGE_DISTANCE_M, MAX_EDGE_DISTANCE_M
+    )
     return Support(plane, frame, cell, edge.astype(np.float32), known & on, known & on & ~seen, empty)

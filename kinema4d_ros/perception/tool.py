@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial import ConvexHull, KDTree
 
-from kinema4d_ros.geometry.transforms import Array, apply, inverse, thin, unit
-from kinema4d_ros.perception.self_filter import TIGHT_MARGIN, SelfFilter
+from kinema4d_ros.geometry.transforms import Array, apply, inverse, unit, voxel_downsample
+from kinema4d_ros.perception.self_filter import MIN_FILTER_PADDING_M, SelfFilter
 from kinema4d_ros.perception.supports import Support
-from kinema4d_ros.robot.link_sdf import Solid
+from kinema4d_ros.robot.link_sdf import LinkSDF
 from kinema4d_ros.robot.model import Robot
 
 _LONGEST = 0.4  # m
@@ -23,7 +23,7 @@ class Tool:
     """Its pixels [H, W], its shape on the link that carries it, and how far (m) it sticks out."""
 
     pixels: Array
-    solid: Solid
+    sdf: LinkSDF
     length: float
 
 
@@ -32,18 +32,18 @@ def find_tools(
     base_T_link: Array,
     split: SelfFilter,
     points: Array,
-    eye: Array,
+    camera_position: Array,
     supports: Sequence[Support],
 ) -> tuple[Tool, ...]:
-    """Patches that grow out of a hand link and rest on nothing. `eye` is the camera's position."""
+    """Patches that grow out of a hand link and rest on nothing. `camera_position` is the camera's position."""
     tools = []
     labels = split.patches.copy()
     size = np.bincount(labels.ravel())
-    for solid in robot.visible_solids:
-        if solid.link not in robot.hand_links:
+    for sdf in robot.visible_sdfs:
+        if sdf.link not in robot.hand_links:
             continue
-        pose = base_T_link[solid.link]
-        touching = (split.link == solid.link) & (split.distance < TIGHT_MARGIN + 0.003)
+        pose = base_T_link[sdf.link]
+        touching = (split.link == sdf.link) & (split.distance < MIN_FILTER_PADDING_M + 0.003)
         contact = np.bincount(labels[touching], minlength=1)
         seeds = [int(label) for label in np.flatnonzero(contact >= _SMALLEST_JOINT) if label]
         pieces = {label: points[labels == label] for label in seeds}
@@ -58,11 +58,11 @@ def find_tools(
         if _stands_on_something(points[pixels], points[(labels > 0) & ~pixels], supports):
             continue
         labels[pixels] = 0
-        local = apply(inverse(pose), _completed(points[pixels], eye))
+        local = apply(inverse(pose), _completed(points[pixels], camera_position))
         hull = ConvexHull(local, qhull_options="QJ")
         seen = apply(inverse(pose), points[pixels])
-        length = float(KDTree(solid.points).query(seen)[0].max())
-        tools.append(Tool(pixels, Solid.from_triangles(solid.link, local, hull.simplices), length))
+        length = float(KDTree(sdf.surface_points).query(seen)[0].max())
+        tools.append(Tool(pixels, LinkSDF.from_triangles(sdf.link, local, hull.simplices), length))
     return tuple(tools)
 
 
@@ -103,12 +103,12 @@ def _stands_on_something(piece: Array, others: Array, supports: Sequence[Support
     return False
 
 
-def _completed(seen: Array, eye: Array) -> Array:
+def _completed(seen: Array, camera_position: Array) -> Array:
     """The seen side and a copy half its width further from the camera, as for a round tool."""
-    seen = seen[thin(seen, 0.002)].astype(np.float64)
+    seen = seen[voxel_downsample(seen, 0.002)].astype(np.float64)
     centred = seen - seen.mean(axis=0)
     axes = np.linalg.eigh(centred.T @ centred)[1]
     thickness = np.clip(np.ptp(centred @ axes[:, 1]) / 2, 0.003, 0.06)
-    solid = np.concatenate([seen, seen + unit(seen - eye) * thickness])
+    sdf = np.concatenate([seen, seen + unit(seen - camera_position) * thickness])
     # Four more points give even a speck a volume.
-    return np.concatenate([solid, seen[0] + 0.001 * np.eye(4, 3)])
+    return np.concatenate([sdf, seen[0] + 0.001 * np.eye(4, 3)])

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from scipy import ndimage
 
-from kinema4d_ros.geometry.observation import MAX_DEPTH
+from kinema4d_ros.geometry.observation import MAX_DEPTH_M
 from kinema4d_ros.geometry.transforms import Array
 from kinema4d_ros.perception.scene import FIXED, Scene
 
@@ -32,7 +32,7 @@ class Visibility:
 def find_visibility(scene: Scene) -> Visibility:
     """A hole, and the arm's shadow, are taken to hold what is seen right beside them."""
     camera, measured, depth = scene.observation.camera, scene.is_scene, scene.observation.depth
-    arm_depth = np.where(scene.is_robot, depth, np.where(measured, np.nan, scene.drawn.depth))
+    arm_depth = np.where(scene.is_robot, depth, np.where(measured, np.nan, scene.rendered.depth))
     arm, shadow_from = np.isfinite(arm_depth), np.full_like(depth, np.inf)
     if not measured.any():
         return Visibility(np.zeros_like(depth), ~measured, shadow_from, measured)
@@ -49,12 +49,12 @@ def find_visibility(scene: Scene) -> Visibility:
     # A surface beside a gap hides nothing above it, however near its pixel is.
     hiding = depth.copy()
     for support in scene.supports:
-        hiding[np.abs(support.plane.height(scene.points)) < support.plane.tolerance(depth)] = MAX_DEPTH
+        hiding[np.abs(support.plane.height(scene.points)) < support.plane.tolerance(depth)] = MAX_DEPTH_M
     source, away = _nearest(measured)
     beside = hiding.ravel()[source]
     # A reading of the arm behind an object shows that the object has ended.
     goes_on = (away < _RIM / 2 * camera.fx / beside) & ~(scene.is_robot & (depth > beside + _RIM))
-    clear = np.where(measured, depth, np.where(goes_on, beside, MAX_DEPTH))
+    clear = np.where(measured, depth, np.where(goes_on, beside, MAX_DEPTH_M))
     # Nothing hides behind a sliver a pixel or two wide.
     clear = cv2.morphologyEx(clear, cv2.MORPH_CLOSE, _THREE)
 
@@ -71,7 +71,7 @@ def far_backdrop(scene: Scene) -> Array:
     observation = scene.observation
     stretch = np.ones((1, observation.camera.width // 16 * 2 + 1), np.uint8)
     spread = cv2.morphologyEx(observation.color, cv2.MORPH_GRADIENT, stretch).max(axis=2)
-    plain = np.isnan(observation.depth) & ~scene.drawn.mask
+    plain = np.isnan(observation.depth) & ~scene.rendered.mask
     holes: Array = cv2.connectedComponents(plain.astype(np.uint8))[1]
     plain &= np.isin(holes, np.concatenate([holes[[0, -1]].ravel(), holes[:, [0, -1]].ravel()]))
     middles = (cv2.erode(plain.astype(np.uint8), stretch) > 0) & (spread < _SAME_COLOR)
@@ -82,14 +82,14 @@ def _signs_in_rim(scene: Scene, shadow: Array, arm: Array) -> Array:
     """Pixels of an object that shows only in colour, in the rim of holes beside the arm."""
     color, rim = scene.observation.color, shadow & (cv2.dilate(arm.astype(np.uint8), _THREE) == 0)
     odd = np.zeros(rim.shape, np.uint8)
-    odd[rim] = _foreign(color[rim], color[~shadow & (scene.owner == FIXED)])
+    odd[rim] = _foreign(color[rim], color[~shadow & (scene.instance_id == FIXED)])
     count, patches = cv2.connectedComponents(cv2.morphologyEx(odd, cv2.MORPH_OPEN, _THREE))
     signs = patches > 0
     if count > 1:
-        beside = cv2.dilate(scene.owner + np.int16(1), np.ones((9, 9), np.uint8))[signs] - 1
+        beside = cv2.dilate(scene.instance_id + np.int16(1), np.ones((9, 9), np.uint8))[signs] - 1
         labels, colors, known = patches[signs], color[signs], np.zeros(len(beside), dtype=bool)
-        for label, owner in np.unique(np.column_stack([labels, beside])[beside != FIXED], axis=0):
-            own = color.reshape(-1, 3)[scene.objects[owner].pixels]
+        for label, instance_id in np.unique(np.column_stack([labels, beside])[beside != FIXED], axis=0):
+            own = color.reshape(-1, 3)[scene.objects[instance_id].pixels]
             known[labels == label] |= ~_foreign(colors[labels == label], own)
         signs[signs] = ~known
     return cv2.morphologyEx(signs.astype(np.uint8), cv2.MORPH_OPEN, _THREE) > 0

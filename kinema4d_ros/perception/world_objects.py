@@ -7,18 +7,18 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from kinema4d_ros.core.planning_scene import PlanningScene
-from kinema4d_ros.geometry.transforms import Array, apply, thin
-from kinema4d_ros.perception.objects import LARGEST
+from kinema4d_ros.geometry.transforms import Array, apply, voxel_downsample
+from kinema4d_ros.perception.objects import MAX_OBJECT_SIZE_M
 from kinema4d_ros.perception.scene import Scene
-from kinema4d_ros.robot.object_shapes import body_colliders
+from kinema4d_ros.robot.object_shapes import object_colliders
 from kinema4d_ros.robot.penetration import Collider
 
 _SPACING = 0.008  # m between points of a surface
-MISPLACED = 0.02  # m by which MoveIt's model of a thing may differ from the thing
+MAX_MISPLACEMENT_M = 0.02  # m by which MoveIt's model of a thing may differ from the thing
 
 
 @dataclass(frozen=True, eq=False)
-class KnownObject:
+class WorldObject:
     """`colliders` are its shapes, each with its pose in the base frame.
 
     `loose` indexes the seen object that it is, if any. Only its surface within `box` matters.
@@ -31,7 +31,7 @@ class KnownObject:
 
     def holds(self, points: Array) -> Array:
         """Which measured points [N, 3] are on it."""
-        return np.isfinite(self._tree.query(points, distance_upper_bound=MISPLACED)[0])
+        return np.isfinite(self._tree.query(points, distance_upper_bound=MAX_MISPLACEMENT_M)[0])
 
     @cached_property
     def _tree(self) -> KDTree:
@@ -39,25 +39,28 @@ class KnownObject:
         return KDTree(_surface(np.concatenate(triangles), *self.box))
 
 
-def place_objects(scene: Scene, planning: PlanningScene, low: Array, high: Array) -> tuple[KnownObject, ...]:
+def place_objects(scene: Scene, planning: PlanningScene, low: Array, high: Array) -> tuple[WorldObject, ...]:
     """The objects of a placed planning scene, for a check within the box between two base-frame corners."""
     known = []
     for body in planning.world:
-        if colliders := body_colliders(body):
+        if colliders := object_colliders(body):
             vertices = np.concatenate([apply(pose, shape.vertices) for shape, pose in colliders])
-            known.append(KnownObject(body.name, colliders, _seen_as(scene, vertices), (low, high)))
+            known.append(WorldObject(body.name, colliders, _seen_as(scene, vertices), (low, high)))
     return tuple(known)
 
 
 def _seen_as(scene: Scene, vertices: Array) -> int | None:
     """The loose object that fills most of the box around the vertices."""
     low, high = vertices.min(axis=0), vertices.max(axis=0)
-    if (high - low).max() > 1.5 * LARGEST:
+    if (high - low).max() > 1.5 * MAX_OBJECT_SIZE_M:
         return None
     for index, item in enumerate(scene.objects):
         seen = apply(item.support.base_T_support, item.seen)
-        inside = ((seen > low - MISPLACED) & (seen < high + MISPLACED)).all(axis=1)
-        if inside.mean() > 0.9 and (np.ptp(item.outline, axis=0) + 2 * MISPLACED > 0.7 * (high - low)).all():
+        inside = ((seen > low - MAX_MISPLACEMENT_M) & (seen < high + MAX_MISPLACEMENT_M)).all(axis=1)
+        if (
+            inside.mean() > 0.9
+            and (np.ptp(item.outline, axis=0) + 2 * MAX_MISPLACEMENT_M > 0.7 * (high - low)).all()
+        ):
             return index
     return None
 
@@ -74,4 +77,4 @@ def _surface(triangles: Array, low: Array, high: Array) -> Array:
         a, b, c = np.moveaxis(np.take_along_axis(triangles[~small], order[..., None], axis=1), 1, 0)
         triangles = np.concatenate([np.stack([end, (a + b) / 2, c], axis=1) for end in (a, b)])
     surface = np.concatenate(points)
-    return surface[thin(surface, _SPACING / 2)]
+    return surface[voxel_downsample(surface, _SPACING / 2)]

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from kinema4d_ros.checks.changes import check_changes
-from kinema4d_ros.checks.swept_volume import Sweep
+from kinema4d_ros.checks.swept_volume import SweptVolume
 from kinema4d_ros.core.admission import joint_gap
 from kinema4d_ros.core.findings import Finding
 from kinema4d_ros.core.verdict import Verdict
@@ -32,28 +32,28 @@ def moved_joint(robot: Robot, before: Mapping[str, float], after: Mapping[str, f
     return ""
 
 
-def confirmed(verdict: Verdict, sweep: Sweep, then: Snapshot, now: Snapshot) -> Verdict:
+def confirmed(verdict: Verdict, swept: SweptVolume, then: Snapshot, now: Snapshot) -> Verdict:
     """A goal's verdict with what it holds for, and with a doubt if that is no longer so."""
-    robot = sweep.scene.robot
+    robot = swept.scene.robot
     if name := moved_joint(robot, then.current_joints, now.current_joints):
         message = f"{name} moved during the check: plan again from the current state."
         findings = [Finding("changed", blocking=False, message=message, joint=name)]
     else:
-        findings = check_changes(sweep, now.observation)
+        findings = check_changes(swept, now.observation)
     joints = {name: then.current_joints[name] for name in robot.joint_names}
     return replace(verdict.with_findings(*findings), confirmed_stamp=now.observation.stamp, joints=joints)
 
 
-def check_on_plan(sweep: Sweep, current: Mapping[str, float]) -> list[Finding]:
+def check_on_plan(swept: SweptVolume, current: Mapping[str, float]) -> list[Finding]:
     """A doubt if the joints, now at `current` (rad or m), have left a displayed plan.
 
     MoveIt displays a plan and runs it at once, so an arm that is on its way along the plan is no change.
     """
-    joints, motion = sweep.scene.robot.kinematics.joints, sweep.motion
+    joints, spline = swept.scene.robot.kinematics.joints, swept.spline
     if stale := [joint.name for joint in joints if joint.name not in current]:
         message = f"joint_states has no fresh position for {stale[0]}."
         return [Finding("bad_input", blocking=False, message=message, joint=stale[0])]
-    track = motion.positions(np.linspace(0, motion.duration, _TRACK_SAMPLES))
+    track = spline.positions(np.linspace(0, spline.duration, _TRACK_SAMPLES))
     gaps = track - [current[joint.name] for joint in joints]
     wraps = [joint.kind == "continuous" for joint in joints]
     gaps = np.where(wraps, (gaps + np.pi) % (2 * np.pi) - np.pi, gaps)

@@ -11,11 +11,11 @@ from kinema4d_ros.core.findings import Finding
 from kinema4d_ros.core.verdict import Verdict
 from kinema4d_ros.prediction.world_model import Prediction
 
-MOST_GOALS = 64
+MAX_WAITING_GOALS = 64
 
 
 @dataclass(frozen=True, eq=False)
-class Clip:
+class StampedPrediction:
     """A prediction, its observation's `stamp` (ns) and optical `frame`, and the clouds' `stride`."""
 
     prediction: Prediction
@@ -33,18 +33,18 @@ class Job:
     """
 
     message: Any
-    on_answer: Callable[[Verdict, Clip | None], object]
-    on_provisional: Callable[[Verdict, Clip | None], object]
+    on_answer: Callable[[Verdict, StampedPrediction | None], object]
+    on_provisional: Callable[[Verdict, StampedPrediction | None], object]
     on_stage: Callable[[str], None] = lambda stage: None
     is_cancelled: Callable[[], bool] = lambda: False
     is_preview: bool = False
-    on_frames: Callable[[Clip | None], None] | None = None
+    on_frames: Callable[[StampedPrediction | None], None] | None = None
     digest: str = ""
     arrived: float = field(default_factory=time.monotonic)
     is_answered: bool = False
     _speaking: threading.Lock = field(default_factory=threading.Lock)
 
-    def answer(self, verdict: Verdict, clip: Clip | None = None) -> None:
+    def answer(self, verdict: Verdict, clip: StampedPrediction | None = None) -> None:
         """Only the first answer counts, from whichever thread."""
         with self._speaking:
             if not self.is_answered:
@@ -52,7 +52,7 @@ class Job:
                 timings = {**verdict.timings, "in_predictor": time.monotonic() - self.arrived}
                 self.on_answer(replace(verdict, timings=timings), clip)
 
-    def answer_provisionally(self, verdict: Verdict, clip: Clip | None) -> None:
+    def answer_provisionally(self, verdict: Verdict, clip: StampedPrediction | None) -> None:
         """Say what is known so far, unless the answer is out: the last word must be the answer."""
         with self._speaking:
             if not self.is_answered:
@@ -80,10 +80,10 @@ class Jobs:
         with self._changed:
             if job.is_preview:
                 self._preview = job
-            elif len(self._goals) < MOST_GOALS:
+            elif len(self._goals) < MAX_WAITING_GOALS:
                 self._goals.append(job)
             else:
-                job.doubt(f"{MOST_GOALS} plans are waiting already: send this one again.", "deadline")
+                job.doubt(f"{MAX_WAITING_GOALS} plans are waiting already: send this one again.", "deadline")
             self._changed.notify()
 
     def take(self, seconds: float) -> Job | None:

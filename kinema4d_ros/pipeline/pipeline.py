@@ -16,14 +16,14 @@ from kinema4d_ros.checks.clearance import check_clearance
 from kinema4d_ros.checks.consequences import check_consequences
 from kinema4d_ros.checks.contact import check_contact
 from kinema4d_ros.checks.declarations import check_declarations, list_inputs
-from kinema4d_ros.checks.declared_contact import check_fixtures, check_known_objects
+from kinema4d_ros.checks.declared_contact import check_fixtures, check_world_objects
 from kinema4d_ros.checks.efforts import check_efforts
 from kinema4d_ros.checks.inputs import check_calibration, check_inputs
 from kinema4d_ros.checks.limits import check_limits
 from kinema4d_ros.checks.pushed_objects import check_pushed_objects, check_unmoved_objects
 from kinema4d_ros.checks.self_collision import check_self_collision
 from kinema4d_ros.checks.start import check_start
-from kinema4d_ros.checks.swept_volume import Sweep
+from kinema4d_ros.checks.swept_volume import SweptVolume
 from kinema4d_ros.checks.unobserved import check_unobserved
 from kinema4d_ros.core.errors import CancelledError
 from kinema4d_ros.core.findings import Finding
@@ -35,12 +35,12 @@ from kinema4d_ros.geometry.observation import Observation
 from kinema4d_ros.models.registry import compact_beside
 from kinema4d_ros.perception.scene import perceive
 from kinema4d_ros.pipeline.cascade import refined
-from kinema4d_ros.prediction.audit_result import Review
-from kinema4d_ros.prediction.world_model import Prediction, Report, WorldModel
+from kinema4d_ros.prediction.audit_result import AuditResult
+from kinema4d_ros.prediction.world_model import Prediction, ProgressCallback, WorldModel
 from kinema4d_ros.robot.model import Robot
-from kinema4d_ros.robot.object_shapes import holding
+from kinema4d_ros.robot.object_shapes import with_attached_objects
 from kinema4d_ros.robot.placing import placed
-from kinema4d_ros.robot.spline import Motion
+from kinema4d_ros.robot.spline import TrajectorySpline
 
 # BLAS threads wait for each other, so they stall on a machine that also runs a planner and a camera.
 _POOLS = ThreadpoolController()
@@ -52,7 +52,7 @@ class Result:
 
     verdict: Verdict
     prediction: Prediction | None
-    sweep: Sweep | None = None
+    swept: SweptVolume | None = None
 
 
 def check_plan(
@@ -74,79 +74,81 @@ def check_plan(
     """
     settings = settings or Settings()
     require_limits_for(model.name, settings.audit_limits)
-    measured = measure(robot, observation, plan, settings, planning_scene, current_joints, on_stage)
+    measured = run_geometric_checks(
+        robot, observation, plan, settings, planning_scene, current_joints, on_stage
+    )
     compact = compact_beside(model)
-    first = foresee(measured, compact, on_stage)
+    first = run_prediction_checks(measured, compact, on_stage)
     return first if compact is model else second_opinion(measured, first, model, on_stage)
 
 
-def measure(
+def run_geometric_checks(
     robot: Robot,
     observation: Observation,
     plan: Plan,
     settings: Settings,
     planning: PlanningScene | None,
     current_joints: Mapping[str, float] | None,
-    on_stage: Report,
+    on_stage: ProgressCallback,
 ) -> Result:
     """The first half of the road: what depth and the plan alone tell. No model can erase it."""
     timings: dict[str, float] = {}
-    sweep = None
+    swept = None
     with _stage("plan", on_stage, timings):
         joints = observation.joints if current_joints is None else current_joints
         current = robot.positions(joints)
         planning = planning or observation.planning_scene or PlanningScene()
-        planning = placed(planning.also_holding(plan.held_objects), robot, current)
+        planning = placed(planning.also_attaching(plan.attached_objects), robot, current)
         inputs = list_inputs(robot, observation, plan, settings, planning, joints)
-        robot = holding(robot, planning)
-        motion = Motion(robot, plan, current)
-        findings = check_start(plan, motion, current)
+        robot = with_attached_objects(robot, planning)
+        spline = TrajectorySpline(robot, plan, current)
+        findings = check_start(plan, spline, current)
     if not findings:
         with _stage("scene", on_stage, timings):
             scene = perceive(robot, observation, settings.up)
         with _stage("geometry", on_stage, timings):
-            sweep = Sweep.of(scene, motion, settings, planning)
-            require_known_links(sweep)
-            findings += check_self_collision(sweep) + check_limits(sweep) + check_efforts(sweep)
+            swept = SweptVolume.of(scene, spline, settings, planning)
+            require_known_links(swept)
+            findings += check_self_collision(swept) + check_limits(swept) + check_efforts(swept)
             # Through a camera that has been knocked, the arm itself would look like an obstacle.
-            if doubts := check_calibration(scene):
-                findings, sweep = findings + doubts, None
+            if problems := check_calibration(scene):
+                findings, swept = findings + problems, None
             else:
-                contacts = check_contact(sweep)
+                contacts = check_contact(swept)
                 # A fixture's own points have usually told already.
                 if not any(contact.blocking and contact.object is None for contact in contacts):
-                    contacts += check_fixtures(sweep)
-                contacts += check_known_objects(sweep)
-                findings += (contacts or check_clearance(sweep)) + check_unobserved(sweep, contacts)
-                findings += check_inputs(sweep, plan)
+                    contacts += check_fixtures(swept)
+                contacts += check_world_objects(swept)
+                findings += (contacts or check_clearance(swept)) + check_unobserved(swept, contacts)
+                findings += check_inputs(swept, plan)
     findings += check_declarations(robot, planning, joints)
     verdict = Verdict(
         tuple(findings), "", settings.seed, plan.digest, observation.stamp, timings, inputs=inputs
     )
-    return Result(verdict, None, sweep)
+    return Result(verdict, None, swept)
 
 
-def foresee(measured: Result, model: WorldModel, on_stage: Report) -> Result:
+def run_prediction_checks(measured: Result, model: WorldModel, on_stage: ProgressCallback) -> Result:
     """The second half: how `model` expects the scene to respond, whether to believe it, and what follows."""
-    sweep, prediction = measured.sweep, None
+    swept, prediction = measured.swept, None
     findings, timings = list(measured.verdict.findings), dict(measured.verdict.timings)
     contacts = [finding for finding in findings if finding.kind == "contact"]
-    limits = limits_for(model.name, sweep.settings.audit_limits) if sweep else {}
+    limits = limits_for(model.name, swept.settings.audit_limits) if swept else {}
     try:
-        if sweep is not None:
+        if swept is not None:
             with _stage("model", on_stage, timings):
-                prediction = model.predict(sweep.scene, sweep.motion, sweep.settings, on_stage)
+                prediction = model.predict(swept.scene, swept.spline, swept.settings, on_stage)
                 if not np.isfinite(prediction.outcome.motions).all():
                     raise FloatingPointError("its outcome holds NaN")
             with _stage("audit", on_stage, timings):
-                outcome, readings = prediction.outcome, prediction.readings
-                seen = readings.objects if readings else None
-                found = measure_objects(sweep.scene, sweep.motion, outcome.times, outcome.motions, seen)
-                review = Review(found, readings, limits, prediction.findings)
+                outcome, frame_measures = prediction.outcome, prediction.frame_measures
+                seen = frame_measures.objects if frame_measures else None
+                found = measure_objects(swept.scene, swept.spline, outcome.times, outcome.motions, seen)
+                review = AuditResult(found, frame_measures, limits, prediction.findings)
                 prediction, findings = replace(prediction, audit=review), findings + review.findings
             with _stage("consequences", on_stage, timings):
-                findings += check_consequences(sweep, outcome, contacts)
-                findings += check_pushed_objects(sweep, outcome, contacts)
+                findings += check_consequences(swept, outcome, contacts)
+                findings += check_pushed_objects(swept, outcome, contacts)
     except CancelledError:
         raise
     except Exception as error:  # whatever the model does, the measured findings stand
@@ -158,18 +160,18 @@ def foresee(measured: Result, model: WorldModel, on_stage: Report) -> Result:
     verdict = replace(
         measured.verdict, findings=tuple(findings), model=model.name, timings=timings, audit=audit
     )
-    return Result(verdict, prediction, sweep)
+    return Result(verdict, prediction, swept)
 
 
-def second_opinion(measured: Result, first: Result, model: WorldModel, on_stage: Report) -> Result:
+def second_opinion(measured: Result, first: Result, model: WorldModel, on_stage: ProgressCallback) -> Result:
     """A video `model`'s result, with all that the `first` result had against the plan.
 
     One clip is one sample, and may leave out what matters, so it never clears a plan.
     """
-    second = foresee(measured, model, on_stage)
+    second = run_prediction_checks(measured, model, on_stage)
     verdict = refined(first.verdict, second.verdict)
-    if second.sweep is not None and second.prediction is not None:
-        unmoved = check_unmoved_objects(second.sweep, second.prediction.outcome, first.verdict.findings)
+    if second.swept is not None and second.prediction is not None:
+        unmoved = check_unmoved_objects(second.swept, second.prediction.outcome, first.verdict.findings)
         verdict = verdict.with_findings(*unmoved)
     spent = first.verdict.timings["total"] - sum(measured.verdict.timings.values())
     timings = {**verdict.timings, "compact_model": spent, "total": verdict.timings["total"] + spent}
@@ -177,7 +179,7 @@ def second_opinion(measured: Result, first: Result, model: WorldModel, on_stage:
 
 
 @contextmanager
-def _stage(name: str, on_stage: Report, timings: dict[str, float]) -> Iterator[None]:
+def _stage(name: str, on_stage: ProgressCallback, timings: dict[str, float]) -> Iterator[None]:
     on_stage(name)
     began = time.perf_counter()
     with _POOLS.limit(limits=1, user_api="blas"):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from kinema4d_ros.core.findings import Finding
-from kinema4d_ros.prediction.measures import KINDS, Measure, Readings
+from kinema4d_ros.prediction.measures import KINDS, FrameMeasures, Measure
 
 _SIMULATED = {
     "sunk": 0.03,
@@ -19,26 +19,26 @@ _SIMULATED = {
 
 
 @dataclass(frozen=True, eq=False)
-class Review:
-    """`scene` was measured on the outcome. Without `readings`, the frames are drawn from that and the plan.
+class AuditResult:
+    """`scene` was measured on the outcome. Without `frame_measures`, the frames are drawn from that and the plan.
 
     `calibrated` holds the limits that the user has measured for this model. `notes` are the model's own
     findings, such as that it could not read its frames.
     """
 
     scene: Mapping[str, Measure]
-    readings: Readings | None
+    frame_measures: FrameMeasures | None
     calibrated: Mapping[str, float]
     notes: Sequence[Finding] = ()
 
     @property
     def measures(self) -> dict[str, Measure]:
         """All of them, by their names in KINDS."""
-        return {**(self.readings.measures if self.readings else {}), **self.scene}
+        return {**(self.frame_measures.measures if self.frame_measures else {}), **self.scene}
 
     def limit(self, name: str) -> float:
         """The most that passes."""
-        default = KINDS[name].finest if self.readings else _SIMULATED.get(name, KINDS[name].finest)
+        default = KINDS[name].finest if self.frame_measures else _SIMULATED.get(name, KINDS[name].finest)
         return self.calibrated.get(name, default)
 
     @property
@@ -59,7 +59,11 @@ class Review:
 
     def to_dict(self) -> dict[str, Any]:
         """The `audit` of a verdict."""
-        robot = "exact by construction" if self.readings is None else self.readings.criteria or "not in view"
+        robot = (
+            "exact by construction"
+            if self.frame_measures is None
+            else self.frame_measures.criteria or "not in view"
+        )
         return {
             "passed": all(finding.kind != "untrusted_prediction" for finding in self.findings),
             "calibrated": bool(self.calibrated),

@@ -16,7 +16,7 @@ def backdrop(scene: Scene, camera: Camera, color: Array, depth: Array, lifted: A
     """
     painted = cv2.dilate(lifted.astype(np.uint8), np.ones((5, 5), np.uint8)) > 0
     # Loose objects lend nothing: smeared into the gap they would look like ghosts.
-    around = ~painted & camera.resample(scene.owner == FIXED)
+    around = ~painted & camera.resample(scene.instance_id == FIXED)
     pose, color = scene.observation.base_T_optical, color.copy()
     behind = np.where(around, depth, np.nan)
     for support in scene.supports:

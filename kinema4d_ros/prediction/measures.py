@@ -52,7 +52,7 @@ class Measure:
     time: float | None = None
 
 
-class Sightings(NamedTuple):
+class ObjectVisibility(NamedTuple):
     """Of K objects in T frames, each [T, K]: whether enough is `shown` for its pose to be judged, and to
     believe a pose that is under its surface, or over it; the share of its pixels that have `changed`; and
     how far (m) it is seen to be `aloft`, whatever its pose. [K]: whether it was `partly_seen` at first."""
@@ -66,12 +66,12 @@ class Sightings(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Readings:
+class FrameMeasures:
     """What a model that generates frames reads from them. `criteria` are the robot's six, as JSON."""
 
     measures: Mapping[str, Measure]
     criteria: Mapping[str, Any] | None = None
-    objects: Sightings | None = None
+    objects: ObjectVisibility | None = None
 
 
 def worst(curves: Array, times: Array, subjects: Sequence[str]) -> Measure:

@@ -22,9 +22,9 @@ from kinema4d_ros.perception.objects import LooseObject
 from kinema4d_ros.perception.scene import Scene
 from kinema4d_ros.prediction.backdrop import backdrop
 from kinema4d_ros.prediction.world_model import Frame, Outcome, Prediction
-from kinema4d_ros.robot.spline import Motion
+from kinema4d_ros.robot.spline import TrajectorySpline
 
-WIDEST = 720  # pixels
+MAX_FRAME_WIDTH = 720  # pixels
 
 
 def frame_times(duration: float) -> Array:
@@ -33,31 +33,33 @@ def frame_times(duration: float) -> Array:
     return np.linspace(0, max(duration, 0.48), count)
 
 
-def drawn_prediction(scene: Scene, motion: Motion, outcome: Outcome) -> Prediction:
+def render_prediction(scene: Scene, spline: TrajectorySpline, outcome: Outcome) -> Prediction:
     """A prediction whose frames show the outcome's typical sample."""
-    camera = scene.observation.camera.at_most(WIDEST)
-    times = frame_times(max(motion.duration, float(outcome.times[-1])))
-    return Prediction(outcome, times, camera, lambda: _frames(scene, motion, outcome, times, camera))
+    camera = scene.observation.camera.at_most(MAX_FRAME_WIDTH)
+    times = frame_times(max(spline.duration, float(outcome.times[-1])))
+    return Prediction(outcome, times, camera, lambda: _frames(scene, spline, outcome, times, camera))
 
 
-def _frames(scene: Scene, motion: Motion, outcome: Outcome, times: Array, camera: Camera) -> Iterator[Frame]:
+def _frames(
+    scene: Scene, spline: TrajectorySpline, outcome: Outcome, times: Array, camera: Camera
+) -> Iterator[Frame]:
     observation = scene.observation
     optical_T_base = inverse(observation.base_T_optical)
     color = cv2.resize(observation.color, (camera.width, camera.height), interpolation=cv2.INTER_AREA)
     depth = camera.resample(np.where(scene.is_scene | scene.is_robot, observation.depth, np.nan))
     points = apply(observation.base_T_optical, camera.rays * depth[..., None])
-    base_T_link = motion.link_poses(times)
+    base_T_link = spline.link_poses(times)
 
     # Each moving thing is a part, with its vertices in the base frame and its motion from the start.
-    lifted = camera.resample(scene.is_robot | scene.drawn.mask & ~scene.is_scene)
+    lifted = camera.resample(scene.is_robot | scene.rendered.mask & ~scene.is_scene)
     meshes: list[Mesh] = []
     tracks: list[Array] = []
     for tool in scene.tools:
         meshes.append(_photo_mesh(camera.resample(tool.pixels), points, color, len(tracks)))
-        tracks.append(base_T_link[:, tool.solid.link] @ inverse(scene.base_T_link[tool.solid.link]))
+        tracks.append(base_T_link[:, tool.sdf.link] @ inverse(scene.base_T_link[tool.sdf.link]))
     for index, item in enumerate(outcome.objects):
         track = outcome.motions[outcome.typical, :, index]
-        pixels = camera.resample(scene.owner == index)
+        pixels = camera.resample(scene.instance_id == index)
         if pixels.any() and not np.allclose(track, np.eye(4)):
             meshes.append(_photo_mesh(pixels, points, color, len(tracks)))
             tracks.append(interpolate_poses(outcome.times, track, times, item.centre))
@@ -65,7 +67,7 @@ def _frames(scene: Scene, motion: Motion, outcome: Outcome, times: Array, camera
             meshes.append(_hidden_side(item, observation.base_T_optical, color[pixels], len(tracks)))
             turned = np.abs(tracks[-1][:, :3, :3] - np.eye(3)).max(axis=(1, 2)) > 0.2
             tracks.append(tracks[-1] * turned[:, None, None])
-            lifted |= _with_rim(pixels, depth, camera.resample(scene.owner < 0))
+            lifted |= _with_rim(pixels, depth, camera.resample(scene.instance_id < 0))
     backdrop_color, backdrop_points = backdrop(scene, camera, color, depth, lifted)
     things = Mesh.join(meshes)
 

@@ -13,14 +13,14 @@ from kinema4d_ros.geometry.camera import Camera
 from kinema4d_ros.geometry.transforms import Array, apply
 from kinema4d_ros.perception.objects import LooseObject
 from kinema4d_ros.perception.scene import Scene
-from kinema4d_ros.prediction.audit_result import Review
-from kinema4d_ros.prediction.measures import Readings
-from kinema4d_ros.robot.spline import Motion
+from kinema4d_ros.prediction.audit_result import AuditResult
+from kinema4d_ros.prediction.measures import FrameMeasures
+from kinema4d_ros.robot.spline import TrajectorySpline
 
-TOPPLED = np.cos(np.radians(45))
+TOPPLE_COSINE = np.cos(np.radians(45))
 """The cosine of the tilt past which an object has toppled."""
 
-Report = Callable[[str], None]
+ProgressCallback = Callable[[str], None]
 """Is told the name of the stage in hand, and may raise to stop it."""
 
 
@@ -73,7 +73,7 @@ class Prediction:
     """The outcome, and frames at `times` on the grid of `camera`, drawn as `frames()` is iterated.
 
     `findings` are what the model has to say about its own prediction. A model that generates its frames
-    also gives its `readings` of them. The road adds the `audit`.
+    also gives its `frame_measures` of them. The road adds the `audit`.
     """
 
     outcome: Outcome
@@ -81,8 +81,8 @@ class Prediction:
     camera: Camera
     frames: Callable[[], Iterator[Frame]]
     findings: tuple[Finding, ...] = ()
-    readings: Readings | None = None
-    audit: Review | None = None
+    frame_measures: FrameMeasures | None = None
+    audit: AuditResult | None = None
 
 
 class WorldModel(Protocol):
@@ -90,6 +90,8 @@ class WorldModel(Protocol):
 
     name: str
 
-    def predict(self, scene: Scene, motion: Motion, settings: Settings, report: Report) -> Prediction:
-        """The same arguments give the same prediction. A slow model calls `report` often, with its stage."""
+    def predict(
+        self, scene: Scene, spline: TrajectorySpline, settings: Settings, on_stage: ProgressCallback
+    ) -> Prediction:
+        """The same arguments give the same prediction. A slow model calls `on_stage` often, with its stage."""
         ...

@@ -14,11 +14,11 @@ from kinema4d_ros.formats.pictures import write_picture
 from kinema4d_ros.geometry.observation import Mount, Observation
 from kinema4d_ros.geometry.transforms import inverse
 from kinema4d_ros.perception.calibration import (
-    SMALLEST_AREA,
-    agreement,
+    MIN_AREA_M2,
     calibration_fault,
-    draw_robot,
-    fit_correction,
+    depth_residual,
+    refine_extrinsics,
+    render_robot,
 )
 from kinema4d_ros.perception.scene import perceive
 from kinema4d_ros.robot.model import Robot
@@ -43,7 +43,7 @@ def examine(robot: Robot, observation: Observation) -> Iterator[Line]:
     yield Line("ok", "robot", f"{counts}, based at {robot.base_frame}.")
     if not robot.srdf:
         yield Line("note", "robot", "There is no SRDF, so only the two links of each joint may touch.")
-    for doubt in robot.doubts:
+    for doubt in robot.problems:
         yield Line("FAIL", "robot", doubt)
     camera, share = observation.camera, float(np.isfinite(observation.depth).mean())
     text = (
@@ -51,7 +51,7 @@ def examine(robot: Robot, observation: Observation) -> Iterator[Line]:
         "pixels have depth."
     )
     yield Line("ok" if share > 0.05 else "FAIL", "camera", text)
-    found, fault = agreement(robot, observation), calibration_fault(robot, observation)
+    found, fault = depth_residual(robot, observation), calibration_fault(robot, observation)
     if found:
         text = f"The depth residual is {found.residual * 1000:.1f} mm (the median over the robot)."
         yield Line("FAIL" if fault else "ok", "calibration", f"{text} {fault}".strip())
@@ -70,7 +70,7 @@ def examine(robot: Robot, observation: Observation) -> Iterator[Line]:
         )
         yield Line("ok" if scene.supports else "note", "scene", text)
         for tool in scene.tools:
-            link = robot.link_names[tool.solid.link]
+            link = robot.link_names[tool.sdf.link]
             yield Line(
                 "note",
                 "scene",
@@ -92,14 +92,14 @@ def refine(robot: Robot, observations: Sequence[Observation]) -> tuple[list[Obse
     placed = [
         replace(one, base_T_optical=pose @ start) for one, pose in zip(observations, mounts, strict=True)
     ]
-    correction = fit_correction(robot, placed)
+    correction = refine_extrinsics(robot, placed)
     fitted = [replace(one, base_T_optical=one.base_T_optical @ correction) for one in placed]
     before, after = (
-        [found.residual * 1000 for one in views if (found := agreement(robot, one))]
+        [found.residual * 1000 for one in views if (found := depth_residual(robot, one))]
         for views in (placed, fitted)
     )
-    area = sum(found.area for one in fitted if (found := agreement(robot, one)))
-    if not before or len(after) < len(fitted) or area < SMALLEST_AREA:
+    area = sum(found.area for one in fitted if (found := depth_residual(robot, one)))
+    if not before or len(after) < len(fitted) or area < MIN_AREA_M2:
         raise InputError(
             "Too little of the robot is in view to fit the camera's pose: show more of it, and "
             "start within about 10 cm."
@@ -145,14 +145,14 @@ def save_overlay(path: Path, robot: Robot, observations: Sequence[Observation]) 
     the robot, and blue where in front."""
     rows = []
     for observation in observations:
-        drawn, image = draw_robot(robot, observation), observation.color.astype(float)
-        behind = np.clip((observation.depth - drawn.depth) / _FULL_COLOR, -1, 1)
+        rendered, image = render_robot(robot, observation), observation.color.astype(float)
+        behind = np.clip((observation.depth - rendered.depth) / _FULL_COLOR, -1, 1)
         known = np.isfinite(behind)
         tint = np.column_stack(
             [np.maximum(behind[known], 0), 1 - np.abs(behind[known]), np.maximum(-behind[known], 0)]
         )
         image[known] = 0.55 * image[known] + 0.45 * 255 * tint
-        edge = cv2.morphologyEx(drawn.mask.astype(np.uint8), cv2.MORPH_GRADIENT, np.ones((2, 2), np.uint8))
+        edge = cv2.morphologyEx(rendered.mask.astype(np.uint8), cv2.MORPH_GRADIENT, np.ones((2, 2), np.uint8))
         image[edge > 0] = (255, 230, 0)
         width = observations[0].camera.width
         rows.append(cv2.resize(image.astype(np.uint8), (width, len(image) * width // image.shape[1])))

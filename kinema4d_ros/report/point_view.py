@@ -33,20 +33,22 @@ class PointView:
 
     def add(self, frame: Frame) -> None:
         """Take the next frame."""
-        thin = np.s_[:: self._stride, :: self._stride]
-        points = apply(self._scene.observation.base_T_optical, frame.points[thin].reshape(-1, 3))
+        voxel_downsample = np.s_[:: self._stride, :: self._stride]
+        points = apply(self._scene.observation.base_T_optical, frame.points[voxel_downsample].reshape(-1, 3))
         kept = self._scene.in_reach(points)
         records = np.empty(kept.sum(), _RECORD)
         records["millimetres"] = np.clip(1000 * apply(self._view_T_base, points[kept]), -32000, 32000)
-        records["rgb"] = frame.rgb[thin].reshape(-1, 3)[kept]
+        records["rgb"] = frame.rgb[voxel_downsample].reshape(-1, 3)[kept]
         self._frames.append((round(frame.time, 3), base64.b64encode(records.tobytes()).decode()))
 
     def html(self, verdict: Verdict) -> str:
         """The view, with a ring at each finding that is not safe. It holds only numbers."""
         places = [f.position for f in verdict.findings if f.position and f.status != "safe"]
         marks = apply(self._view_T_base, np.reshape(places, (-1, 3))).round(3).tolist()
-        eye = (self._view_T_base @ self._scene.observation.base_T_optical)[:3, 3].round(3).tolist()
-        data = json.dumps({"frames": self._frames, "marks": marks, "eye": eye})
+        camera_position = (
+            (self._view_T_base @ self._scene.observation.base_T_optical)[:3, 3].round(3).tolist()
+        )
+        data = json.dumps({"frames": self._frames, "marks": marks, "eye": camera_position})
         script = Path(__file__).with_suffix(".js").read_text(encoding="utf-8")
         return (
             '<h2>Predicted points</h2><canvas id="points" width="900" height="540" tabindex="0" '

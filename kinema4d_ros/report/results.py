@@ -17,12 +17,12 @@ from kinema4d_ros.report.point_view import PointView
 def save_result(folder: Path, result: Result, with_bag: bool = False) -> None:
     """Write one plan's files into an empty folder."""
     arrays, video, figures = folder / "prediction.npz", folder / "preview.mp4", ""
-    verdict, prediction, sweep = result.verdict, result.prediction, result.sweep
-    if prediction is not None and sweep is not None:
-        scene = sweep.scene
+    verdict, prediction, swept = result.verdict, result.prediction, result.swept
+    if prediction is not None and swept is not None:
+        scene = swept.scene
         view = PointView(scene, prediction)
         with ExitStack() as stack:
-            times, planned = prediction.times, PlannedRobot.of(scene, sweep.motion, prediction.times)
+            times, planned = prediction.times, PlannedRobot.of(scene, swept.spline, prediction.times)
             show = stack.enter_context(
                 video_writer(video, prediction.camera.shape, 1 / (times[1] - times[0]))
             )
@@ -38,7 +38,7 @@ def save_result(folder: Path, result: Result, with_bag: bool = False) -> None:
                 for take in takers:
                     take(frame)
         figures = player(video.read_bytes()) + view.html(verdict)
-    if sweep is not None:
-        figures += clearance_chart(*clearance_over_time(sweep), sweep.settings.contact_margin)
+    if swept is not None:
+        figures += clearance_chart(*clearance_over_time(swept), swept.settings.contact_margin)
     write_text(folder / "report.html", render_report(verdict, figures))
     write_text(folder / "verdict.json", verdict.to_json() + "\n")

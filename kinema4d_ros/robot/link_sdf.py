@@ -8,22 +8,22 @@ import trimesh
 from scipy import ndimage
 
 from kinema4d_ros.geometry.compiled import kernel
-from kinema4d_ros.geometry.transforms import Array, hull_vertices, thin
+from kinema4d_ros.geometry.transforms import Array, hull_vertices, voxel_downsample
 from kinema4d_ros.geometry.vectors import move
 from kinema4d_ros.robot.penetration import Collider
 
-FINEST_CELL = 0.003  # m
+MIN_VOXEL_M = 0.003  # m
 PADDING = 0.04  # m of field around the surface
 _FINEST_SPACING = 0.005  # m between samples of the surface
 _MOST_CELLS = 600_000
 
 
 @dataclass(frozen=True, eq=False)
-class Solid:
+class LinkSDF:
     """Geometry fixed to link number `link`; all coordinates are metres in that link's frame.
 
     `field` holds signed distance on a grid with the given `origin` and `cell`. It errs towards
-    contact, by up to a cell. `points` and `normals` [N, 3] sample the surface, and `hull` [V, 3]
+    contact, by up to a cell. `surface_points` and `normals` [N, 3] sample the surface, and `hull` [V, 3]
     spans its convex hull. `collider` has its triangles, for exact tests.
     """
 
@@ -31,25 +31,25 @@ class Solid:
     field: Array
     origin: Array
     cell: float
-    points: Array
+    surface_points: Array
     normals: Array
     bounds: Array
     hull: Array
     collider: Collider
 
     @classmethod
-    def from_triangles(cls, link: int, vertices: Array, faces: Array) -> "Solid":
+    def from_triangles(cls, link: int, vertices: Array, faces: Array) -> "LinkSDF":
         """Build from a mesh, which need not be closed."""
         return cls.on_one_grid(link, [(vertices, faces)])[0]
 
     @classmethod
-    def on_one_grid(cls, link: int, meshes: Sequence[tuple[Array, Array]]) -> list["Solid"]:
+    def on_one_grid(cls, link: int, meshes: Sequence[tuple[Array, Array]]) -> list["LinkSDF"]:
         """A solid for each mesh of vertices and faces, on a grid that holds them all."""
         every = np.concatenate([vertices for vertices, _ in meshes])
         size = np.ptp(every, axis=0) + 2 * PADDING
-        cell = max(FINEST_CELL, float(size.prod() / _MOST_CELLS) ** (1 / 3))
+        cell = max(MIN_VOXEL_M, float(size.prod() / _MOST_CELLS) ** (1 / 3))
         origin, shape = every.min(axis=0) - PADDING - cell, np.ceil(size / cell).astype(int) + 3
-        solids = []
+        sdfs = []
         for vertices, faces in meshes:
             mesh = trimesh.Trimesh(vertices, faces, process=False)
             nearest = np.full((*shape, 3), np.nan, dtype=np.float32)
@@ -61,23 +61,23 @@ class Solid:
             spacing = float(np.clip(np.sqrt(mesh.area / 600), _FINEST_SPACING, 0.018))
             count = int(min(6 * mesh.area / spacing**2, 400_000)) + 8
             points, face = trimesh.sample.sample_surface(mesh, count, seed=0)[:2]
-            keep = thin(points, spacing)
+            keep = voxel_downsample(points, spacing)
             surface = np.array(points[keep]), np.array(mesh.face_normals[face[keep]])
             outline = np.array(mesh.bounds), hull_vertices(vertices)
-            solids.append(cls(link, field, origin, cell, *surface, *outline, Collider(vertices, faces)))
-        return solids
+            sdfs.append(cls(link, field, origin, cell, *surface, *outline, Collider(vertices, faces)))
+        return sdfs
 
-    def union(self, other: "Solid") -> "Solid":
+    def union(self, other: "LinkSDF") -> "LinkSDF":
         """The space that either of two solids on one grid takes."""
         # A sample that is nearer to this surface than samples ever are to each other adds nothing.
-        added = self.distance(other.points) > _FINEST_SPACING
+        added = self.distance(other.surface_points) > _FINEST_SPACING
         vertices = np.concatenate([self.collider.vertices, other.collider.vertices])
         faces = np.concatenate([self.collider.faces, other.collider.faces + len(self.collider.vertices)])
         collider = Collider(vertices, faces)
         return replace(
             self,
             field=np.minimum(self.field, other.field),
-            points=np.concatenate([self.points, other.points[added]]),
+            surface_points=np.concatenate([self.surface_points, other.surface_points[added]]),
             normals=np.concatenate([self.normals, other.normals[added]]),
             bounds=collider.bounds,
             hull=hull_vertices(vertices),
@@ -90,7 +90,7 @@ class Solid:
         return np.asarray(trimesh.bounds.corners(self.bounds))
 
     @property
-    def ball(self) -> Array:
+    def bounding_sphere(self) -> Array:
         """The centre and the radius of a ball around it, [4]."""
         return np.array([*self.bounds.mean(axis=0), np.linalg.norm(np.ptp(self.bounds, axis=0)) / 2])
 

@@ -11,7 +11,7 @@ import trimesh
 from scipy.spatial import KDTree
 
 from kinema4d_ros.core import bounds
-from kinema4d_ros.core.collision_objects import Body
+from kinema4d_ros.core.collision_objects import CollisionObject
 from kinema4d_ros.core.errors import InputError
 from kinema4d_ros.geometry.mesh import Mesh
 from kinema4d_ros.geometry.render import stream
@@ -19,7 +19,7 @@ from kinema4d_ros.geometry.transforms import Array, apply, inverse, transform
 from kinema4d_ros.robot.description import Description, Inertial, Joint, Link, parse_srdf, parse_urdf
 from kinema4d_ros.robot.joint_limits import JointLimits, narrowed
 from kinema4d_ros.robot.kinematics import Kinematics
-from kinema4d_ros.robot.link_sdf import Solid
+from kinema4d_ros.robot.link_sdf import LinkSDF
 from kinema4d_ros.robot.mesh_size import require_small_meshes
 from kinema4d_ros.robot.meshes import MissingFileError, load_geometry, mesh_paths
 from kinema4d_ros.robot.parts import Part, mesh_of
@@ -48,9 +48,9 @@ class Robot:
         self._declare(srdf, joint_limits or {})
         self.link_names = tuple(self.description.links)
         self.joint_names = tuple(joint.name for joint in self.kinematics.joints)
-        self.held: dict[int, Body] = {}
+        self.attached: dict[int, CollisionObject] = {}
         """The links that are held objects."""
-        meshes, self.collision_parts, self.doubts = _load_links(self.description, search)
+        meshes, self.collision_parts, self.problems = _load_links(self.description, search)
         for link, mesh in meshes.items():
             size = np.ptp(_occupied(mesh, self.collision_parts[link]).vertices, axis=0).max()
             if not (size < _LARGEST_LINK and np.ptp(mesh.vertices, axis=0).any()):
@@ -80,7 +80,7 @@ class Robot:
 
     def prepare(self) -> None:
         """Build the distance fields and coal's hierarchies now, which the first check would wait for."""
-        for collider in (*(solid.collider for solid in self.solids), *self.fixture_colliders.values()):
+        for collider in (*(sdf.collider for sdf in self.sdfs), *self.fixture_colliders.values()):
             _ = collider.geometry
 
     @property
@@ -90,9 +90,9 @@ class Robot:
 
     def planning_name(self, link: int) -> str:
         """What MoveIt calls a link, or the held object that it is."""
-        return self.held[link].name if link in self.held else self.link_names[link]
+        return self.attached[link].name if link in self.attached else self.link_names[link]
 
-    def with_held(self, body: Body, parts: Sequence[Part]) -> "Robot":
+    def with_attached(self, body: CollisionObject, parts: Sequence[Part]) -> "Robot":
         """A copy with one more link, which is `body`, with these parts in the frame of its holder."""
         robot, link, name = copy.copy(self), len(self.link_names), f"held {body.name}"
         name += f" {link}" * (name in self.link_names)
@@ -109,35 +109,35 @@ class Robot:
             {**self.description.inertials, **(inertial if body.weight else {})},
         )
         robot.kinematics, robot.link_names = Kinematics(robot.description), (*self.link_names, name)
-        robot.held = self.held | {link: body}
+        robot.attached = self.attached | {link: body}
         robot.link_meshes = self.link_meshes | {link: mesh}
         robot.collision_parts = self.collision_parts | {link: list(parts)}
         robot.mesh = Mesh.join(list(robot.link_meshes.values()))
         for stale in ("hand_links", "reach"):
             vars(robot).pop(stale, None)
-        solid = Solid.from_triangles(link, mesh.vertices, mesh.faces)
-        robot._solids, robot._padded = (*self._solids, (solid, solid)), {}
+        sdf = LinkSDF.from_triangles(link, mesh.vertices, mesh.faces)
+        robot._sdfs, robot._padded = (*self._sdfs, (sdf, sdf)), {}
         return robot
 
     @property
-    def visible_solids(self) -> tuple[Solid, ...]:
+    def visible_sdfs(self) -> tuple[LinkSDF, ...]:
         """A distance field for each link as it is drawn, which is what a camera sees of it."""
-        return tuple(visible for visible, _ in self._solids)
+        return tuple(visible for visible, _ in self._sdfs)
 
     @property
-    def solids(self) -> tuple[Solid, ...]:
+    def sdfs(self) -> tuple[LinkSDF, ...]:
         """A distance field for all that each drawn link occupies."""
-        return tuple(occupied for _, occupied in self._solids)
+        return tuple(occupied for _, occupied in self._sdfs)
 
     @cached_property
-    def _solids(self) -> tuple[tuple[Solid, Solid], ...]:
-        def build(link: int) -> tuple[Solid, Solid]:
-            drawn, collision = self.link_meshes[link], mesh_of(self.collision_parts[link])
-            if np.array_equal(drawn.vertices, collision.vertices):
-                solid = Solid.from_triangles(link, drawn.vertices, drawn.faces)
-                return solid, solid
-            visible, other = Solid.on_one_grid(
-                link, [(one.vertices, one.faces) for one in (drawn, collision)]
+    def _sdfs(self) -> tuple[tuple[LinkSDF, LinkSDF], ...]:
+        def build(link: int) -> tuple[LinkSDF, LinkSDF]:
+            rendered, collision = self.link_meshes[link], mesh_of(self.collision_parts[link])
+            if np.array_equal(rendered.vertices, collision.vertices):
+                sdf = LinkSDF.from_triangles(link, rendered.vertices, rendered.faces)
+                return sdf, sdf
+            visible, other = LinkSDF.on_one_grid(
+                link, [(one.vertices, one.faces) for one in (rendered, collision)]
             )
             return visible, visible.union(other)
 
@@ -186,7 +186,7 @@ class Robot:
         """SHA-256 of the URDF and of every mesh that it names."""
         digest = hashlib.sha256(self.urdf.encode())
         for link, mesh in (self.link_meshes | self.fixtures).items():
-            if link not in self.held:
+            if link not in self.attached:
                 digest.update(_occupied(mesh, self.collision_parts[link]).vertices.astype("<f4").tobytes())
         return digest.hexdigest()
 
@@ -268,7 +268,7 @@ def _load_links(
     A link that can be drawn does without a collision mesh that is missing, and the doubts name that.
     """
     require_small_meshes(mesh_paths(description, search))
-    meshes, collision_parts, doubts, triangles = {}, {}, [], 0
+    meshes, collision_parts, problems, triangles = {}, {}, [], 0
     for index, (name, link) in enumerate(description.links.items()):
         visual: list[Part] = []
         collision: list[Part] = []
@@ -279,7 +279,7 @@ def _load_links(
                 except MissingFileError as error:
                     if parts is visual or not visual:
                         raise
-                    doubts.append(f"The collision geometry of {name} is not known. {error}")
+                    problems.append(f"The collision geometry of {name} is not known. {error}")
                     continue
                 parts.extend(loaded)
                 triangles += sum(len(part.faces) for part in loaded)
@@ -288,18 +288,20 @@ def _load_links(
                 )
         if visual or collision:
             meshes[index], collision_parts[index] = mesh_of(visual or collision, index), collision or visual
-    return meshes, collision_parts, tuple(doubts)
+    return meshes, collision_parts, tuple(problems)
 
 
-def _occupied(drawn: Mesh, collision_parts: Sequence[Part]) -> Mesh:
+def _occupied(rendered: Mesh, collision_parts: Sequence[Part]) -> Mesh:
     collision = mesh_of(collision_parts)
-    return drawn if np.array_equal(drawn.vertices, collision.vertices) else Mesh.join([drawn, collision])
-
-
-def distance_to(solids: Sequence[Solid], base_T_link: Array, points: Array) -> tuple[Array, Array]:
-    """Signed distance [N] (m) of base-frame points to the posed solids, and the nearest one's link."""
-    distances = np.array(
-        [solid.distance(apply(inverse(base_T_link[solid.link]), points)) for solid in solids]
+    return (
+        rendered
+        if np.array_equal(rendered.vertices, collision.vertices)
+        else Mesh.join([rendered, collision])
     )
-    links = np.array([solid.link for solid in solids])
+
+
+def distance_to(sdfs: Sequence[LinkSDF], base_T_link: Array, points: Array) -> tuple[Array, Array]:
+    """Signed distance [N] (m) of base-frame points to the posed solids, and the nearest one's link."""
+    distances = np.array([sdf.distance(apply(inverse(base_T_link[sdf.link]), points)) for sdf in sdfs])
+    links = np.array([sdf.link for sdf in sdfs])
     return distances.min(axis=0), links[distances.argmin(axis=0)]

@@ -10,7 +10,7 @@ import numpy as np
 import trimesh
 
 from kinema4d_ros.core import bounds
-from kinema4d_ros.core.collision_objects import Body
+from kinema4d_ros.core.collision_objects import CollisionObject
 from kinema4d_ros.core.errors import InputError
 from kinema4d_ros.core.planning_scene import PlanningScene
 from kinema4d_ros.geometry.transforms import Array, frame_with_z
@@ -25,7 +25,7 @@ _PRIMITIVES = {1: ("box", 3), 2: ("sphere", 1), 3: ("cylinder", 2), 4: ("cone", 
 _COAL_SHAPES = {"box": coal.Box, "sphere": coal.Sphere, "cylinder": coal.Cylinder, "cone": coal.Cone}
 
 
-def body_parts(body: Body) -> list[Part]:
+def object_parts(body: CollisionObject) -> list[Part]:
     """Its shapes, posed in the frame that it stands in."""
     try:
         parts = [_part(shape.kind, shape.definition) for shape in body.shapes]
@@ -38,24 +38,24 @@ def body_parts(body: Body) -> list[Part]:
     return [part.moved(pose) for part, pose in zip(parts, poses, strict=True)]
 
 
-def body_colliders(body: Body) -> list[tuple[Collider, Array]]:
+def object_colliders(body: CollisionObject) -> list[tuple[Collider, Array]]:
     """Each of its shapes for coal, with its pose in the frame that the object stands in."""
     return [
         (_collider(shape.kind, shape.definition), part.pose)
-        for shape, part in zip(body.shapes, body_parts(body), strict=True)
+        for shape, part in zip(body.shapes, object_parts(body), strict=True)
     ]
 
 
-def holding(robot: Robot, planning: PlanningScene) -> Robot:
+def with_attached_objects(robot: Robot, planning: PlanningScene) -> Robot:
     """The robot with a link for each held object that has a shape. The scene must have been placed."""
-    loads = tuple(body for body in planning.held if body.shapes)
+    loads = tuple(body for body in planning.attached if body.shapes)
     return _holding(robot, loads) if loads else robot
 
 
 @lru_cache(maxsize=2)
-def _holding(robot: Robot, loads: tuple[Body, ...]) -> Robot:
+def _holding(robot: Robot, loads: tuple[CollisionObject, ...]) -> Robot:
     for body in loads:
-        robot = robot.with_held(body, body_parts(body))
+        robot = robot.with_attached(body, object_parts(body))
     return robot
 
 

@@ -67,7 +67,7 @@ class Collider:
         return False
 
 
-class Contact(NamedTuple):
+class Penetration(NamedTuple):
     """At or just before `sample`, the shapes overlap by `depth` (m), which is negative for a gap.
 
     `point` is in the frame of the poses. The depth is infinite where no offset can part them.
@@ -78,7 +78,7 @@ class Contact(NamedTuple):
     depth: float
 
 
-def contacts(one: Collider, one_poses: Array, other: Collider, other_poses: Array) -> Iterator[Contact]:
+def contacts(one: Collider, one_poses: Array, other: Collider, other_poses: Array) -> Iterator[Penetration]:
     """Every step, in order, at which two shapes are within about SKIN of each other.
 
     The poses are [T, 4, 4], or one [4, 4] for a shape that stands still, and no point moves more than a
@@ -120,13 +120,13 @@ def _travel(moving: Collider, still_T_moving: Array) -> Array:
     return np.concatenate([[0], np.cumsum(steps)])
 
 
-def _follow(moving: Collider, still: Collider, still_T_moving: Array, travel: Array) -> Iterator[Contact]:
+def _follow(moving: Collider, still: Collider, still_T_moving: Array, travel: Array) -> Iterator[Penetration]:
     """The contacts, with their points in the frame of `still`."""
     if travel[-1] < 1e-6:
         return
     centre = moving.bounds.mean(axis=0)
     if (offset := _parting_offset(moving, still, still_T_moving[0])) is None:
-        yield Contact(0, np.clip(apply(still_T_moving[0], centre), *still.bounds), np.inf)
+        yield Penetration(0, np.clip(apply(still_T_moving[0], centre), *still.bounds), np.inf)
         return
 
     def is_free(gone: float) -> bool:
@@ -143,7 +143,7 @@ def _follow(moving: Collider, still: Collider, still_T_moving: Array, travel: Ar
             gap, point, normal = _gap(moving, still, placement)
             depth = float(offset @ normal) - gap if gap > _WEDGED else np.inf
             if depth > -SKIN:
-                yield Contact(sample, point, depth)
+                yield Penetration(sample, point, depth)
             if np.isinf(depth):
                 return
             if not offset.any() and gap > _MEETS:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from kinema4d_ros.core.collision_objects import Body, Chain, Frame, Pose
+from kinema4d_ros.core.collision_objects import Chain, CollisionObject, NamedFrame, Pose
 from kinema4d_ros.core.errors import InputError
 from kinema4d_ros.core.planning_scene import PlanningScene
 from kinema4d_ros.geometry.transforms import Array, inverse, transform
@@ -29,7 +29,7 @@ def placed(planning: PlanningScene, robot: Robot, positions: Array) -> PlanningS
     `positions` [J] is where the robot is now. Raises InputError for a frame or a link that is not known.
     """
     current = dict(zip(robot.joint_names, positions.tolist(), strict=True))
-    base = (Frame(robot.base_frame),)
+    base = (NamedFrame(robot.base_frame),)
 
     def product(chain: Chain, what: str) -> Array:
         result = np.eye(4)
@@ -37,7 +37,7 @@ def placed(planning: PlanningScene, robot: Robot, positions: Array) -> PlanningS
             result = result @ (matrix_of(member) if isinstance(member, Pose) else locate(member, what))
         return result
 
-    def locate(frame: Frame, what: str) -> Array:
+    def locate(frame: NamedFrame, what: str) -> Array:
         placement = frame.state.placement or planning.placement
         if frame.name in robot.link_names:
             base_T_link = robot.link_poses(robot.positions({**current, **frame.state.joints}))
@@ -59,10 +59,10 @@ def placed(planning: PlanningScene, robot: Robot, positions: Array) -> PlanningS
             return pose
         return pose_of(inverse(product(base, what)) @ product((*chain, pose), what))
 
-    def world_object(body: Body) -> Body:
+    def world_object(body: CollisionObject) -> CollisionObject:
         return replace(body, frame=base, pose=in_base(body.frame, body.pose, f"object '{body.name}'"))
 
-    def held_object(body: Body) -> Body:
+    def held_object(body: CollisionObject) -> CollisionObject:
         if body.link not in robot.link_names:
             raise InputError(f"'{body.name}' is attached to '{body.link}', which is no link of the URDF.")
         if not body.frame:
@@ -77,5 +77,5 @@ def placed(planning: PlanningScene, robot: Robot, positions: Array) -> PlanningS
             )
     if tree := planning.octomap:
         tree = replace(tree, frame=base, origin=in_base(tree.frame, tree.origin, "octomap"))
-    world, held = tuple(map(world_object, planning.world)), tuple(map(held_object, planning.held))
-    return replace(planning, world=world, held=held, octomap=tree, placement=None)
+    world, attached = tuple(map(world_object, planning.world)), tuple(map(held_object, planning.attached))
+    return replace(planning, world=world, attached=attached, octomap=tree, placement=None)

@@ -8,9 +8,9 @@ from scipy.interpolate import PPoly
 
 from kinema4d_ros.core import bounds
 from kinema4d_ros.core.errors import InputError
-from kinema4d_ros.core.plan import AT_ONCE, Plan, Trajectory
+from kinema4d_ros.core.plan import IMMEDIATE_START_S, Plan, Trajectory
 from kinema4d_ros.geometry.transforms import Array, apply
-from kinema4d_ros.robot.link_sdf import Solid
+from kinema4d_ros.robot.link_sdf import LinkSDF
 from kinema4d_ros.robot.model import Robot
 
 MIMIC_TOLERANCE = {"rad": 0.01, "m": 0.002}
@@ -19,7 +19,7 @@ _MOST_SAMPLES = 100_000
 Knot = tuple[float, list[Array]]  # time; then position, and whichever derivatives the point gives
 
 
-class Motion:
+class TrajectorySpline:
     """Every independent joint of `robot` over time, setting out from the positions `start` [J].
 
     A segment is linear, cubic or quintic, by what both of its ends carry. `jumps` [J] is how far
@@ -35,10 +35,10 @@ class Motion:
         for trajectory in plan.trajectories:
             knots, began = _knots(robot, trajectory, current), times[-1]
             first_time, first = knots[0]
-            if first_time <= AT_ONCE:
+            if first_time <= IMMEDIATE_START_S:
                 self.jumps = np.maximum(self.jumps, np.abs(first[0] - current))
             if first_time > 0:
-                origin = first[0] if first_time <= AT_ONCE else current
+                origin = first[0] if first_time <= IMMEDIATE_START_S else current
                 knots.insert(0, (0.0, [origin, np.zeros_like(start), np.zeros_like(start)]))
             for (before, head), (after, tail) in pairwise(knots):
                 times.append(began + after)
@@ -66,8 +66,8 @@ class Motion:
         """`base_T_link` [T, L, 4, 4] at times [T]."""
         return self.robot.link_poses(self.positions(times))
 
-    def sweep(self, solids: Sequence[Solid], step: float) -> tuple[Array, Array]:
-        """Times [T] between which no point of `solids` moves much over `step` (m), and link poses."""
+    def sample_by_distance(self, sdfs: Sequence[LinkSDF], step: float) -> tuple[Array, Array]:
+        """Times [T] between which no point of `sdfs` moves much over `step` (m), and link poses."""
         # Eight samples catch the swings of a quintic; small joint steps then make chords fit arcs.
         # A plan of thousands of points is too finely cut to need as many.
         segments = len(self.knot_times) - 1
@@ -77,8 +77,8 @@ class Motion:
         for _ in range(3):
             poses = self.link_poses(times)
             travel = np.zeros(len(times) - 1)
-            for solid in solids:
-                moves = np.diff(apply(poses[:, solid.link], solid.corners), axis=0)
+            for sdf in sdfs:
+                moves = np.diff(apply(poses[:, sdf.link], sdf.corners), axis=0)
                 travel = np.maximum(travel, np.linalg.norm(moves, axis=2).max(axis=1))
             if travel.max(initial=0) <= step:
                 return times, poses

@@ -12,7 +12,7 @@ from builtin_interfaces.msg import Duration
 from trajectory_msgs.msg import JointTrajectory
 
 from kinema4d_ros.core.errors import InputError
-from kinema4d_ros.core.plan import AT_ONCE
+from kinema4d_ros.core.plan import IMMEDIATE_START_S
 from kinema4d_ros.messages.fields import nanoseconds, stamp_of
 from kinema4d_ros.ros.conversion.messages import header
 
@@ -55,7 +55,7 @@ def departure(
 def _standstill(trajectory: JointTrajectory, current: Mapping[str, float]) -> tuple[int, int]:
     """The index and the time (ns) of the point from which the robot sets out; zeros if it does so at once."""
     points, start = trajectory.points, trajectory.points[0].positions
-    is_there = nanoseconds(points[0].time_from_start) <= AT_ONCE * 1e9 or all(
+    is_there = nanoseconds(points[0].time_from_start) <= IMMEDIATE_START_S * 1e9 or all(
         name in current and abs(position - current[name]) <= _AT_REST
         for name, position in zip(trajectory.joint_names, start, strict=True)
     )

@@ -10,7 +10,7 @@ from rclpy.node import Node
 from kinema4d_ros.core.errors import InputError
 from kinema4d_ros.core.planning_scene import PlanningScene
 from kinema4d_ros.geometry.observation import Observation
-from kinema4d_ros.messages.sensor_buffer import Reading
+from kinema4d_ros.messages.sensor_buffer import SensorOptions
 from kinema4d_ros.report.diagnosis import Line
 from kinema4d_ros.robot.model import Robot
 from kinema4d_ros.ros.predictor.inputs import Inputs
@@ -31,7 +31,11 @@ class Heard:
 
 
 def listen(
-    arguments: list[str], topics: Mapping[str, str], reading: Reading, seconds: float, robot: Robot | None
+    arguments: list[str],
+    topics: Mapping[str, str],
+    sensor_options: SensorOptions,
+    seconds: float,
+    robot: Robot | None,
 ) -> Heard:
     """`topics` replaces the names of some roles, and `robot` the description on its topic."""
     remaps = [
@@ -46,15 +50,15 @@ def listen(
         raise InputError(f"ROS did not start: {error}") from error
     node = rclpy.create_node("kinema4d_doctor")
     try:
-        return _listen(node, reading, seconds, robot)
+        return _listen(node, sensor_options, seconds, robot)
     finally:
         node.destroy_node()
         rclpy.try_shutdown()
 
 
-def _listen(node: Node, reading: Reading, seconds: float, given: Robot | None) -> Heard:
+def _listen(node: Node, sensor_options: SensorOptions, seconds: float, given: Robot | None) -> Heard:
     inputs, heard = Inputs(node, given.urdf if given else ""), Heard()
-    scenes = PlanningScenes(node, "auto", lambda: inputs.positions(reading.max_input_age))
+    scenes = PlanningScenes(node, "auto", lambda: inputs.positions(sensor_options.max_input_age))
     source = RobotSource(node, inputs, "")
 
     def spin(span: float, until_all: bool = False) -> None:
@@ -76,7 +80,7 @@ def _listen(node: Node, reading: Reading, seconds: float, given: Robot | None) -
             f"{listener.name}: {inputs.counts[role] / seconds:.1f} Hz, {age:.2f} s old, "
             f"{_quality(node, listener.name)}."
         )
-        is_stale = role != "camera_info" and abs(age) > reading.max_input_age
+        is_stale = role != "camera_info" and abs(age) > sensor_options.max_input_age
         heard.lines.append(Line("FAIL" if is_stale else "ok", role, text))
     rate = f"{inputs.counts['tf'] / seconds:.1f} Hz, {_quality(node, '/tf')}"
     heard.lines.append(Line("note", "tf", f"/tf: {rate}. /tf_static: {_quality(node, '/tf_static')}."))
@@ -88,7 +92,7 @@ def _listen(node: Node, reading: Reading, seconds: float, given: Robot | None) -
     if robot is not None and len(inputs.ages()) == len(inputs.topics):
         subject = "inputs"
         try:
-            observation = inputs.snapshot(robot, reading).observation
+            observation = inputs.snapshot(robot, sensor_options).observation
             heard.lines.append(
                 Line("ok", "tf", f"{observation.optical_frame} is placed in {robot.base_frame}.")
             )
@@ -96,7 +100,7 @@ def _listen(node: Node, reading: Reading, seconds: float, given: Robot | None) -
             planning = scenes.current()
             robot = robot.declaring(source.srdf or robot.srdf, robot.joint_limits or scenes.joint_limits())
             heard.view = robot, observation, planning
-            text = f"The planning scene has {len(planning.world)} objects, and {len(planning.held)} are held."
+            text = f"The planning scene has {len(planning.world)} objects, and {len(planning.attached)} are held."
             heard.lines.append(
                 Line("ok", subject, text) if planning != PlanningScene() else Line("note", subject, _NO_SCENE)
             )

@@ -12,7 +12,7 @@ from kinema4d_ros.core.plan import Plan
 from kinema4d_ros.formats.episodes import SPLITS, Episode, require_split
 from kinema4d_ros.geometry.camera import Camera
 from kinema4d_ros.geometry.transforms import Array, interpolate_poses, inverse
-from kinema4d_ros.robot.spline import Motion
+from kinema4d_ros.robot.spline import TrajectorySpline
 from kinema4d_ros.sim import sensor
 from kinema4d_ros.sim.arms import NAMES, PROBES, Arm, load_arm
 from kinema4d_ros.sim.layouts import Layout, random_layout
@@ -72,13 +72,16 @@ def simulate_episode(recipe: Recipe, number: int) -> Episode:
 def _filmed(arm: Arm, layout: Layout, episode: Episode, frames: int, rng: Generator) -> Episode:
     """With that many frames, evenly until a second after the plan."""
     seen, stage = episode.observation(), sensor.Stage(arm.robot, layout.props)
-    motion = Motion(arm.robot, episode.plan, episode.joint_positions[0])
-    times, eye = np.linspace(0, motion.duration + 1, frames), np.array(episode.source["true_base_T_optical"])
+    spline = TrajectorySpline(arm.robot, episode.plan, episode.joint_positions[0])
+    times, camera_position = (
+        np.linspace(0, spline.duration + 1, frames),
+        np.array(episode.source["true_base_T_optical"]),
+    )
     color, depth = [episode.color[0]], [episode.depth[0]]
     for positions, poses in zip(
-        motion.positions(times)[1:], prop_poses(layout, episode, times)[1:], strict=True
+        spline.positions(times)[1:], prop_poses(layout, episode, times)[1:], strict=True
     ):
-        view = stage.draw(positions, poses, seen.camera, eye)
+        view = stage.draw(positions, poses, seen.camera, camera_position)
         color.append(view.color)
         depth.append(sensor.measure(view.depth, seen.camera, rng, *episode.source["depth_faults"]))
     return replace(episode, frame_times=times, color=np.array(color), depth=np.array(depth))
@@ -90,13 +93,13 @@ def record(arm: Arm, layout: Layout, plan: Plan, viewpoint: Viewpoint, rng: Gene
     `source` holds the true pose of the camera, which the episode's calibration misses by up to 5 mm.
     """
     start = arm.robot.positions(plan.start)
-    motion = Motion(arm.robot, plan, start)
-    if motion.duration > _LONGEST_PLAN:
+    spline = TrajectorySpline(arm.robot, plan, start)
+    if spline.duration > _LONGEST_PLAN:
         return None
     world = settled_world(arm, layout.props, start)
     if world.arm_penetration() is not None or world.fastest_prop() > 0.01:
         return None
-    times, poses, violent = execute(world, motion)
+    times, poses, violent = execute(world, spline)
     if violent:
         return None
     loose = len(layout.loose)
@@ -116,7 +119,7 @@ def record(arm: Arm, layout: Layout, plan: Plan, viewpoint: Viewpoint, rng: Gene
     return Episode(
         *(arm.robot.urdf, arm.robot.joint_names, plan, np.zeros(1), view.color[None], depth[None]),
         *(camera.matrix, sensor.miscalibrated(pose, rng.uniform(0, 0.005), rng)),
-        *(times, motion.positions(times), mask),
+        *(times, spline.positions(times), mask),
         (poses @ inverse(poses[0]))[:, :loose].astype(np.float32),
         {"true_base_T_optical": pose.tolist(), "depth_faults": faults},
     )
@@ -141,15 +144,15 @@ def settled_world(arm: Arm, props: Sequence[Prop], start: Array) -> World:
     return world
 
 
-def execute(world: World, motion: Motion) -> tuple[Array, Array, bool]:
+def execute(world: World, spline: TrajectorySpline) -> tuple[Array, Array, bool]:
     """Times and prop poses [T, K, 4, 4] until all is still, and whether crushing a prop cut that short."""
-    times = np.arange(int((motion.duration + _SETTLING) / TICK)) * TICK
+    times = np.arange(int((spline.duration + _SETTLING) / TICK)) * TICK
     poses, violent = [world.prop_poses()], False
-    for time, positions in zip(times[1:], motion.positions(times[1:]), strict=True):
+    for time, positions in zip(times[1:], spline.positions(times[1:]), strict=True):
         world.advance(positions)
         poses.append(world.prop_poses())
         violent = (world.arm_penetration() or 0) > _CRUSHED or world.fastest_prop() > 6
-        if violent or (time > motion.duration + 0.2 and world.fastest_prop() < 0.002):
+        if violent or (time > spline.duration + 0.2 and world.fastest_prop() < 0.002):
             break
     return times[: len(poses) : 2], np.array(poses[::2]), violent
 

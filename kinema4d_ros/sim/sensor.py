@@ -43,11 +43,11 @@ def pinhole(width: int, field_of_view: float) -> Camera:
     return Camera(width, height, focal, focal, (width - 1) / 2, (height - 1) / 2)
 
 
-def look_at(eye: Array, target: Array) -> Array:
+def look_at(camera_position: Array, target: Array) -> Array:
     """`base_T_optical` of an upright camera."""
-    forward = unit(target - eye)
+    forward = unit(target - camera_position)
     right = unit(np.cross(forward, (0, 0, 1)))
-    return transform(np.column_stack([right, np.cross(forward, right), forward]), eye)
+    return transform(np.column_stack([right, np.cross(forward, right), forward]), camera_position)
 
 
 def miscalibrated(base_T_optical: Array, error: float, rng: Generator) -> Array:

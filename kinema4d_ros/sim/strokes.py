@@ -93,6 +93,6 @@ def random_posture(arm: Arm, rng: Generator) -> tuple[Array, Array]:
 def hand_points(arm: Arm, positions: Array, rotation: Array) -> Array:
     """Surface points [N, 3] within 25 cm of the tip, relative to it, when it has `rotation`."""
     poses = arm.robot.link_poses(positions)
-    points = np.concatenate([apply(poses[solid.link], solid.points) for solid in arm.robot.visible_solids])
+    points = np.concatenate([apply(poses[sdf.link], sdf.surface_points) for sdf in arm.robot.visible_sdfs])
     local = (points - poses[arm.tip, :3, 3]) @ poses[arm.tip, :3, :3]
     return local[np.linalg.norm(local, axis=1) < 0.25] @ rotation.T

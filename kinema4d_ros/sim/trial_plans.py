@@ -6,7 +6,7 @@ import numpy as np
 from numpy.random import Generator
 
 from kinema4d_ros.core.plan import Plan, Trajectory, Waypoint
-from kinema4d_ros.robot.spline import Motion
+from kinema4d_ros.robot.spline import TrajectorySpline
 from kinema4d_ros.sim.arms import Arm
 from kinema4d_ros.sim.layouts import Layout
 from kinema4d_ros.sim.strokes import DOWN, hand_points, random_posture, stroke_plan
@@ -59,11 +59,11 @@ def pregrasp(arm: Arm, layout: Layout, rng: Generator) -> Plan | None:
 
 def within_limits(arm: Arm, plan: Plan) -> Plan:
     """The plan slowed, as time parameterisation would, to 80% of the speed limits and 5 rad/s^2."""
-    motion = Motion(arm.robot, plan, arm.robot.positions(plan.start))
-    times = np.linspace(0, motion.duration, 400)
+    spline = TrajectorySpline(arm.robot, plan, arm.robot.positions(plan.start))
+    times = np.linspace(0, spline.duration, 400)
     limits = np.array([joint.velocity for joint in arm.robot.kinematics.joints])
-    too_fast = (np.abs(motion.velocities(times)) / (0.8 * limits)).max()
-    slower = float(max(1, too_fast, np.sqrt(np.abs(motion.accelerations(times)).max() / 5)))
+    too_fast = (np.abs(spline.velocities(times)) / (0.8 * limits)).max()
+    slower = float(max(1, too_fast, np.sqrt(np.abs(spline.accelerations(times)).max() / 5)))
     (part,) = plan.trajectories
     points = tuple(
         Waypoint(round(point.time * slower, 6), point.positions, tuple(v / slower for v in point.velocities))

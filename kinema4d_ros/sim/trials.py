@@ -11,7 +11,7 @@ from kinema4d_ros.core.plan import Plan
 from kinema4d_ros.formats.episodes import SPLITS, Episode
 from kinema4d_ros.geometry.camera import Camera
 from kinema4d_ros.geometry.transforms import Array, transform
-from kinema4d_ros.robot.spline import Motion
+from kinema4d_ros.robot.spline import TrajectorySpline
 from kinema4d_ros.sim import sensor, trial_plans, truth
 from kinema4d_ros.sim.arms import Arm, load_arm
 from kinema4d_ros.sim.episodes import record, side_view
@@ -50,17 +50,17 @@ def simulate_trial(split: str, seed: int, number: int) -> Trial:
             continue
         plan = trial_plans.within_limits(arm, plan)
         start = arm.robot.positions(plan.start)
-        motion = Motion(arm.robot, plan, start)
-        gaps = truth.clearance(arm, layout, motion)
-        standing = Motion(arm.robot, _standing(plan), start)
+        spline = TrajectorySpline(arm.robot, plan, start)
+        gaps = truth.clearance(arm, layout, spline)
+        standing = TrajectorySpline(arm.robot, _standing(plan), start)
         if not _as_meant(kind, gaps) or min(truth.clearance(arm, layout, standing)) < 0.01:
             continue
-        if truth.self_collides(arm, motion) or truth.passes_limit(motion):  # MoveIt plans neither
+        if truth.self_collides(arm, spline) or truth.passes_limit(spline):  # MoveIt plans neither
             continue
         view = {"wrist_camera": partial(_wrist_view, arm, start), "low_camera": partial(_low_view, layout)}
         viewpoint = partial(view.get(kind, partial(side_view, layout, _WIDTH)), rng)
         if episode := record(arm, layout, plan, viewpoint, rng):
-            in_view = truth.stays_in_view(arm, layout, motion, episode)
+            in_view = truth.stays_in_view(arm, layout, spline, episode)
             return Trial(kind, arm.name, layout, episode, gaps, in_view, *truth.harm(layout, episode))
 
 

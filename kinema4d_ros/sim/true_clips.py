@@ -9,7 +9,7 @@ from kinema4d_ros.geometry.transforms import Array, transform, unit
 from kinema4d_ros.models.kinema4d.clip_inputs import ClipInputs
 from kinema4d_ros.models.kinema4d.model import window_times
 from kinema4d_ros.prediction.tracking.view import cropped_camera
-from kinema4d_ros.robot.spline import Motion
+from kinema4d_ros.robot.spline import TrajectorySpline
 from kinema4d_ros.sim.arms import load_arm
 from kinema4d_ros.sim.episodes import prop_poses
 from kinema4d_ros.sim.sensor import Stage
@@ -34,9 +34,9 @@ class TrueClips:
         self.clip_shape, episode = clip_shape, trial.episode
         seen = episode.observation()
         self._camera = cropped_camera(seen.camera, *clip_shape[1:])
-        motion = Motion(self._robot, episode.plan, self._robot.positions(seen.joints))
-        times = window_times(motion.duration, clip_shape[0])
-        self._base_T_link = motion.link_poses(np.maximum(times - _LATE * (fault == "late"), 0))
+        spline = TrajectorySpline(self._robot, episode.plan, self._robot.positions(seen.joints))
+        times = window_times(spline.duration, clip_shape[0])
+        self._base_T_link = spline.link_poses(np.maximum(times - _LATE * (fault == "late"), 0))
         self._base_T_prop = prop_poses(trial.layout, episode, times)
         if fault == "long":
             self._stretch_a_link()
@@ -45,14 +45,14 @@ class TrueClips:
         self.points: list[Array] = []
         self.level = 0.0
 
-    def __call__(self, inputs: ClipInputs, seed: int, report: Callable[[str], None]) -> tuple[Array, Array]:
+    def __call__(self, inputs: ClipInputs, seed: int, on_stage: Callable[[str], None]) -> tuple[Array, Array]:
         """The next window."""
         first = max(len(self.points) - 1, 0)
         span = slice(first, first + self.clip_shape[0])
         stage = Stage(self._robot, self._trial.layout.props)
-        eye = np.array(self._trial.episode.source["true_base_T_optical"])
+        camera_position = np.array(self._trial.episode.source["true_base_T_optical"])
         views = [
-            stage.draw_posed(links, props, self._camera, eye)
+            stage.draw_posed(links, props, self._camera, camera_position)
             for links, props in zip(self._base_T_link[span], self._base_T_prop[span], strict=True)
         ]
         self.points[first:] = [

@@ -13,7 +13,7 @@ from kinema4d_ros.geometry.render import render
 from kinema4d_ros.geometry.transforms import Array, apply, inverse
 from kinema4d_ros.robot.meshes import package_roots
 from kinema4d_ros.robot.model import Robot
-from kinema4d_ros.robot.spline import Motion
+from kinema4d_ros.robot.spline import TrajectorySpline
 from kinema4d_ros.sim.arms import Arm
 from kinema4d_ros.sim.layouts import Layout
 from kinema4d_ros.sim.world import World
@@ -21,30 +21,30 @@ from kinema4d_ros.sim.world import World
 _HORIZON = 0.05  # m
 
 
-def clearance(arm: Arm, layout: Layout, motion: Motion) -> tuple[float, float]:
+def clearance(arm: Arm, layout: Layout, spline: TrajectorySpline) -> tuple[float, float]:
     """The least gap (m, at most 0.05) to the loose props where they start, and to the fixed ones."""
-    path = motion.positions(motion.sweep(arm.robot.visible_solids, 0.006)[0])
+    path = spline.positions(spline.sample_by_distance(arm.robot.visible_sdfs, 0.006)[0])
     return World(arm.robot, layout.props, path[0]).clearance(path, _HORIZON)
 
 
-def self_collides(arm: Arm, motion: Motion) -> bool:
+def self_collides(arm: Arm, spline: TrajectorySpline) -> bool:
     """Whether the URDF's collision shapes meet, in a pair that the SRDF does not allow. By coal."""
     model, geometry = collision_model(arm.robot)
     state, geometry_state = model.createData(), geometry.createData()
     order = [
         [joint.name for joint in arm.robot.kinematics.moving].index(name) for name in list(model.names)[1:]
     ]
-    path = arm.robot.kinematics.with_mimics(motion.positions(np.arange(0, motion.duration + 0.05, 0.05)))
+    path = arm.robot.kinematics.with_mimics(spline.positions(np.arange(0, spline.duration + 0.05, 0.05)))
     return any(
         pinocchio.computeCollisions(model, state, geometry, geometry_state, row, True)
         for row in path[:, order]
     )
 
 
-def passes_limit(motion: Motion) -> bool:
+def passes_limit(spline: TrajectorySpline) -> bool:
     """Whether the curve between the waypoints takes a joint beyond the URDF's range."""
-    path = motion.positions(np.arange(0, motion.duration, 0.005))
-    lower, upper = np.array([(joint.lower, joint.upper) for joint in motion.robot.kinematics.joints]).T
+    path = spline.positions(np.arange(0, spline.duration, 0.005))
+    lower, upper = np.array([(joint.lower, joint.upper) for joint in spline.robot.kinematics.joints]).T
     return bool(((path < lower - 1e-3) | (path > upper + 1e-3)).any())
 
 
@@ -62,14 +62,14 @@ def collision_model(robot: Robot) -> tuple[Any, Any]:
     return model, geometry
 
 
-def stays_in_view(arm: Arm, layout: Layout, motion: Motion, episode: Episode) -> bool:
+def stays_in_view(arm: Arm, layout: Layout, spline: TrajectorySpline, episode: Episode) -> bool:
     """Whether no prop hides, and the image holds, all that the wrist and hand sweep low over the table."""
     camera, pose = episode.observation().camera, np.array(episode.source["true_base_T_optical"])
     props = Mesh.join([Mesh.of(prop.vertices, prop.triangles[1], np.zeros(3)) for prop in layout.props])
     depth = render(props, inverse(pose)[None], camera).depth
-    poses = motion.sweep(arm.robot.visible_solids, 0.02)[1]
-    solids = [solid for solid in arm.robot.visible_solids if arm.robot.kinematics.mount[solid.link] > 3]
-    points = np.concatenate([apply(poses[:, s.link], s.points[::3]).reshape(-1, 3) for s in solids])
+    poses = spline.sample_by_distance(arm.robot.visible_sdfs, 0.02)[1]
+    sdfs = [sdf for sdf in arm.robot.visible_sdfs if arm.robot.kinematics.mount[sdf.link] > 3]
+    points = np.concatenate([apply(poses[:, s.link], s.surface_points[::3]).reshape(-1, 3) for s in sdfs])
     low, high = layout.table + np.array([[0, 0, 0], [0, 0, 0.3]])
     optical = apply(inverse(pose), points[((points > low) & (points < high)).all(axis=1)])
     row, column, in_view = camera.pixels(optical)
@@ -79,10 +79,10 @@ def stays_in_view(arm: Arm, layout: Layout, motion: Motion, episode: Episode) ->
 def harm(layout: Layout, episode: Episode) -> tuple[Array, Array, Array]:
     """Per loose prop: whether it toppled on the table, fell off it, or came up against a wall or post."""
     events, level = [], layout.table[0, 2]
-    for prop, motion in zip(layout.loose, np.swapaxes(episode.object_motion, 0, 1), strict=True):
-        path = apply(motion, prop.vertices[:: len(prop.vertices) // 60 + 1])
+    for prop, spline in zip(layout.loose, np.swapaxes(episode.object_motion, 0, 1), strict=True):
+        path = apply(spline, prop.vertices[:: len(prop.vertices) // 60 + 1])
         height = (path[..., 2].min(axis=1) + path[..., 2].max(axis=1)) / 2 - level
-        tipped = motion[:, 2, 2] < np.cos(np.pi / 4)
+        tipped = spline[:, 2, 2] < np.cos(np.pi / 4)
         if prop.base_T_prop[2, 2] < 0.5:  # on its side, it may roll as long as it does not drop
             tipped &= height < 0.8 * height[0]
         jammed = any(

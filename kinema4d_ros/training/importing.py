@@ -56,7 +56,7 @@ def import_bags(
     options: BagOptions,
     split: str,
     workers: int,
-    report: Callable[[str], None],
+    log: Callable[[str], None],
 ) -> int:
     """Write an episode for each executed plan, unless `out` has it. Returns how many the bags hold.
 
@@ -81,7 +81,7 @@ def import_bags(
     for outcome in outcomes.values():
         total += outcome.present
         for note in outcome.notes:
-            report(note)
+            log(note)
     if not total:
         raise InputError("No plan in these bags gave an episode: see the reasons above.")
     return total
@@ -104,8 +104,8 @@ def with_recovered_motion(robot: Robot, episode: Episode) -> Episode:
     ):
         depth = np.where(millimetres > 0, depth_in_metres(millimetres), np.nan)
         depth = without_flying_pixels(depth, camera)[TRACKED]
-        drawn = render(mesh, optical_T_base @ base_T_link, coarse)
-        tracker.add(time, color[TRACKED], coarse.rays * depth[..., None], drawn.depth)
+        rendered = render(mesh, optical_T_base @ base_T_link, coarse)
+        tracker.add(time, color[TRACKED], coarse.rays * depth[..., None], rendered.depth)
     motions = tracker.motions
     lost = [k for k in tracker.lost if (motions[:, k] != np.eye(4)).any()]
     kept = [k for k in range(len(scene.objects)) if k not in lost]
@@ -117,7 +117,7 @@ def with_recovered_motion(robot: Robot, episode: Episode) -> Episode:
     ]
     return replace(
         episode,
-        object_mask=numbers[scene.owner],
+        object_mask=numbers[scene.instance_id],
         object_motion=np.array(paths, np.float32).reshape(len(kept), len(episode.times), 4, 4).swapaxes(0, 1),
         source=episode.source | {"lost_objects": len(lost)},
     )

@@ -25,7 +25,7 @@ from kinema4d_ros.core.parallel import with_progress
 from kinema4d_ros.training.checkpoints import Trained
 from kinema4d_ros.training.runs import Run
 
-Say = Callable[[str], None]
+LogFn = Callable[[str], None]
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ def claim_checkpoint(out: Run, schedule: Schedule, identity: Any) -> Path:
     return checkpoint
 
 
-def run(accelerator: Any, task: Task, schedule: Schedule, out: Run, report: Say) -> None:
+def run(accelerator: Any, task: Task, schedule: Schedule, out: Run, log: LogFn) -> None:
     """Train, or go on from the checkpoint that the same run left in `out`."""
     processes, is_main = accelerator.num_processes, accelerator.is_main_process
     if schedule.batch % processes:
@@ -112,7 +112,7 @@ def run(accelerator: Any, task: Task, schedule: Schedule, out: Run, report: Say)
     checkpoint = claim_checkpoint(out, schedule, task.identity)
     done = trained.restore(checkpoint) if checkpoint.exists() else 0
     if done:
-        report(f"Resuming after step {done}")
+        log(f"Resuming after step {done}")
     curves_folder = out.folder / "tensorboard" / checkpoint.stem.removeprefix("checkpoint-")
     curves = SummaryWriter(str(curves_folder), purge_step=done + 1) if is_main else None
     steps, recent = range(done, schedule.steps), []
@@ -130,7 +130,7 @@ def run(accelerator: Any, task: Task, schedule: Schedule, out: Run, report: Say)
                 trained.save(checkpoint, step + 1, is_main)
                 _export(task, trained, out, is_main)
                 means = (f"{tag} {mean:.3f}" for tag, mean in zip(losses, np.mean(recent, 0), strict=True))
-                report(f"step {step + 1}/{schedule.steps}: {', '.join(means)}")
+                log(f"step {step + 1}/{schedule.steps}: {', '.join(means)}")
                 recent.clear()
     finally:
         if curves:

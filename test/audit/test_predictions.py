@@ -18,12 +18,12 @@ from kinema4d_ros.geometry.render import render
 from kinema4d_ros.geometry.transforms import inverse, transform
 from kinema4d_ros.models.kinema4d.model import VideoModel
 from kinema4d_ros.perception.scene import perceive
-from kinema4d_ros.pipeline.pipeline import foresee, measure
+from kinema4d_ros.pipeline.pipeline import measure, run_prediction_checks
 from kinema4d_ros.prediction.measures import KINDS, calibrated_limits
-from kinema4d_ros.prediction.rendering import drawn_prediction
+from kinema4d_ros.prediction.rendering import render_prediction
 from kinema4d_ros.prediction.world_model import Outcome
 from kinema4d_ros.report.results import save_result
-from kinema4d_ros.robot.spline import Motion
+from kinema4d_ros.robot.spline import TrajectorySpline
 from kinema4d_ros.sim import sensor
 from kinema4d_ros.sim.arms import load_arm
 from kinema4d_ros.sim.trials import simulate_trial
@@ -61,7 +61,7 @@ def two_boxes():
 def test_each_fault_of_an_object_is_measured_by_its_own_check(two_boxes, near, far, faults):
     scene, order = two_boxes
     motions = np.stack([near, far], axis=1)[None, :, order]
-    found = measure_objects(scene, Motion(probe(), NUDGE, np.array(START)), TIMES, motions)
+    found = measure_objects(scene, TrajectorySpline(probe(), NUDGE, np.array(START)), TIMES, motions)
     assert {name: one.value for name, one in found.items() if one.value > 0.008} == pytest.approx(
         faults, abs=0.006
     )
@@ -70,9 +70,9 @@ def test_each_fault_of_an_object_is_measured_by_its_own_check(two_boxes, near, f
 @pytest.mark.parametrize(("probe_rises", "floats"), [(0.03, 0), (0, 0.03)])
 def test_the_robot_carries_an_object_only_as_high_as_it_has_itself_risen(probe_rises, floats):
     scene, start = perceive(probe(), observe(FLAT)), (0, 0, -0.05 - probe_rises)
-    motion = Motion(probe(), path((0, 0, -0.05), start=start), np.array(start))
+    spline = TrajectorySpline(probe(), path((0, 0, -0.05), start=start), np.array(start))
     motions = shifted(z=np.interp(TIMES, (0, 2), (0, 0.03)))[None, :, None]
-    assert measure_objects(scene, motion, TIMES, motions)["floating"].value == pytest.approx(
+    assert measure_objects(scene, spline, TIMES, motions)["floating"].value == pytest.approx(
         floats, abs=0.004
     )
 
@@ -81,7 +81,7 @@ def test_the_robot_carries_an_object_only_as_high_as_it_has_itself_risen(probe_r
 def test_an_object_is_carried_by_one_under_it_and_not_by_one_beside_it(two_boxes, x, z, floats):
     scene, order = two_boxes
     motions = np.stack([shifted(), shifted(x * LATER, z * LATER)], axis=1)[None, :, order]
-    found = measure_objects(scene, Motion(probe(), path(), np.array(START)), TIMES, motions)
+    found = measure_objects(scene, TrajectorySpline(probe(), path(), np.array(START)), TIMES, motions)
     assert found["floating"].value == pytest.approx(floats, abs=0.005)
 
 
@@ -93,9 +93,9 @@ class Scripted:
     def __init__(self, height):
         self.height = height
 
-    def predict(self, scene, motion, settings, report):
+    def predict(self, scene, spline, settings, report):
         outcome = Outcome(scene.objects, TIMES, shifted(PUSH, self.height * (TIMES > 3.5))[None, :, None])
-        return drawn_prediction(scene, motion, outcome)
+        return render_prediction(scene, spline, outcome)
 
 
 def test_a_failed_audit_clears_no_contact_and_the_frames_are_still_there(tmp_path):
@@ -142,8 +142,10 @@ def test_the_reader_finds_a_joint_that_is_off_the_plan_in_eight_bit_points():
             mechanism, PlannedRobot(times, robot.joint_names, wave, robot.link_names, eye), camera
         )
         for planned, actual in zip(robot.link_poses(wave[0]), robot.link_poses(shown), strict=True):
-            drawn, seen = (render(robot.mesh, inverse(eye) @ poses, camera) for poses in (planned, actual))
-            reader.add(np.round(np.nan_to_num(seen.points, nan=3) / 0.012) * 0.012, drawn.points, drawn.part)
+            rendered, seen = (render(robot.mesh, inverse(eye) @ poses, camera) for poses in (planned, actual))
+            reader.add(
+                np.round(np.nan_to_num(seen.points, nan=3) / 0.012) * 0.012, rendered.points, rendered.part
+            )
         found.append((reader.tracks(), *reader.result()))
     (_, right, audit), (tracks, wrong, _) = found
     assert right.measures["robot_offset"].value < 0.004 < 0.012 < wrong.measures["robot_offset"].value
@@ -171,14 +173,14 @@ def trial():
 )
 def test_a_true_clip_passes_the_default_limits_and_each_planted_fault_fails_its_own(trial, fault, caught_by):
     clips = TrueClips(trial[0], np.random.default_rng(12), fault, (25, 320, 480))
-    audit = foresee(trial[1], VideoModel("truth", clips), lambda stage: None).verdict.audit
+    audit = run_prediction_checks(trial[1], VideoModel("truth", clips), lambda stage: None).verdict.audit
     over = [name for name, one in audit["measures"].items() if one["value"] > one["limit"]]
     assert audit["passed"] == (not fault)
     assert caught_by in over if fault else over == []
 
 
 def test_a_saved_prediction_is_audited_from_its_frames(trial, model, tmp_path, command):
-    save_result(tmp_path, foresee(trial[1], model, lambda stage: None))
+    save_result(tmp_path, run_prediction_checks(trial[1], model, lambda stage: None))
     (urdf := tmp_path / "robot.urdf").write_text(trial[0].episode.urdf)
     saved = json.loads(command("audit", tmp_path, "--urdf", urdf, "--json")[1])
     assert saved["native"]["criteria"]["P"]["score"] > 95 and saved["when_predicted"]["passed"]

@@ -119,7 +119,7 @@ def test_a_link_that_starts_in_an_object_may_only_leave_it(check, overlap, goal,
 
 
 def test_a_held_objects_weight_counts_in_the_efforts(check):
-    scene = scene_fields(held=[box("load", "z", (0.02, 0.02, 0.02), (0, 0, 0.09))])
+    scene = scene_fields(attached=[box("load", "z", (0.02, 0.02, 0.02), (0, 0, 0.09))])
     scene["robot_state"]["attached_collision_objects"][0]["weight"] = 0.9
     assert check(UP, scene).status == "safe"
     scene["robot_state"]["attached_collision_objects"][0]["weight"] = 1.0

@@ -56,17 +56,19 @@ def test_allowed_contact_may_not_topple_nor_go_deep(check):
 
 
 def test_a_held_object_is_drawn_checked_and_may_be_set_down(check):
-    over, held = path((0.1, 0, 0.12)), {"held": [CARRIED]}
+    over, attached = path((0.1, 0, 0.12)), {"held": [CARRIED]}
     low_box = ((-0.03, -0.03, 0), (0.03, 0.03, 0.08))
     assert check(observe(low_box), over).verdict.status == "safe"
-    result = check(observe(low_box, LOADED), over, held)
+    result = check(observe(low_box, LOADED), over, attached)
     assert result.verdict.summary.startswith("held load touches loose object 0")
-    drawn = apply(POSE, list(result.prediction.frames())[-1].robot_points.reshape(-1, 3))
+    rendered = apply(POSE, list(result.prediction.frames())[-1].robot_points.reshape(-1, 3))
     assert np.allclose(
-        [np.nanmin(drawn, 0)[[0, 2]], np.nanmax(drawn, 0)[[0, 2]]], [(0.08, 0.06), (0.12, 0.2)], atol=0.003
+        [np.nanmin(rendered, 0)[[0, 2]], np.nanmax(rendered, 0)[[0, 2]]],
+        [(0.08, 0.06), (0.12, 0.2)],
+        atol=0.003,
     )
     for height, status in ((0.06, "safe"), (0.04, "unsafe")):
-        assert check(observe(LOADED), path((-0.15, 0, height)), held).verdict.status == status
+        assert check(observe(LOADED), path((-0.15, 0, height)), attached).verdict.status == status
 
 
 def test_the_planning_scenes_objects_are_checked_where_the_camera_sees_nothing(check):
@@ -88,7 +90,7 @@ def test_a_change_counts_along_the_sweep_and_not_elsewhere(check):
     from dataclasses import replace
 
     seen = observe(FLAT)
-    sweep = check(seen, NUDGE, allow_contact=True).sweep
+    swept = check(seen, NUDGE, allow_contact=True).swept
     noisy = seen.depth + np.random.default_rng(5).normal(0, 0.002, CAMERA.shape)
     noisy[np.random.default_rng(6).random(CAMERA.shape) < 0.1] = np.nan
     rod, far = ((-0.11, -0.005, 0), (-0.1, 0.005, 0.05)), ((0.2, 0.2, 0), (0.26, 0.26, 0.1))
@@ -100,4 +102,4 @@ def test_a_change_counts_along_the_sweep_and_not_elsewhere(check):
         (observe(), True),
         (replace(seen, depth=glass), True),
     ):
-        assert bool(check_changes(sweep, later)) == changed
+        assert bool(check_changes(swept, later)) == changed

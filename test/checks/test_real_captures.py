@@ -33,7 +33,7 @@ def test_a_box_three_centimetres_from_the_kuka_hand_is_struck(kuka, model, pose)
     robot, seen = kuka[0], kuka[1][pose]
     start, hand = robot.positions(seen.joints), robot.link_names.index("lbr_link_7")
     scene, optical_T_base = perceive(robot, seen), inverse(seen.base_T_optical)
-    arm = [apply(scene.base_T_link[solid.link], solid.points) for solid in robot.solids]
+    arm = [apply(scene.base_T_link[sdf.link], sdf.surface_points) for sdf in robot.sdfs]
     arm = KDTree(apply(optical_T_base, np.concatenate([*arm, scene.points[scene.tools[0].pixels]])))
     flange = (optical_T_base @ scene.base_T_link[hand])[:3, 3]
     grid = np.stack(np.meshgrid(*[np.linspace(-0.025, 0.025, 9)] * 3), -1).reshape(-1, 3)
@@ -54,8 +54,8 @@ def test_a_box_three_centimetres_from_the_kuka_hand_is_struck(kuka, model, pose)
             box = box_depth(centre - 0.025, centre + 0.025, seen.camera, np.eye(4))
             if end is None or np.linalg.norm(centre - flange) > 0.18 or (box < seen.depth).sum() < 100:
                 continue
-            drawn = replace(seen, depth=np.fmin(seen.depth, box))
-            verdict = check_plan(robot, drawn, move(robot, start, end), model).verdict
+            rendered = replace(seen, depth=np.fmin(seen.depth, box))
+            verdict = check_plan(robot, rendered, move(robot, start, end), model).verdict
             assert "contact" in kinds(verdict, "unsafe"), (angle, toward_camera)
             struck += 1
     assert struck >= 3

@@ -8,14 +8,14 @@ from cells import FLAT, POSE, START, TALL, URDF, kinds, observe, path, probe
 from kinema4d_ros import Settings, check_plan
 from kinema4d_ros.checks.efforts import check_efforts
 from kinema4d_ros.checks.self_collision import check_self_collision
-from kinema4d_ros.checks.swept_volume import Sweep
+from kinema4d_ros.checks.swept_volume import SweptVolume
 from kinema4d_ros.checks.unobserved import _doubts
 from kinema4d_ros.core.plan import Plan, Trajectory, Waypoint
 from kinema4d_ros.core.planning_scene import PlanningScene
-from kinema4d_ros.perception.occlusion import Sight
+from kinema4d_ros.perception.occlusion import OcclusionModel
 from kinema4d_ros.perception.scene import perceive
 from kinema4d_ros.robot.model import Robot
-from kinema4d_ros.robot.spline import Motion
+from kinema4d_ros.robot.spline import TrajectorySpline
 from kinema4d_ros.sim.arms import load_arm
 from kinema4d_ros.sim.truth import self_collides
 
@@ -23,9 +23,9 @@ from kinema4d_ros.sim.truth import self_collides
 def sweep_of(robot, start, end, seconds=2.0):
     rest = (0.0,) * len(start)
     points = Waypoint(0, tuple(start), rest), Waypoint(seconds, tuple(end), rest)
-    motion = Motion(robot, Plan((Trajectory(robot.joint_names, points),)), np.array(start))
+    spline = TrajectorySpline(robot, Plan((Trajectory(robot.joint_names, points),)), np.array(start))
     seen = replace(observe(at=(9, 9, 9)), joints=dict(zip(robot.joint_names, start, strict=True)))
-    return Sweep.of(perceive(robot, seen), motion, Settings())
+    return SweptVolume.of(perceive(robot, seen), spline, Settings())
 
 
 def blocked(findings):
@@ -37,8 +37,8 @@ def test_self_collision_agrees_with_coal(name):
     arm, rng, answers = load_arm(name), np.random.default_rng(0), []
     limits = np.clip([(joint.lower, joint.upper) for joint in arm.robot.kinematics.joints], -3, 3)
     for goal in rng.uniform(*limits.T, (40, len(limits))):
-        sweep = sweep_of(arm.robot, arm.home, goal)
-        answers.append((bool(blocked(check_self_collision(sweep))), self_collides(arm, sweep.motion)))
+        swept = sweep_of(arm.robot, arm.home, goal)
+        answers.append((bool(blocked(check_self_collision(swept))), self_collides(arm, swept.spline)))
     ours, theirs = np.array(answers).T
     assert 2 <= theirs.sum() < 30
     # Collision meshes are coarser than the visual ones, so a graze can go either way.
@@ -66,11 +66,11 @@ def test_inverse_dynamics_match_mujoco():
     bare = "".join(part.split("</collision>")[-1] for part in bare.split("<collision>"))
     oracle = mujoco.MjModel.from_xml_string(bare)
     state, efforts = mujoco.MjData(oracle), np.zeros(7)
-    state.qpos, state.qvel, state.qacc = motion = np.random.default_rng(0).normal(size=(3, 7))
+    state.qpos, state.qvel, state.qacc = spline = np.random.default_rng(0).normal(size=(3, 7))
     for stage in (mujoco.mj_kinematics, mujoco.mj_comPos, mujoco.mj_comVel):
         stage(oracle, state)
     mujoco.mj_rne(oracle, state, 1, efforts)
-    ours = robot.kinematics.efforts(*motion[:, None], np.array([0, 0, 1.0]))[0]
+    ours = robot.kinematics.efforts(*spline[:, None], np.array([0, 0, 1.0]))[0]
     np.testing.assert_allclose(ours, efforts, atol=1e-4)
 
 
@@ -109,13 +109,16 @@ def test_one_object_knocks_into_another(model):
 def test_a_wall_goes_on_behind_the_arm():
     wall = ((-1, 0.2, -0.7), (1, 0.25, 1.5))
     scene = perceive(probe(), observe(wall))
-    sweep = Sweep.of(
-        scene, Motion(probe(), path((-0.15, 0.0, 0.13)), np.array(START)), Settings(), PlanningScene()
+    swept = SweptVolume.of(
+        scene,
+        TrajectorySpline(probe(), path((-0.15, 0.0, 0.13)), np.array(START)),
+        Settings(),
+        PlanningScene(),
     )
     behind_arm = POSE[:3, 3] + np.outer((1.2, 1.32), np.add(START, (0, 0, 0.02)) - POSE[:3, 3])
-    sight = Sight(scene)
+    sight = OcclusionModel(scene)
     assert sight.look(behind_arm).shadowed.all()
-    assert _doubts(sweep, sight, behind_arm, sight.look(behind_arm), []).any(axis=0).tolist() == [False, True]
+    assert _doubts(swept, sight, behind_arm, sight.look(behind_arm), []).any(axis=0).tolist() == [False, True]
 
 
 def test_a_wall_goes_on_above_the_image(model):

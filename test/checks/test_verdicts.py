@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from kinema4d_ros import InputError, Settings, check_plan
 from kinema4d_ros.core.plan import Plan, Trajectory, Waypoint
-from kinema4d_ros.core.planning_scene import Body
-from kinema4d_ros.prediction.rendering import drawn_prediction
+from kinema4d_ros.core.planning_scene import CollisionObject
+from kinema4d_ros.prediction.rendering import render_prediction
 from kinema4d_ros.prediction.world_model import Outcome
 from kinema4d_ros.robot.model import Robot
 
@@ -158,7 +158,7 @@ def test_doubtful_inputs_are_unknown(judge):
     for doubtful in (
         (seen, path((0, 0, 0.12), start=(-0.1, 0, 0.12))),
         (seen, replace(plan, start={"y": 0.2})),
-        (seen, replace(plan, held_objects=(Body("mug", link="z"),))),
+        (seen, replace(plan, attached_objects=(CollisionObject("mug", link="z"),))),
         (replace(seen, depth=seen.depth * 0), plan),
         (replace(seen, depth=seen.depth * 1.5), plan),
         (replace(seen, base_T_optical=x_forward), plan),
@@ -219,7 +219,7 @@ def test_a_push_that_some_samples_foresee_is_doubt_although_no_contact_was_measu
         def predict(self, scene, motion, settings, report):
             motions = np.tile(np.eye(4), (8, 2, 1, 1, 1))
             motions[:2, 1, 0, 0, 3] = 0.02
-            return drawn_prediction(scene, motion, Outcome(scene.objects, np.array([0, 2.0]), motions))
+            return render_prediction(scene, motion, Outcome(scene.objects, np.array([0, 2.0]), motions))
 
     verdict = check_plan(probe(), observe(TALL), path((-0.05, 0, 0.12)), Grazing()).verdict
     assert (verdict.status, "hidden side" in verdict.summary) == ("unknown", True)

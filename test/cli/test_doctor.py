@@ -12,7 +12,7 @@ from kinema4d_ros import check_plan, read_capture
 from kinema4d_ros.core.plan import Plan, Trajectory, Waypoint
 from kinema4d_ros.geometry.observation import X_FORWARD_T_OPTICAL
 from kinema4d_ros.geometry.transforms import transform
-from kinema4d_ros.perception.calibration import agreement, calibration_fault
+from kinema4d_ros.perception.calibration import calibration_fault, depth_residual
 
 WAYS = np.vstack([np.eye(3), -np.eye(3)])
 KNOCKS = [transform(translation=0.05 * way) for way in WAYS]
@@ -23,7 +23,7 @@ PUBLISHED_RESIDUALS = (11.4, 9.5, 13.1, 8.3, 9.8)  # mm, from the data's SOURCE.
 def test_the_given_calibration_passes_and_5_cm_or_3_degrees_any_way_does_not(kuka, model):
     robot, observations = kuka
     for seen, published in zip(observations, PUBLISHED_RESIDUALS, strict=True):
-        assert agreement(robot, seen).residual * 1000 == pytest.approx(published, abs=0.6)
+        assert depth_residual(robot, seen).residual * 1000 == pytest.approx(published, abs=0.6)
         assert not calibration_fault(robot, seen)
         for knock in KNOCKS:
             knocked = replace(seen, base_T_optical=seen.base_T_optical @ knock)
@@ -61,7 +61,10 @@ def test_refine_prints_a_pose_that_brings_the_residual_back(data, kuka, command,
     link = robot.link_poses(np.zeros(7))[robot.link_names.index(line["frame-id"])]
     pose = link @ transform(turn, [float(line[axis]) for axis in "xyz"]) @ inside
     assert line["child-frame-id"] == "camera_link"
-    assert max(agreement(robot, replace(seen, base_T_optical=pose)).residual for seen in observations) < 0.013
+    assert (
+        max(depth_residual(robot, replace(seen, base_T_optical=pose)).residual for seen in observations)
+        < 0.013
+    )
     assert np.linalg.norm((pose - observations[0].base_T_optical)[:3, 3]) < 0.03
 
     (cell / "extrinsics.yaml").write_text(text.split("For extrinsics.yaml:\n")[1].splitlines()[0])

@@ -8,7 +8,7 @@ from cells import TALL, URDF, observe, path, probe, write_capture
 from kinema4d_ros import InputError, read_capture, read_plan
 from kinema4d_ros.core.plan_layout import plan_from_mapping
 from kinema4d_ros.robot.model import Robot
-from kinema4d_ros.robot.spline import Motion
+from kinema4d_ros.robot.spline import TrajectorySpline
 
 BOMB = "a0: &a0 [1, 1]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, 45))
 
@@ -34,7 +34,7 @@ def test_plans_are_bounded_in_points_and_in_time():
     with pytest.raises(InputError, match="20,001 points"):
         plan_from_mapping({"joint_names": ["x"], "points": [None] * 20_001})
     with pytest.raises(InputError, match="lasts 601 s"):
-        Motion(probe(), path((0, 0, 0.2), seconds=601), np.zeros(3))
+        TrajectorySpline(probe(), path((0, 0, 0.2), seconds=601), np.zeros(3))
 
 
 def test_descriptions_are_bounded_in_size_entities_and_triangles(tmp_path):

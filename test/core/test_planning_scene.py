@@ -7,7 +7,7 @@ from kinema4d_ros import InputError
 from kinema4d_ros.core.planning_scene import PlanningScene
 from kinema4d_ros.core.text import read_documents
 from kinema4d_ros.robot.model import Robot
-from kinema4d_ros.robot.object_shapes import body_parts
+from kinema4d_ros.robot.object_shapes import object_parts
 from kinema4d_ros.robot.parts import mesh_of
 from kinema4d_ros.robot.placing import placed
 from kinema4d_ros.sim.demo_cell import HOME, demo_urdf
@@ -40,7 +40,9 @@ def folded(*messages):
 def boxes(scene, robot=None, positions=(9, 9, 9)):
     """The corners of each object's box: in the base frame, or in its link's if it is held."""
     scene = placed(scene, robot or probe(), np.array(positions, float))
-    meshes = {(one.name, one.link): mesh_of(body_parts(one)).vertices for one in (*scene.world, *scene.held)}
+    meshes = {
+        (one.name, one.link): mesh_of(object_parts(one)).vertices for one in (*scene.world, *scene.attached)
+    }
     return {key: np.array([mesh.min(axis=0), mesh.max(axis=0)]) for key, mesh in meshes.items()}
 
 
@@ -71,8 +73,8 @@ def test_an_object_is_picked_up_by_name_and_left_where_it_is_let_go():
     assert centres(*carried_on) == {("cup", ""): [0, 0, 0.5]}
     assert ("cup", "z") in centres(world(CUP), grasp, hand([0, 0, 1], release | {"link_name": "x"}))
     # MoveIt reports what is held without its weight.
-    reported = scene_fields(held=[box("cup", "z", (0.1, 0.2, 0.3), (0, 0, -0.5))])
-    assert folded(world(CUP), grasp, reported).held[0].weight == 2
+    reported = scene_fields(attached=[box("cup", "z", (0.1, 0.2, 0.3), (0, 0, -0.5))])
+    assert folded(world(CUP), grasp, reported).attached[0].weight == 2
 
 
 def test_objects_are_placed_in_links_objects_subframes_and_fixed_frames_as_those_then_were():

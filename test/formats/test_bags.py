@@ -9,7 +9,7 @@ from rosbags.highlevel import AnyReader
 from kinema4d_ros.formats.cases import BagOptions, read_cases
 from kinema4d_ros.formats.plans import read_plans, write_plan
 from kinema4d_ros.robot.model import Robot
-from kinema4d_ros.robot.spline import Motion
+from kinema4d_ros.robot.spline import TrajectorySpline
 
 STRIKE = path((0.08, 0, 0.12), seconds=0.5)
 
@@ -84,13 +84,13 @@ def test_real_moveit_plans_read_the_same_from_yaml_and_from_their_bags(data):
                 for name in part.joint_names
             )
             waypoints = np.array([point.positions for point in part.points])
-            motion = Motion(
+            spline = TrajectorySpline(
                 Robot(f'<robot><link name="base"/>{joints}</robot>'),
                 plans[0].__class__((part,)),
                 waypoints[0],
             )
             assert np.allclose(
-                motion.positions(np.array([point.time for point in part.points])), waypoints, atol=1e-9
+                spline.positions(np.array([point.time for point in part.points])), waypoints, atol=1e-9
             )
             count += 1
     assert count == 17

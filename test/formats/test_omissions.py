@@ -15,7 +15,7 @@ from kinema4d_ros.formats import captures
 from kinema4d_ros.formats.cases import BagOptions, Case, read_cases, read_view
 from kinema4d_ros.formats.plans import write_plan
 from kinema4d_ros.pipeline.pipeline import measure
-from kinema4d_ros.robot.object_shapes import body_parts
+from kinema4d_ros.robot.object_shapes import object_parts
 from kinema4d_ros.robot.parts import mesh_of
 
 UP = path((-0.15, 0, 0.6))
@@ -85,7 +85,7 @@ def test_every_shape_of_a_scene_file_has_its_size(tmp_path):
         text = GUARD_TEXT.replace("box\n0.2 0.2 0.01", text).replace("0\n.", "1\ntip\n0 0 1\n0 0 0 1\n.")
         (tmp_path / "cell.scene").write_text(text)
         (body,) = read_planning_scene(tmp_path / "cell.scene").world
-        np.testing.assert_allclose(np.ptp(mesh_of(body_parts(body)).vertices, axis=0), size, atol=0.002)
+        np.testing.assert_allclose(np.ptp(mesh_of(object_parts(body)).vertices, axis=0), size, atol=0.002)
 
 
 @pytest.mark.parametrize("name", ["color.png", "depth.png", "joints.yaml"])

@@ -16,10 +16,10 @@ def box(low, high, part=0, color=(200, 100, 0)):
     return Mesh.of(shape.vertices, shape.faces, np.array(color), part)
 
 
-def assert_same_depth(drawn, exact):
-    assert (drawn.mask != np.isfinite(exact)).sum() <= 3
-    both = drawn.mask & np.isfinite(exact)
-    np.testing.assert_allclose(drawn.depth[both], exact[both], rtol=1e-5)
+def assert_same_depth(rendered, exact):
+    assert (rendered.mask != np.isfinite(exact)).sum() <= 3
+    both = rendered.mask & np.isfinite(exact)
+    np.testing.assert_allclose(rendered.depth[both], exact[both], rtol=1e-5)
 
 
 @given(st.integers(0, 10**6))
@@ -32,9 +32,9 @@ def test_depth_matches_ray_casting(seed):
 
 def test_a_floor_that_runs_behind_the_camera_is_clipped_not_dropped():
     low, high = (-5, -5, -0.1), (5, 5, 0)
-    drawn = render(box(low, high), inverse(POSE)[None], CAMERA)
-    assert drawn.mask.all()
-    assert_same_depth(drawn, box_depth(low, high))
+    rendered = render(box(low, high), inverse(POSE)[None], CAMERA)
+    assert rendered.mask.all()
+    assert_same_depth(rendered, box_depth(low, high))
 
 
 def test_points_parts_and_shading_of_each_frame_in_order():
@@ -57,6 +57,6 @@ def test_points_parts_and_shading_of_each_frame_in_order():
 def test_kuka_silhouette(data, kuka, pose, published):
     robot, observation = kuka[0], kuka[1][pose]
     poses = inverse(observation.base_T_optical) @ robot.link_poses(robot.positions(observation.joints))
-    drawn = render(robot.mesh, poses, observation.camera).mask
+    rendered = render(robot.mesh, poses, observation.camera).mask
     mask = cv2.imread(str(data / f"kuka_med7_zed2i/0{pose}/mask.png"), cv2.IMREAD_GRAYSCALE) > 0
-    assert (drawn & mask).sum() / (drawn | mask).sum() == pytest.approx(published, abs=0.02)
+    assert (rendered & mask).sum() / (rendered | mask).sum() == pytest.approx(published, abs=0.02)

@@ -15,7 +15,7 @@ from kinema4d_ros.models.compact.state import at_rest
 from kinema4d_ros.perception.scene import perceive
 from kinema4d_ros.prediction.rendering import frame_times
 from kinema4d_ros.prediction.world_model import Outcome
-from kinema4d_ros.robot.spline import Motion
+from kinema4d_ros.robot.spline import TrajectorySpline
 
 
 def test_the_same_seed_gives_the_same_prediction_and_another_does_not(model):
@@ -65,8 +65,8 @@ def test_frame_counts(duration, count):
 
 def test_a_mirror_flips_y_and_twists_survive_their_encoding():
     scene = perceive(probe(), observe(TALL))
-    motion = Motion(probe(), path((0.08, 0.02, 0.12)), np.array([-0.15, 0, 0.12]))
-    setting = build_setting(scene, scene.objects, motion.link_poses(half_step_times(2)))
+    spline = TrajectorySpline(probe(), path((0.08, 0.02, 0.12)), np.array([-0.15, 0, 0.12]))
+    setting = build_setting(scene, scene.objects, spline.link_poses(half_step_times(2)))
     state = at_rest(setting, np.full((2, 1), 0.5))._replace(steps=np.array([9, 9]))
     features, _, _, axes = describe(setting, state, np.array([1.0, -1]))
     np.testing.assert_allclose(features.robot[0, :, :3] * (1, -1, 1), features.robot[1, :, :3], atol=1e-6)
@@ -109,8 +109,8 @@ def test_more_samples_are_drawn_only_where_they_disagree_about_a_fall(model):
 
 def test_uncorrected_samples_owe_nothing_to_the_network_and_are_never_drawn():
     scene = perceive(probe(), observe(FLAT))
-    motion = Motion(probe(), path((-0.15, 0, 0.012), (0.01, 0, 0.012)), np.array([-0.15, 0, 0.12]))
-    setting = build_setting(scene, scene.objects, motion.link_poses(half_step_times(motion.duration)))
+    spline = TrajectorySpline(probe(), path((-0.15, 0, 0.012), (0.01, 0, 0.012)), np.array([-0.15, 0, 0.12]))
+    setting = build_setting(scene, scene.objects, spline.link_poses(half_step_times(spline.duration)))
     shipped, other = load_network(SHIPPED), load_network(SHIPPED)
     other.heads.bias.data += 0.3
     one, two = (

@@ -12,13 +12,13 @@ from kinema4d_ros.models.compact.mechanics import GRAVITY, coast
 from kinema4d_ros.models.compact.setting import build_setting, half_step_times
 from kinema4d_ros.models.compact.twists import advanced, twists_between
 from kinema4d_ros.perception.scene import perceive
-from kinema4d_ros.robot.spline import Motion
+from kinema4d_ros.robot.spline import TrajectorySpline
 
 
 def coasted(box, plan, friction, speed=0.0, start=(-0.15, 0, 0.12)):
     scene = perceive(probe(), observe(box, at=start))
-    motion = Motion(probe(), plan, np.array(start))
-    setting = build_setting(scene, scene.objects, motion.link_poses(half_step_times(motion.duration)))
+    spline = TrajectorySpline(probe(), plan, np.array(start))
+    setting = build_setting(scene, scene.objects, spline.link_poses(half_step_times(spline.duration)))
     poses, velocities = setting.start[None].copy(), np.array([[[speed, 0, 0, 0, 0, 0]]])
     for step in range(35):
         coast(setting, poses, velocities, np.array([[friction]]), np.array([step]))

@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 
 from kinema4d_ros.geometry.mesh import Mesh
 from kinema4d_ros.geometry.render import render
-from kinema4d_ros.geometry.transforms import apply, inverse, thin, transform
+from kinema4d_ros.geometry.transforms import apply, inverse, transform, voxel_downsample
 from kinema4d_ros.perception.extents import find_extent
 from kinema4d_ros.perception.fitting import fit_form
 from kinema4d_ros.perception.forms import ROUND
-from kinema4d_ros.perception.occlusion import Sight
+from kinema4d_ros.perception.occlusion import OcclusionModel
 from kinema4d_ros.perception.scene import perceive
 from kinema4d_ros.sim.props import Prop, vessel
 from kinema4d_ros.sim.sensor import look_at, pinhole
@@ -36,7 +36,7 @@ def test_the_hidden_side_is_found_from_the_seen_one(name, lying, yaw):
     points, faces = trimesh.sample.sample_surface(mesh, 6000, seed=0)[:2]
     seen = points[(mesh.face_normals[faces] @ (0, -0.8, 0.6) > 0.1) & (points[:, 2] > 0.005)]
     seen = seen + np.random.default_rng(0).normal(0, 0.001, seen.shape)
-    form = fit_form(seen[thin(seen, 0.004)])
+    form = fit_form(seen[voxel_downsample(seen, 0.004)])
     assert form.sizes[ROUND] == (name != "box")
     assert np.percentile(np.abs(form.distance(points)), 90) < 0.005
     np.testing.assert_allclose(form.pose[:3, 3], mesh.center_mass, atol=0.01)
@@ -49,7 +49,7 @@ def test_a_mug_is_round_wherever_its_handle_points(yaw):
     view = render(Mesh.of(mug.vertices, mug.triangles[1], np.zeros(3)), inverse(pose)[None], camera)
     seen = apply(pose, view.points[view.mask])
     seen = seen[seen[:, 2] > 0.005]
-    form = fit_form(seen[thin(seen, 0.004)])
+    form = fit_form(seen[voxel_downsample(seen, 0.004)])
     assert form.sizes[ROUND]
     np.testing.assert_allclose(form.pose[:2, 3], mug.base_T_prop[:2, 3], atol=0.005)
 
@@ -73,7 +73,7 @@ def test_an_object_may_go_on_only_where_its_end_is_not_seen():
     places = np.array([(0, 0, 0.17), (0, 0, 0.205), (0.06, 0, 0.05)])
     for seen, expected in ((whole, [True, False, False]), (cut, [True, True, False])):
         scene = perceive(probe(), seen)
-        assert Sight(scene).could_continue(places, scene.objects).tolist() == expected
+        assert OcclusionModel(scene).could_continue(places, scene.objects).tolist() == expected
 
 
 @pytest.mark.parametrize("jutting", [0, 0.02])

@@ -38,7 +38,7 @@ def test_up_is_found_under_a_tilted_base():
 
 def test_the_robot_goes_and_an_object_a_centimetre_from_it_stays_whole():
     scene = perceive(probe(), observe(TALL, at=(-0.045, 0, 0.05)))
-    assert not (scene.is_scene & scene.drawn.mask).any()
+    assert not (scene.is_scene & scene.rendered.mask).any()
     assert not scene.tools
     (item,) = scene.objects
     assert scene.points.reshape(-1, 3)[item.pixels, 0].min() == pytest.approx(-0.025, abs=0.003)
@@ -126,7 +126,7 @@ def test_a_flying_pixel_is_dropped_on_the_border_too():
 def test_a_blob_of_noise_on_the_arm_is_the_arm(seed, number):
     trial = simulate_trial("validation", seed, number)
     scene = perceive(load_arm(trial.arm).robot, trial.episode.observation())
-    inner = cv2.erode(scene.drawn.mask.astype(np.uint8), np.ones((7, 7), np.uint8)) > 0
-    on_arm = inner & (np.abs(scene.observation.depth - scene.drawn.depth) < 0.02)
+    inner = cv2.erode(scene.rendered.mask.astype(np.uint8), np.ones((7, 7), np.uint8)) > 0
+    on_arm = inner & (np.abs(scene.observation.depth - scene.rendered.depth) < 0.02)
     on_arm &= scene.points[..., 2] > 0.05
     assert on_arm.sum() > 5000 and not (on_arm & scene.is_scene).any()

@@ -62,6 +62,18 @@ def write_engine_record(folder):
     cache.vouch_for("stem")
 
 
+def pack(folder):
+    """The clip's videos are noise, which does not compress, so only a corner of them is kept."""
+    with np.load(folder / "clip.npz") as clip:
+        arrays = {
+            name: one if name in ("format", "latents") else one[:, :8, :8] for name, one in clip.items()
+        }
+    np.savez(folder / "clip.npz", **arrays)
+    with tarfile.open(Path(__file__).with_name("samples.tar.xz"), "w:xz") as archive:
+        for path in sorted(path for pattern in KEPT for path in folder.glob(pattern)):
+            archive.add(path, path.relative_to(folder))
+
+
 def main(base):
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
@@ -74,9 +86,7 @@ def main(base):
         for command in COMMANDS:
             arguments = command.format(base=base).split()
             subprocess.run([sys.executable, "-m", "kinema4d_ros", *arguments], cwd=folder, check=True)
-        with tarfile.open(Path(__file__).with_name("samples.tar.xz"), "w:xz") as archive:
-            for path in sorted(path for pattern in KEPT for path in folder.glob(pattern)):
-                archive.add(path, path.relative_to(folder))
+        pack(folder)
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ from kinema4d_ros.formats import robo4d
 from kinema4d_ros.formats.check_record import read_check, write_check
 from kinema4d_ros.formats.clips import claim_clip
 from kinema4d_ros.formats.episodes import read_episode, write_episode
-from kinema4d_ros.models.kinema4d.engines.backends import Edition
+from kinema4d_ros.models.kinema4d.engines.backends import TensorRTBackend
 from kinema4d_ros.models.kinema4d.engines.cache import EngineCache
 
 
@@ -117,4 +117,7 @@ def test_a_trained_kinema4d_model_resumes_and_generates_its_clip_again(samples, 
 
 def test_a_built_engine_is_still_found(samples):
     network = SimpleNamespace(weights=SimpleNamespace(digest="0"), names=["stem"], input_shapes=len)
-    assert EngineCache("engines", network, Edition("tensorrt_rtx", "1.7", "sm89", "")).fault("stem") == ""
+    assert (
+        EngineCache("engines", network, TensorRTBackend("tensorrt_rtx", "1.7", "sm89", "")).fault("stem")
+        == ""
+    )

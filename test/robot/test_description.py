@@ -7,7 +7,7 @@ from kinema4d_ros import InputError
 from kinema4d_ros.core.plan import Plan, Trajectory, Waypoint
 from kinema4d_ros.robot.description import parse_srdf
 from kinema4d_ros.robot.model import Robot
-from kinema4d_ros.robot.spline import Motion
+from kinema4d_ros.robot.spline import TrajectorySpline
 
 LIMIT = '<limit lower="-1" upper="1" velocity="20" effort="9"/>'
 BOX = '<origin xyz="0 0 0.04"/><geometry><box size="0.02 0.02 0.08"/></geometry>'
@@ -68,11 +68,11 @@ def test_an_srdf_gives_moveits_matrix():
 def test_a_plan_may_give_a_mimic_joint_only_the_positions_that_it_follows_to():
     robot = Robot(URDF.replace('<axis xyz="0 1 0"/>', '<axis xyz="0 1 0"/><mimic joint="x" multiplier="2"/>'))
 
-    def motion(*end):
+    def spline(*end):
         points = Waypoint(0, (0, 0), (0, 0)), Waypoint(2, *end)
-        return Motion(robot, Plan((Trajectory(("x", "y"), points),)), np.zeros(2))
+        return TrajectorySpline(robot, Plan((Trajectory(("x", "y"), points),)), np.zeros(2))
 
-    assert motion((0.1, 0.2), (0, 0)).link_poses(np.array([2.0]))[0, -1, 1, 3] == pytest.approx(0.2)
+    assert spline((0.1, 0.2), (0, 0)).link_poses(np.array([2.0]))[0, -1, 1, 3] == pytest.approx(0.2)
     for end in (((0.1, 0.25), (0, 0)), ((0.1, 0.2), (0, 0.5))):
         with pytest.raises(InputError, match="from where it mimics 'x'"):
-            motion(*end)
+            spline(*end)

@@ -41,14 +41,14 @@ def reference_mesh(file, joints):
         positions[joint.idx_q : joint.idx_q + joint.nq] = (
             angle if joint.nq == 1 else (np.cos(angle), np.sin(angle))
         )
-    folders, pieces, drawn = [str(root) for root in package_roots()] + [str(file.parent)], [], set()
+    folders, pieces, rendered = [str(root) for root in package_roots()] + [str(file.parent)], [], set()
     for kind in (pinocchio.VISUAL, pinocchio.COLLISION):
         geometry = pinocchio.buildGeomFromUrdf(model, str(file), kind, package_dirs=folders)
         pinocchio.updateGeometryPlacements(model, state, geometry, placed := geometry.createData(), positions)
         for item, pose in zip(geometry.geometryObjects, placed.oMg, strict=True):
-            if item.parentFrame not in drawn:
+            if item.parentFrame not in rendered:
                 pieces.append(triangles(item).apply_transform(pose.homogeneous))
-        drawn = {item.parentFrame for item in geometry.geometryObjects}
+        rendered = {item.parentFrame for item in geometry.geometryObjects}
     return trimesh.util.concatenate(pieces)
 
 
@@ -82,7 +82,7 @@ def test_it_loads_and_its_depth_agrees_with_a_ray_caster(file):
     middle, size = reference.bounds.mean(axis=0), reference.extents.max()
     pose = look_at(middle + size * np.array([1.0, 0.8, 0.6]), middle)
     whole = robot.mesh.join([robot.mesh, *robot.fixtures.values()])
-    drawn = render(whole, inverse(pose) @ robot.link_poses(positions), camera).depth
+    rendered = render(whole, inverse(pose) @ robot.link_poses(positions), camera).depth
 
     rays = camera.rays.reshape(-1, 3) @ pose[:3, :3].T
     places, hit, _ = reference.ray.intersects_location(
@@ -91,8 +91,8 @@ def test_it_loads_and_its_depth_agrees_with_a_ray_caster(file):
     exact = np.full(len(rays), 99, np.float32)
     exact[hit] = apply(inverse(pose), places)[:, 2]
     exact = exact.reshape(camera.shape)
-    drawn = np.nan_to_num(drawn, nan=99)
-    steps = [cv2.morphologyEx(depth, cv2.MORPH_GRADIENT, np.ones((3, 3))) for depth in (exact, drawn)]
+    rendered = np.nan_to_num(rendered, nan=99)
+    steps = [cv2.morphologyEx(depth, cv2.MORPH_GRADIENT, np.ones((3, 3))) for depth in (exact, rendered)]
     smooth = np.maximum(*steps) < 0.03 * size
     assert (smooth & (exact < 99)).sum() > 150
-    assert np.abs(drawn - exact)[smooth].max() < 0.001
+    assert np.abs(rendered - exact)[smooth].max() < 0.001

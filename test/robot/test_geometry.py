@@ -3,7 +3,7 @@ import pytest
 import trimesh
 
 from kinema4d_ros.core.errors import InputError
-from kinema4d_ros.robot.link_sdf import PADDING, Solid
+from kinema4d_ros.robot.link_sdf import PADDING, LinkSDF
 from kinema4d_ros.robot.model import Robot
 from kinema4d_ros.sim.demo_cell import demo_urdf
 
@@ -57,12 +57,12 @@ def test_a_missing_or_damaged_mesh_is_an_error_that_names_it(tmp_path):
 @pytest.mark.parametrize("sides", [(0.1, 0.05, 0.2), (0.1, 0.1, 0.0005)])
 def test_distance_field_matches_a_box_and_errs_towards_contact(sides):
     box = trimesh.creation.box(sides)
-    solid = Solid.from_triangles(0, box.vertices, box.faces)
+    sdf = LinkSDF.from_triangles(0, box.vertices, box.faces)
     points = np.random.default_rng(0).uniform(-0.2, 0.2, (40_000, 3))
     exact = np.linalg.norm(np.maximum(np.abs(points) - np.array(sides) / 2, 0), axis=1)
-    error = solid.distance(points) - exact
+    error = sdf.distance(points) - exact
     assert error.max() < 0.001
-    assert error[(exact > 0) & (exact < PADDING)].min() > -solid.cell * 1.2
+    assert error[(exact > 0) & (exact < PADDING)].min() > -sdf.cell * 1.2
 
 
 def test_furniture_in_the_urdf_is_not_the_robot():

@@ -155,18 +155,21 @@ def test_a_cameras_region_and_binning():
     info = CameraInfo(
         width=640, height=480, k=[500.0, 0, 319.5, 0, 500, 239.5, 0, 0, 1], roi=roi, binning_x=2, binning_y=2
     )
-    assert (camera_of(info).shape, camera_of(info).lens.tolist()) == ((100, 200), [250, 250, 109.5, 99.5])
+    assert (camera_of(info).shape, camera_of(info).intrinsics.tolist()) == (
+        (100, 200),
+        [250, 250, 109.5, 99.5],
+    )
 
 
 def test_a_transform_that_straggles_in_after_the_clock_jumped_back_spoils_nothing():
     from cells import probe
     from tf2_msgs.msg import TFMessage
 
-    from kinema4d_ros.messages.sensor_buffer import Streams
+    from kinema4d_ros.messages.sensor_buffer import SensorBuffer
     from kinema4d_ros.ros.conversion.transforms import new_transforms, transform_message
 
-    streams = Streams({}, new_transforms)
+    sensors = SensorBuffer({}, new_transforms)
     for stamp, now in ((500, 500), (501, 1), (2, 2)):
         edge = transform_message(stamp * SECOND, "base", "eye", transform(translation=(stamp, 0, 0)))
-        streams.add("tf", TFMessage(transforms=[edge]), now * SECOND)
-    assert streams.place("eye", probe(), np.zeros(3), 2 * SECOND)[0, 3] == 2
+        sensors.add("tf", TFMessage(transforms=[edge]), now * SECOND)
+    assert sensors.place("eye", probe(), np.zeros(3), 2 * SECOND)[0, 3] == 2

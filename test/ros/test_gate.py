@@ -247,7 +247,7 @@ def test_without_moveits_scene_nothing_passes_and_the_log_replays_to_the_same_ve
 
     cell.node.destroy_publisher(silent)
     monitor, log = SceneMonitor(cell.node), tmp_path / "log"
-    monitor.set(held=[box("rod", "z", (0.26, 0.02, 0.02), (0.13, 0, 0.3))])
+    monitor.set(attached=[box("rod", "z", (0.26, 0.02, 0.02), (0.13, 0, 0.3))])
     cell.await_health("ready")
     assert cell.set("log_dir", str(log)).successful and cell.set("seed", 7).successful
     refused(cell, path((-0.15, 0, 0.012), (-0.15, -0.1, 0.012), (0.08, 0, 0.1)), "unsafe")

@@ -116,7 +116,9 @@ def test_a_pick_and_place_passes_the_gate_and_swinging_the_box_into_the_bottle_d
         move(PICK)
         grip(0.0)
         hand = robot.link_poses(positions())[robot.link_names.index("panda_hand")]
-        monitor.set(held=[box("box", "panda_hand", SIDES, inverse(hand) @ base_T_box)], touch_links=FINGERS)
+        monitor.set(
+            attached=[box("box", "panda_hand", SIDES, inverse(hand) @ base_T_box)], touch_links=FINGERS
+        )
         move(PICK + UP * 1.38)
         assert seen_box()[2] > 0.22
 

@@ -192,13 +192,13 @@ def eventually(read, wanted):
 @pytest.mark.parametrize("topic", ["attached_collision_object", "planning_scene"])
 def test_a_weight_that_moveit_drops_is_heard_on_its_way_there(graph, topic):
     scenes, monitor = graph.follower("required"), SceneMonitor(graph.node("move_group"))
-    heard_by_follower(monitor).set(held=[POST])
-    message = scene_message(scene_fields(held=[POST]))
+    heard_by_follower(monitor).set(attached=[POST])
+    message = scene_message(scene_fields(attached=[POST]))
     (attached,) = message.robot_state.attached_collision_objects
     attached.weight = 4.0
     sent = message if topic == "planning_scene" else attached
     publisher = graph.node("picker").create_publisher(type(sent), topic, 1)
-    eventually(lambda: publisher.publish(sent) or [body.weight for body in scenes.fetch().held], [4.0])
+    eventually(lambda: publisher.publish(sent) or [body.weight for body in scenes.fetch().attached], [4.0])
 
 
 def test_joint_limits_come_from_the_node_behind_the_scene_monitor_and_are_awaited(graph):

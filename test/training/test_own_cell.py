@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from kinema4d_ros.audit.limits import read_limits
-from kinema4d_ros.checks.consequences import PUSHED
+from kinema4d_ros.checks.consequences import MIN_PUSH_M
 from kinema4d_ros.formats.bag_writing import write_episode_bag
 from kinema4d_ros.formats.cases import BagOptions
 from kinema4d_ros.formats.episodes import episode_paths, read_episode, write_episode
@@ -56,7 +56,7 @@ def test_an_imported_episode_has_the_plan_the_frames_and_the_objects_true_motion
     assert (
         (travel > 0.03).sum() >= 3
         and np.median((error / (travel + 1e-9))[travel > 0.03]) < 0.2
-        and error[travel < 0.001].max() < PUSHED
+        and error[travel < 0.001].max() < MIN_PUSH_M
     )
 
 

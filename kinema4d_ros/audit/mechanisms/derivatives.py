@@ -6,7 +6,7 @@ from scipy.linalg import eigh
 
 from kinema4d_ros.geometry.transforms import Array
 
-FEWEST_SAMPLES = 9
+MIN_SAMPLES = 9
 _DEGREE, _MOST_PIECES = 5, 300
 _STIFFNESSES = 10.0 ** np.arange(-9, 8, 0.25)
 

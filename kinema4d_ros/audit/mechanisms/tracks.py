@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from kinema4d_ros.audit.mechanisms.derivatives import FEWEST_SAMPLES
+from kinema4d_ros.audit.mechanisms.derivatives import MIN_SAMPLES
 from kinema4d_ros.core.errors import InputError
 from kinema4d_ros.geometry.transforms import Array
 
@@ -43,10 +43,8 @@ class Tracks:
                         f"`{name}` holds NaN or infinity: leave out the points that are not "
                         "tracked throughout."
                     )
-        if count < FEWEST_SAMPLES or not size or (np.diff(self.times) <= 0).any():
-            raise InputError(
-                f"The tracks need a point, and {FEWEST_SAMPLES} or more times that rise strictly."
-            )
+        if count < MIN_SAMPLES or not size or (np.diff(self.times) <= 0).any():
+            raise InputError(f"The tracks need a point, and {MIN_SAMPLES} or more times that rise strictly.")
 
     def of_reference(self) -> "Tracks":
         """The true motion in the prediction's place."""

@@ -8,7 +8,7 @@ import numpy as np
 from kinema4d_ros.geometry.transforms import Array, apply, inverse, transform, unit
 from kinema4d_ros.models.compact.setting import build_setting
 from kinema4d_ros.perception.scene import Scene
-from kinema4d_ros.robot.spline import Motion
+from kinema4d_ros.robot.spline import TrajectorySpline
 from kinema4d_ros.sim.arms import load_arm
 from kinema4d_ros.sim.episodes import execute, settled_world
 from kinema4d_ros.sim.trials import Trial
@@ -18,9 +18,9 @@ _NORMALS = unit(np.array([way for way in product((-1.0, 0.0, 1.0), repeat=3) if 
 _SIDES = _NORMALS[:, 2] == 0
 
 
-def pushed(scene: Scene, motion: Motion) -> Array:
+def pushed(scene: Scene, spline: TrajectorySpline) -> Array:
     """Final motions [K, 4, 4]: each object slides out of the robot's way, and drops at the edge."""
-    poses = motion.sweep(scene.moving_solids, 0.01)[1]
+    poses = spline.sample_by_distance(scene.moving_sdfs, 0.01)[1]
     final = np.tile(np.eye(4), (len(scene.objects), 1, 1))
     for index, item in enumerate(scene.objects):
         setting = build_setting(scene, [item], poses)
@@ -30,10 +30,14 @@ def pushed(scene: Scene, motion: Motion) -> Array:
         pose, hull = start.copy(), (apply(inverse(start) @ form.pose, form.points) @ _NORMALS.T).max(axis=0)
         for track in setting.track:
             local = inverse(pose) @ track
-            centres = np.einsum("sij,sj->si", local[:, :3, :3], setting.balls[:, :3]) + local[:, :3, 3]
-            for solid in np.flatnonzero(np.linalg.norm(centres, axis=1) < setting.balls[:, 3] + hull.max()):
-                skin = setting.skin[setting.spans[solid] : setting.spans[solid + 1]]
-                beyond = apply(inverse(pose) @ track[solid], skin) @ _NORMALS.T - hull
+            centres = (
+                np.einsum("sij,sj->si", local[:, :3, :3], setting.bounding_spheres[:, :3]) + local[:, :3, 3]
+            )
+            for sdf in np.flatnonzero(
+                np.linalg.norm(centres, axis=1) < setting.bounding_spheres[:, 3] + hull.max()
+            ):
+                surface_points = setting.surface_points[setting.spans[sdf] : setting.spans[sdf + 1]]
+                beyond = apply(inverse(pose) @ track[sdf], surface_points) @ _NORMALS.T - hull
                 inside = beyond[beyond.max(axis=1) < 0][:, _SIDES]
                 if len(inside):
                     depths = -inside.min(axis=0)
@@ -45,14 +49,14 @@ def pushed(scene: Scene, motion: Motion) -> Array:
     return final
 
 
-def resimulated(trial: Trial, motion: Motion, rng: np.random.Generator, runs: int = 4) -> Array:
+def resimulated(trial: Trial, spline: TrajectorySpline, rng: np.random.Generator, runs: int = 4) -> Array:
     """The mean final motion [K, 4, 4] of the true props, with their friction and density drawn again."""
-    finals, start = [], motion.positions(np.zeros(1))[0]
+    finals, start = [], spline.positions(np.zeros(1))[0]
     for _ in range(runs):
         loose = [
             replace(prop, friction=rng.uniform(0.25, 0.8), density=rng.uniform(150, 1000))
             for prop in trial.layout.loose
         ]
-        poses = execute(settled_world(load_arm(trial.arm), [*loose, *trial.layout.fixed], start), motion)[1]
+        poses = execute(settled_world(load_arm(trial.arm), [*loose, *trial.layout.fixed], start), spline)[1]
         finals.append((poses[-1] @ inverse(poses[0]))[: len(loose)])
     return np.mean(finals, axis=0)

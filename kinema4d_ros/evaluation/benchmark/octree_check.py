@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from kinema4d_ros.geometry.observation import Observation
-from kinema4d_ros.geometry.transforms import thin
+from kinema4d_ros.geometry.transforms import voxel_downsample
 from kinema4d_ros.perception.depth import back_project, patches, without_flying_pixels
 from kinema4d_ros.robot.model import Robot, distance_to
-from kinema4d_ros.robot.spline import Motion
+from kinema4d_ros.robot.spline import TrajectorySpline
 from kinema4d_ros.sim.truth import collision_model
 
 RESOLUTION = 0.01  # m
@@ -18,7 +18,7 @@ WAYPOINTS = 0.1  # s apart
 _RANGE = 2.0  # m
 
 
-def octree_collides(robot: Robot, observation: Observation, motion: Motion) -> bool:
+def octree_collides(robot: Robot, observation: Observation, spline: TrajectorySpline) -> bool:
     """Build the octree, and test each waypoint against it. Unseen space counts as free."""
     import coal  # Pinocchio 2 has it under another name, and only this baseline needs it
 
@@ -29,11 +29,11 @@ def octree_collides(robot: Robot, observation: Observation, motion: Motion) -> b
     depth[(np.bincount(labels.ravel()) < 20)[labels]] = np.nan
     points = back_project(depth, observation.camera, observation.base_T_optical).reshape(-1, 3)
     points = points[np.isfinite(points[:, 0])]
-    cells = np.floor(points[thin(points, RESOLUTION)] / RESOLUTION).astype(np.int64)
+    cells = np.floor(points[voxel_downsample(points, RESOLUTION)] / RESOLUTION).astype(np.int64)
     centres = (cells + 0.5) * RESOLUTION
-    poses = motion.link_poses(np.append(np.arange(0, motion.duration, WAYPOINTS), motion.duration))
+    poses = spline.link_poses(np.append(np.arange(0, spline.duration, WAYPOINTS), spline.duration))
     octree = coal.makeOctree(
-        centres[distance_to(robot.visible_solids, poses[0], centres)[0] > PADDING], RESOLUTION
+        centres[distance_to(robot.visible_sdfs, poses[0], centres)[0] > PADDING], RESOLUTION
     )
     request, origin = coal.CollisionRequest(), coal.Transform3s()
     for waypoint in poses:

@@ -42,9 +42,9 @@ def draw_cases(
         observation, prediction = episode.observation(), judge(trial, model, allow_contact=True).prediction
         poses = np.array([prop.base_T_prop for prop in props])
         poses[: len(trial.layout.loose)] = episode.object_motion[-1] @ poses[: len(trial.layout.loose)]
-        eye = np.array(episode.source["true_base_T_optical"])
+        camera_position = np.array(episode.source["true_base_T_optical"])
         true = Stage(load_arm(trial.arm).robot, props).draw(
-            episode.joint_positions[-1], poses, observation.camera, eye
+            episode.joint_positions[-1], poses, observation.camera, camera_position
         )
         predicted = deque(prediction.frames(), maxlen=1)[0].rgb if prediction else np.zeros_like(true.color)
         images = {

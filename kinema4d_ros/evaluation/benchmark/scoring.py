@@ -8,12 +8,12 @@ import numpy as np
 from kinema4d_ros.core.settings import Settings
 from kinema4d_ros.evaluation.benchmark.baselines import pushed, resimulated
 from kinema4d_ros.evaluation.benchmark.octree_check import octree_collides
-from kinema4d_ros.evaluation.object_errors import MOVED, UNTOUCHED, mean_distance, object_ends
+from kinema4d_ros.evaluation.object_errors import MAX_UNTOUCHED_M, MIN_MOVED_M, mean_distance, object_ends
 from kinema4d_ros.geometry.transforms import apply
 from kinema4d_ros.perception.scene import perceive
 from kinema4d_ros.pipeline.pipeline import Result, check_plan
 from kinema4d_ros.prediction.world_model import WorldModel
-from kinema4d_ros.robot.spline import Motion
+from kinema4d_ros.robot.spline import TrajectorySpline
 from kinema4d_ros.sim.arms import load_arm
 from kinema4d_ros.sim.trials import Trial
 
@@ -58,12 +58,12 @@ def score_trial(number: int, trial: Trial, model: WorldModel) -> Score:
     """Everything that the summary needs of one trial."""
     robot, episode = load_arm(trial.arm).robot, trial.episode
     observation = episode.observation()
-    motion = Motion(robot, episode.plan, robot.positions(observation.joints))
+    spline = TrajectorySpline(robot, episode.plan, robot.positions(observation.joints))
     result = allowed = judge(trial, model, allow_contact=False)
     if result.verdict.status == "unsafe":
         allowed = judge(trial, model, allow_contact=True)
     began = time.perf_counter()
-    collides = octree_collides(robot, observation, motion)
+    collides = octree_collides(robot, observation, spline)
     octree_seconds = time.perf_counter() - began
     harmful = bool(trial.toppled.any() or trial.fell.any())
     score = Score(
@@ -72,34 +72,34 @@ def score_trial(number: int, trial: Trial, model: WorldModel) -> Score:
         *(result.verdict.status, allowed.verdict.status, allowed.verdict.summary),
         *(collides, result.verdict.timings["total"], octree_seconds),
     )
-    _add_objects(score, trial, motion, result)
+    _add_objects(score, trial, spline, result)
     return score
 
 
-def _add_objects(score: Score, trial: Trial, motion: Motion, result: Result) -> None:
+def _add_objects(score: Score, trial: Trial, spline: TrajectorySpline, result: Result) -> None:
     episode = trial.episode
-    scene = perceive(motion.robot, episode.observation())
+    scene = perceive(spline.robot, episode.observation())
     finals = np.tile(np.eye(4), (2, len(scene.objects), 1, 1))
     if result.prediction is not None:
         finals[0] = result.prediction.outcome.motions[result.prediction.outcome.typical, -1]
     floor = None
     if np.abs(episode.object_motion[-1] - np.eye(4)).max() > 0.005:
         finals[1], floor = (
-            pushed(scene, motion),
-            resimulated(trial, motion, np.random.default_rng(score.number)),
+            pushed(scene, spline),
+            resimulated(trial, spline, np.random.default_rng(score.number)),
         )
     for index, start, true, (predicted, slid) in object_ends(episode, scene, finals):
-        if (moved := mean_distance(true, start)) > MOVED and floor is not None:
+        if (moved := mean_distance(true, start)) > MIN_MOVED_M and floor is not None:
             score.moved += 1
             for name, end in zip(
                 PREDICTORS, (start, slid, predicted, apply(floor[index], start)), strict=True
             ):
                 score.errors[name] += mean_distance(end, true)
-        elif moved < UNTOUCHED:
+        elif moved < MAX_UNTOUCHED_M:
             score.untouched += 1
-            score.untouched_moved += mean_distance(predicted, start) > MOVED
-        owner = int(np.bincount(scene.owner[episode.object_mask == index] + 1).argmax()) - 1
-        said = {f.kind: f.probability for f in result.verdict.findings if f.object == owner}
-        if moved >= UNTOUCHED or "push" in said:
+            score.untouched_moved += mean_distance(predicted, start) > MIN_MOVED_M
+        instance_id = int(np.bincount(scene.instance_id[episode.object_mask == index] + 1).argmax()) - 1
+        said = {f.kind: f.probability for f in result.verdict.findings if f.object == instance_id}
+        if moved >= MAX_UNTOUCHED_M or "push" in said:
             for kind, happened in (("topple", trial.toppled), ("fall", trial.fell)):
                 score.chances.append((kind, said.get(kind) or 0.0, bool(happened[index])))

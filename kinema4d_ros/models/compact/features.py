@@ -13,7 +13,7 @@ from kinema4d_ros.geometry.compiled import kernel
 from kinema4d_ros.geometry.transforms import Array
 from kinema4d_ros.geometry.vectors import Vector, add, dot, move, move_back, origin, part, row, scaled, turn
 from kinema4d_ros.models.compact.mechanics import FRICTIONS
-from kinema4d_ros.models.compact.nearby import COLUMNS, EXTRA, LATER, near_others, near_skin
+from kinema4d_ros.models.compact.nearby import COLUMNS, EXTRA, LATER, near_others, near_robot
 from kinema4d_ros.models.compact.setting import Setting, edge_distance, edge_slope
 from kinema4d_ros.models.compact.state import HINT, LAST, MOTIONS, State
 from kinema4d_ros.perception.forms import Sizes, form_distance, form_normal, sizes_of
@@ -150,7 +150,9 @@ def _put_state(out: Array, axes: Array, setting: Setting, k: int, pose: Array, m
 def _describe_all(
     setting: Setting, state: State, mirror: Array, out: Features, which: Array, all_axes: Array
 ) -> int:
-    found = np.empty((max(len(setting.skin), len(setting.walls) + setting.points.size // 3), COLUMNS))
+    found = np.empty(
+        (max(len(setting.surface_points), len(setting.walls) + setting.points.size // 3), COLUMNS)
+    )
     used = 0
     for batch in range(len(state.steps)):
         poses, hinted = state.poses[batch], state.hinted[batch]
@@ -161,7 +163,7 @@ def _describe_all(
                 all_axes[used],
                 state.motions[batch, k],
             )
-            near = near_skin(setting, k, pose, state.steps[batch], found, ROBOT_SHAPE[0])
+            near = near_robot(setting, k, pose, state.steps[batch], found, ROBOT_SHAPE[0])
             beside = near_others(setting, k, poses, hinted, found, NEIGHBOUR_SHAPE[0])
             heading = add(row(motions, HINT), row(motions, LAST), 1.0)
             stirred = dot(heading, heading) > 0

@@ -11,9 +11,9 @@ from kinema4d_ros.models.compact.rollout import roll_out
 from kinema4d_ros.models.compact.setting import FALLING_BELOW, STEP, build_setting, half_step_times
 from kinema4d_ros.perception.calibration import seen_shift
 from kinema4d_ros.perception.scene import Scene
-from kinema4d_ros.prediction.rendering import drawn_prediction
-from kinema4d_ros.prediction.world_model import TOPPLED, Outcome, Prediction, Report
-from kinema4d_ros.robot.spline import Motion
+from kinema4d_ros.prediction.rendering import render_prediction
+from kinema4d_ros.prediction.world_model import TOPPLE_COSINE, Outcome, Prediction, ProgressCallback
+from kinema4d_ros.robot.spline import TrajectorySpline
 
 SHIPPED = Path(__file__).with_name("weights")
 
@@ -32,12 +32,14 @@ class CompactModel:
         self._network = load_network(folder)
         self._network.frictions = frictions or self._network.frictions
 
-    def predict(self, scene: Scene, motion: Motion, settings: Settings, report: Report) -> Prediction:
+    def predict(
+        self, scene: Scene, spline: TrajectorySpline, settings: Settings, on_stage: ProgressCallback
+    ) -> Prediction:
         """The outcome now; the frames when they are asked for."""
         rng = np.random.default_rng(settings.seed)
-        base_T_link = motion.link_poses(half_step_times(motion.duration))
+        base_T_link = spline.link_poses(half_step_times(spline.duration))
         # A graze turns on millimetres, so the robot goes where the camera would see it.
-        base_T_link[..., :3, 3] += seen_shift(scene.drawn, scene.observation)
+        base_T_link[..., :3, 3] += seen_shift(scene.rendered, scene.observation)
         groups = [[k for k, item in enumerate(scene.objects) if item.support is s] for s in scene.supports]
         worlds = [
             (group, build_setting(scene, [scene.objects[k] for k in group], base_T_link))
@@ -62,11 +64,11 @@ class CompactModel:
             moved[(poses == poses[:, :1]).all(axis=(-1, -2))] = np.eye(4)
             motions[:, :, group] = moved
         outcome = Outcome(scene.objects, np.arange(steps) * STEP, motions, drawable=corrected)
-        return drawn_prediction(scene, motion, outcome)
+        return render_prediction(scene, spline, outcome)
 
 
 def _disagree(poses: Array) -> bool:
     """Whether only some samples tip an object or drop it. A few tell such a chance poorly."""
     fallen = poses[:, -1, :, 2, 3] < FALLING_BELOW
-    tipped = ((poses[..., 2, :3] * poses[:, :1, :, 2, :3]).sum(axis=-1) < TOPPLED).any(axis=1)
+    tipped = ((poses[..., 2, :3] * poses[:, :1, :, 2, :3]).sum(axis=-1) < TOPPLE_COSINE).any(axis=1)
     return bool((fallen != fallen[0]).any() or (tipped != tipped[0]).any())

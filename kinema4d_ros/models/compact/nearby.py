@@ -14,18 +14,18 @@ LATER, EXTRA, DISTANCE, COLUMNS = 3, 6, 9, 10
 
 
 @kernel
-def near_skin(setting: Setting, k: int, pose: Array, step: int, found: Array, wanted: int) -> Array:
+def near_robot(setting: Setting, k: int, pose: Array, step: int, found: Array, wanted: int) -> Array:
     """Rows for robot points that come near during the step; EXTRA is their normal. `found` is scratch."""
-    last, skin = len(setting.track) - 1, setting.skin
+    last, surface_points = len(setting.track) - 1, setting.surface_points
     now, then = setting.track[min(2 * step, last)], setting.track[min(2 * step + 2, last)]
     sizes, count = sizes_of(setting.sizes, k), 0
-    for solid in range(len(setting.balls)):
-        a, b, ball = now[solid], then[solid], row(setting.balls, solid)
-        reach = WITHIN + setting.balls[solid, 3] + gap(move(a, ball), move(b, ball))
+    for sdf in range(len(setting.bounding_spheres)):
+        a, b, ball = now[sdf], then[sdf], row(setting.bounding_spheres, sdf)
+        reach = WITHIN + setting.bounding_spheres[sdf, 3] + gap(move(a, ball), move(b, ball))
         if form_distance(sizes, move_back(pose, move(a, ball))) > reach:
             continue
-        for index in range(setting.spans[solid], setting.spans[solid + 1]):
-            first, end = move(a, row(skin, index)), move(b, row(skin, index))
+        for index in range(setting.spans[sdf], setting.spans[sdf + 1]):
+            first, end = move(a, row(surface_points, index)), move(b, row(surface_points, index))
             swept = gap(first, end)
             if form_distance(sizes, move_back(pose, first)) > WITHIN + swept:
                 continue
@@ -37,7 +37,7 @@ def near_skin(setting: Setting, k: int, pose: Array, step: int, found: Array, wa
             if least < WITHIN:
                 put(found, count, 0, first)
                 put(found, count, LATER, end)
-                put(found, count, EXTRA, turn(a, row(setting.skin_normals, index)))
+                put(found, count, EXTRA, turn(a, row(setting.surface_normals, index)))
                 found[count, DISTANCE] = least
                 count += 1
     return _spread(found[:count], wanted)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kinema4d_ros.geometry.compiled import kernel
-from kinema4d_ros.geometry.transforms import Array, apply, thin, unit
+from kinema4d_ros.geometry.transforms import Array, apply, unit, voxel_downsample
 from kinema4d_ros.geometry.vectors import Vector
 from kinema4d_ros.perception.edges import straightened_edge
 from kinema4d_ros.perception.forms import HALF_X, HALF_Y, TOP
@@ -27,7 +27,7 @@ class Setting(NamedTuple):
     K objects: `start` [K, 4, 4] (support_T_object), `sizes` [K, 8] and `points` [K, P, 3] of their
     forms, and `traits` [K, 8], which say how well those are known.
     The surface: its `edge` grid with its `cell`, the `drop` beyond it, and its fixed `walls` [W, 3].
-    The robot: `skin` and `skin_normals` [N, 3], of which solid s owns `spans[s]:spans[s + 1]`, and
+    The robot: `surface_points` and `surface_normals` [N, 3], of which solid s owns `spans[s]:spans[s + 1]`, and
     likewise the vertices of its `hulls`. Solid s fits in `balls[s]` (centre, radius), and `track`
     [2 steps + 1, S, 4, 4] poses it every half STEP.
     """
@@ -40,12 +40,12 @@ class Setting(NamedTuple):
     cell: float
     drop: float
     walls: Array
-    skin: Array
-    skin_normals: Array
+    surface_points: Array
+    surface_normals: Array
     spans: Array
     hulls: Array
     hull_spans: Array
-    balls: Array
+    bounding_spheres: Array
     track: Array
 
 
@@ -56,13 +56,13 @@ def half_step_times(duration: float) -> Array:
 
 def build_setting(scene: Scene, objects: Sequence[LooseObject], base_T_link: Array) -> Setting:
     """For objects on one support, and link poses [T, L, 4, 4] at `half_step_times`."""
-    support, solids = objects[0].support, scene.moving_solids
-    eye = (support.support_T_base @ scene.observation.base_T_optical)[:3, 3]
+    support, sdfs = objects[0].support, scene.moving_sdfs
+    camera_position = (support.support_T_base @ scene.observation.base_T_optical)[:3, 3]
     start = np.array([item.form.pose for item in objects])
-    fixed = scene.is_scene[::2, ::2] & (scene.owner[::2, ::2] == FIXED)
+    fixed = scene.is_scene[::2, ::2] & (scene.instance_id[::2, ::2] == FIXED)
     walls = apply(support.support_T_base, scene.points[::2, ::2][fixed])
     walls = walls[(walls[:, 2] > 0.025) & (walls[:, 2] < 0.2)]
-    walls = walls[thin(walls, 0.02)]
+    walls = walls[voxel_downsample(walls, 0.02)]
     walls = walls[(np.linalg.norm(walls[:, None] - start[:, :3, 3], axis=2) < 0.5).any(axis=1)]
     for item in objects:  # stray readings of an object must not pin it
         walls = walls[item.form.distance(walls) > 0.004]
@@ -70,15 +70,15 @@ def build_setting(scene: Scene, objects: Sequence[LooseObject], base_T_link: Arr
         start,
         np.array([item.form.sizes for item in objects]),
         np.array([item.form.points for item in objects]),
-        np.array([_traits(item, eye) for item in objects]),
+        np.array([_traits(item, camera_position) for item in objects]),
         *(straightened_edge(scene, support), support.cell, _drop(scene, support), walls),
-        np.concatenate([solid.points for solid in solids]),
-        np.concatenate([solid.normals for solid in solids]),
-        np.cumsum([0] + [len(solid.points) for solid in solids]),
-        np.concatenate([solid.hull for solid in solids]),
-        np.cumsum([0] + [len(solid.hull) for solid in solids]),
-        np.array([solid.ball for solid in solids]),
-        np.ascontiguousarray(support.support_T_base @ base_T_link[:, [solid.link for solid in solids]]),
+        np.concatenate([sdf.surface_points for sdf in sdfs]),
+        np.concatenate([sdf.normals for sdf in sdfs]),
+        np.cumsum([0] + [len(sdf.surface_points) for sdf in sdfs]),
+        np.concatenate([sdf.hull for sdf in sdfs]),
+        np.cumsum([0] + [len(sdf.hull) for sdf in sdfs]),
+        np.array([sdf.bounding_sphere for sdf in sdfs]),
+        np.ascontiguousarray(support.support_T_base @ base_T_link[:, [sdf.link for sdf in sdfs]]),
     )
 
 
@@ -88,7 +88,7 @@ def _drop(scene: Scene, support: Support) -> float:
     return max(below) if max(below) > -2 * FALLING_BELOW else _TABLE_HEIGHT
 
 
-def _traits(item: LooseObject, eye: Array) -> Array:
+def _traits(item: LooseObject, camera_position: Array) -> Array:
     """Hollow; misfit; roundness; how much of it was seen; how far it sticks out; the way to the camera."""
     form, sizes = item.form, item.form.sizes
     half_area = 4 * sizes[HALF_X] * sizes[HALF_Y] + 8 * sizes[TOP] * (sizes[HALF_X] + sizes[HALF_Y])
@@ -97,7 +97,7 @@ def _traits(item: LooseObject, eye: Array) -> Array:
             *(item.is_hollow, np.log(form.misfit / 0.001), np.tanh(form.roundness)),
             np.log(len(item.seen) * 0.004**2 / half_area),
             np.percentile(form.distance(item.seen), 99) / 0.02,
-            *unit(eye - form.pose[:3, 3]) @ form.pose[:3, :3],
+            *unit(camera_position - form.pose[:3, 3]) @ form.pose[:3, :3],
         ]
     )
 

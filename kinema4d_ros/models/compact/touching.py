@@ -94,12 +94,12 @@ def _robot_contacts(
     simplex: Array,
 ) -> int:
     sizes, pose = sizes_of(setting.sizes, k), poses[k]
-    for solid in range(len(setting.balls)):
-        ball, radius = row(setting.balls, solid), setting.balls[solid, 3]
-        if form_distance(sizes, move_back(pose, move(links[0, solid], ball))) > radius:
+    for sdf in range(len(setting.bounding_spheres)):
+        ball, radius = row(setting.bounding_spheres, sdf), setting.bounding_spheres[sdf, 3]
+        if form_distance(sizes, move_back(pose, move(links[0, sdf], ball))) > radius:
             continue
-        now, then = links[0, solid], links[1, solid]
-        hull = setting.hulls[setting.hull_spans[solid] : setting.hull_spans[solid + 1]]
+        now, then = links[0, sdf], links[1, sdf]
+        hull = setting.hulls[setting.hull_spans[sdf] : setting.hull_spans[sdf + 1]]
         for neck in range(1 + (sizes[NECK] > 0)):
             apart, normal, place = separation(piece_of(sizes, neck > 0), pose, sizes, hull, now, 0.0, simplex)
             if apart <= 0:

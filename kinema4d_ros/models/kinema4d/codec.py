@@ -107,11 +107,11 @@ def _clip_class(folder: Path) -> Any:
 def load_pretrained(kind: Any, folder: Path, **precision: torch.dtype) -> Any:
     """One of the base model's networks, frozen, from safetensors."""
     try:
-        model, report = kind.from_pretrained(
+        model, on_stage = kind.from_pretrained(
             folder, use_safetensors=True, output_loading_info=True, **precision
         )
     except Exception as error:  # each library has its own errors for a damaged or missing file
         raise InputError(f"Cannot load {folder} ({error}): download or copy it again.") from error
-    if missing := sorted(report["missing_keys"]):
+    if missing := sorted(on_stage["missing_keys"]):
         raise InputError(f"{folder} lacks {missing[0]} and {len(missing) - 1} more: download it again.")
     return model.eval().requires_grad_(False)

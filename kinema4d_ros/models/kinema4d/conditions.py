@@ -15,14 +15,14 @@ SAMPLED = np.s_[2::5, 2::5]
 
 
 @dataclass(frozen=True, eq=False)
-class DrawnRobot:
+class RenderedRobot:
     """The robot in each frame of a clip, and the pixels of it that are `shown`, with nothing in front."""
 
     frames: list[Pointmap]
     shown: list[Array]
 
     @classmethod
-    def before(cls, view: View, frames: list[Pointmap], touched_at: Array) -> "DrawnRobot":
+    def before(cls, view: View, frames: list[Pointmap], touched_at: Array) -> "RenderedRobot":
         """In front of a clip's first view. Each object hides it until the frame in `touched_at`."""
         moved = (np.flatnonzero(touched_at <= at).tolist() for at in range(len(frames)))
         return cls(frames, list(map(view.unhidden, frames, moved)))

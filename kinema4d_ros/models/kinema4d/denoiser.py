@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from kinema4d_ros.models.kinema4d.adapter import CHANNELS, MASK_CHANNELS
 from kinema4d_ros.models.kinema4d.attention import CLIP_TOKENS
-from kinema4d_ros.models.kinema4d.subgraphs import BLOCKS_PER_PIECE, cut, from_patches, rotation
+from kinema4d_ros.models.kinema4d.subgraphs import BLOCKS_PER_SUBGRAPH, cut, from_patches, rotation
 from kinema4d_ros.models.kinema4d.weights import Weights, skeleton
 
 Runner = Callable[..., Any]
@@ -32,7 +32,7 @@ class Denoiser:
         """The fp32 velocity [B, 16, time, row, column]. `tick` is called between pieces, and may raise."""
         stem, *middle, head = self.runners.values()
         tokens, modulation, time = stem(channels, timestep)
-        for run, own_context in zip(middle, context.split(BLOCKS_PER_PIECE), strict=True):
+        for run, own_context in zip(middle, context.split(BLOCKS_PER_SUBGRAPH), strict=True):
             tick()
             tokens = run(tokens, modulation, self.rotation, own_context)
         return from_patches(head(tokens, time), channels.shape)
@@ -51,12 +51,14 @@ class Network:
         """`context`, or one of `names`."""
         transformer, domains = skeleton(self.weights.config), self.weights.adapter.learnable_domain_embeddings
         known_as = {id(parameter): key for key, parameter in transformer.named_parameters()}
-        piece = cut(transformer, domains)[name]
-        for key, parameter in list(piece.named_parameters()):
-            self.weights.fill(piece, key, known_as[id(parameter)], self.dtype, _CPU if offload else device)
+        subgraph = cut(transformer, domains)[name]
+        for key, parameter in list(subgraph.named_parameters()):
+            self.weights.fill(subgraph, key, known_as[id(parameter)], self.dtype, _CPU if offload else device)
         if offload:
-            return cpu_offload(piece, device, preload_module_classes=["WanTransformerBlock", "Head"]).eval()
-        return piece.to(device).eval()
+            return cpu_offload(
+                subgraph, device, preload_module_classes=["WanTransformerBlock", "Head"]
+            ).eval()
+        return subgraph.to(device).eval()
 
     def input_shapes(self, name: str) -> list[tuple[tuple[int, ...], torch.dtype]]:
         """The shape and type of each input of a piece, for one clip."""
@@ -68,7 +70,7 @@ class Network:
             return [(canvas, self.dtype), ((1,), torch.float32)]
         if name == "head":
             return [((1, count, width), self.dtype), ((1, width), self.dtype)]
-        blocks = min(BLOCKS_PER_PIECE, config["num_layers"] - int(name.removeprefix("blocks")))
+        blocks = min(BLOCKS_PER_SUBGRAPH, config["num_layers"] - int(name.removeprefix("blocks")))
         return [
             ((1, count, width), self.dtype),
             ((1, 6, width), self.dtype),

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from kinema4d_ros.core.errors import InputError, SetupError
-from kinema4d_ros.core.text import blaming, read_text
+from kinema4d_ros.core.text import errors_in_file, read_text
 from kinema4d_ros.geometry.transforms import Array
 from kinema4d_ros.models.kinema4d import memory
 from kinema4d_ros.models.kinema4d.adapter import MASK_CHANNELS, load_adapter
@@ -22,7 +22,7 @@ from kinema4d_ros.models.kinema4d.sampling import denoise, new_scheduler
 from kinema4d_ros.models.kinema4d.sources import ADDED, find_base, find_checkpoint, find_sources
 from kinema4d_ros.models.kinema4d.weights import Weights, read_config
 from kinema4d_ros.models.options import VideoOptions
-from kinema4d_ros.prediction.world_model import Report
+from kinema4d_ros.prediction.world_model import ProgressCallback
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +36,7 @@ class Encoded:
 
 
 class Generator:
-    """Loads once, and stays loaded. `report` is called often with the stage's name, and may raise to stop."""
+    """Loads once, and stays loaded. `on_stage` is called often with the stage's name, and may raise to stop."""
 
     def __init__(self, model: str, options: VideoOptions) -> None:
         self.options, self.device = options, choose_device(options.device)
@@ -54,15 +54,15 @@ class Generator:
             *("A" if self.adapter.sees_rgb else "B", self.device, dtype, self.runtime),
         )
 
-    def __call__(self, inputs: ClipInputs, seed: int, report: Report) -> tuple[Array, Array]:
+    def __call__(self, inputs: ClipInputs, seed: int, on_stage: ProgressCallback) -> tuple[Array, Array]:
         """The scene's colours and points, [frame, row, column, 3] floats from 0 to 1."""
-        return self.decode(self.sample(self.encode(inputs, report), seed, report), report)
+        return self.decode(self.sample(self.encode(inputs, on_stage), seed, on_stage), on_stage)
 
     @torch.inference_mode()
-    def encode(self, inputs: ClipInputs, report: Report) -> Encoded:
+    def encode(self, inputs: ClipInputs, on_stage: ProgressCallback) -> Encoded:
         """All that does not depend on the seed or the preset."""
         inputs.require(self.clip_shape, self.adapter.sees_rgb)
-        tick = partial(report, "encoding")
+        tick = partial(on_stage, "encoding")
         robot = [self.codec.encode(inputs.robot_xyz, True, tick)]
         if self.adapter.sees_rgb and inputs.robot_rgb is not None:
             robot.insert(0, self.codec.encode(inputs.robot_rgb, False, tick))
@@ -74,7 +74,7 @@ class Generator:
         )
 
     @torch.inference_mode()
-    def sample(self, encoded: Encoded, seed: int, report: Report) -> Tensor:
+    def sample(self, encoded: Encoded, seed: int, on_stage: ProgressCallback) -> Tensor:
         """The final canvas [1, 16, time, row, column], still normalised."""
         guidance = self.options.sampling[1]
         conditions = [
@@ -82,7 +82,7 @@ class Generator:
             for strength in ((1,) if guidance == 1 else (1, 2))
         ]
         scheduler = new_scheduler(self.sources.base, self.options)
-        return denoise(self.denoiser, scheduler, conditions, self.context(encoded), guidance, seed, report)
+        return denoise(self.denoiser, scheduler, conditions, self.context(encoded), guidance, seed, on_stage)
 
     @torch.inference_mode()
     def context(self, encoded: Encoded) -> Tensor:
@@ -92,11 +92,11 @@ class Generator:
         return context
 
     @torch.inference_mode()
-    def decode(self, canvas: Tensor, report: Report) -> tuple[Array, Array]:
+    def decode(self, canvas: Tensor, on_stage: ProgressCallback) -> tuple[Array, Array]:
         """As the call returns them."""
         if not canvas.isfinite().all():
             raise FloatingPointError("the network returned NaN")
-        return self.codec.decode(canvas, partial(report, "decoding"))
+        return self.codec.decode(canvas, partial(on_stage, "decoding"))
 
 
 def latent_mask(robot_video: Array) -> Tensor:
@@ -128,7 +128,7 @@ def _require_memory(model: str, options: VideoOptions, device: torch.device, dty
     checkpoint = find_checkpoint(model)
     base = find_base(options.base, checkpoint, weights=False)
     config = read_config(base)
-    with blaming(path := base / "vae" / "config.json"):
+    with errors_in_file(path := base / "vae" / "config.json"):
         vae_width = json.loads(read_text(path))["base_dim"]
     clip = load_adapter(checkpoint / ADDED, config).clip_shape
     memory.require_memory(

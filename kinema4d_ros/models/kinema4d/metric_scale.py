@@ -87,7 +87,7 @@ def encoding_for(scene: Array, robot: Array) -> Scaling:
     return Scaling(np.full(3, low - room), np.full(3, high - low + 2 * room))
 
 
-def fit_metres(scene: tuple[Array, Array], robot: tuple[Array, Array], fallback: Scaling) -> Fit:
+def fit_metric_scale(scene: tuple[Array, Array], robot: tuple[Array, Array], fallback: Scaling) -> Fit:
     """From pairs of known points and the model's values for them, each [N, 3]. Both count equally."""
     groups = []
     for points, values in (scene, robot):

@@ -15,13 +15,19 @@ from kinema4d_ros.core.settings import Settings
 from kinema4d_ros.geometry.render import render_sequence
 from kinema4d_ros.geometry.transforms import Array, apply, inverse
 from kinema4d_ros.models.kinema4d.clip_inputs import ClipInputs
-from kinema4d_ros.models.kinema4d.conditions import SAMPLED, DrawnRobot
-from kinema4d_ros.models.kinema4d.metric_scale import LARGEST_RESIDUAL, Fit, Scaling, encoding_for, fit_metres
+from kinema4d_ros.models.kinema4d.conditions import SAMPLED, RenderedRobot
+from kinema4d_ros.models.kinema4d.metric_scale import (
+    LARGEST_RESIDUAL,
+    Fit,
+    Scaling,
+    encoding_for,
+    fit_metric_scale,
+)
 from kinema4d_ros.perception.scene import FIXED, Scene
 from kinema4d_ros.prediction.tracking.tracker import TRACKED, Tracker
 from kinema4d_ros.prediction.tracking.view import View, first_touch, robot_mesh
-from kinema4d_ros.prediction.world_model import Frame, Outcome, Prediction, Report
-from kinema4d_ros.robot.spline import Motion
+from kinema4d_ros.prediction.world_model import Frame, Outcome, Prediction, ProgressCallback
+from kinema4d_ros.robot.spline import TrajectorySpline
 
 _WINDOW = 8.0  # s of one clip, until there are _MOST_WINDOWS
 _MOST_WINDOWS = 5
@@ -35,7 +41,7 @@ class ClipSource(Protocol):
 
     clip_shape: tuple[int, int, int]
 
-    def __call__(self, inputs: ClipInputs, seed: int, report: Report) -> tuple[Array, Array]:
+    def __call__(self, inputs: ClipInputs, seed: int, on_stage: ProgressCallback) -> tuple[Array, Array]:
         """The scene's colours and points, [frame, row, column, 3] floats from 0 to 1."""
         ...
 
@@ -66,30 +72,32 @@ class VideoModel:
     def __init__(self, name: str, source: ClipSource, clamp_to_workspace: bool = False) -> None:
         self.name, self.source, self._clamp = name, source, clamp_to_workspace
 
-    def predict(self, scene: Scene, motion: Motion, settings: Settings, report: Report) -> Prediction:
+    def predict(
+        self, scene: Scene, spline: TrajectorySpline, settings: Settings, on_stage: ProgressCallback
+    ) -> Prediction:
         """A long plan takes several clips, each of which starts from the last frame of the one before."""
         length, rows, columns = self.source.clip_shape
-        times = window_times(motion.duration, length)
-        view, base_T_link = View.of(scene, rows, columns), motion.link_poses(times)
+        times = window_times(spline.duration, length)
+        view, base_T_link = View.of(scene, rows, columns), spline.link_poses(times)
         optical_T_link = inverse(scene.observation.base_T_optical) @ base_T_link
         draw = partial(render_sequence, robot_mesh(scene), camera=view.camera)
         touched_at = np.array([first_touch(scene, item, base_T_link) for item in scene.objects], dtype=int)
 
         reader = LinkReader(
-            Mechanism(scene.robot.urdf), PlannedRobot.of(scene, motion, times), view.camera.every(2)
+            Mechanism(scene.robot.urdf), PlannedRobot.of(scene, spline, times), view.camera.every(2)
         )
         windows, start = [], view
         for number in range(len(times) // (length - 1)):
-            report("drawing the robot")
+            on_stage("drawing the robot")
             span = np.arange(length) + number * (length - 1)
-            drawn = DrawnRobot.before(start, list(draw(optical_T_link[span])), touched_at - span[0])
-            windows.append(window := self._window(scene, start, drawn, settings, number, report))
-            report("auditing the robot")
-            for at, robot in list(enumerate(drawn.frames))[bool(number) :]:
+            rendered = RenderedRobot.before(start, list(draw(optical_T_link[span])), touched_at - span[0])
+            windows.append(window := self._window(scene, start, rendered, settings, number, on_stage))
+            on_stage("auditing the robot")
+            for at, robot in list(enumerate(rendered.frames))[bool(number) :]:
                 reader.add(window.metres(at, TRACKED), robot.points[TRACKED], robot.part[TRACKED])
             depth = window.metres(-1)[..., 2]
-            depth[drawn.shown[-1] | (not window.fit.is_good)] = np.nan
-            start = View(view.camera, window.rgb[-1], depth, np.full_like(view.owner, FIXED))
+            depth[rendered.shown[-1] | (not window.fit.is_good)] = np.nan
+            start = View(view.camera, window.rgb[-1], depth, np.full_like(view.instance_id, FIXED))
 
         order = [(windows[0], 0)] + [(window, at) for window in windows for at in range(1, length)]
 
@@ -98,47 +106,49 @@ class VideoModel:
                 yield Frame(float(time), window.rgb[at], window.metres(at), robot.points, robot.part)
 
         findings = _fit_findings([window.fit for window in windows])
-        report("auditing the robot")
-        readings = reader.result()[0]
+        on_stage("auditing the robot")
+        frame_measures = reader.result()[0]
         motions = np.tile(np.eye(4), (len(times), len(scene.objects), 1, 1))
         if scene.objects and all(window.fit.is_good for window in windows):
             tracker = Tracker(scene, view, max(max(w.scaling.level / 2, w.fit.robot or 0) for w in windows))
             for time, (window, at) in zip(times, order, strict=True):
-                report("reading the outcome")
+                on_stage("reading the outcome")
                 tracker.add(time, window.rgb[at][TRACKED], window.metres(at, TRACKED), window.robot_depth[at])
             motions = tracker.motions
-            findings += _lost(scene, motion, motions[-1], tracker.lost)
-            objects = tracker.readings(times)
-            readings = replace(
-                objects, measures={**readings.measures, **objects.measures}, criteria=readings.criteria
+            findings += _lost(scene, spline, motions[-1], tracker.lost)
+            objects = tracker.frame_measures(times)
+            frame_measures = replace(
+                objects,
+                measures={**frame_measures.measures, **objects.measures},
+                criteria=frame_measures.criteria,
             )
         outcome = Outcome(scene.objects, times, motions[None])
-        return Prediction(outcome, times, view.camera, frames, tuple(findings), readings)
+        return Prediction(outcome, times, view.camera, frames, tuple(findings), frame_measures)
 
     def _window(
         self,
         scene: Scene,
         start: View,
-        drawn: DrawnRobot,
+        rendered: RenderedRobot,
         settings: Settings,
         number: int,
-        report: Report,
+        on_stage: ProgressCallback,
     ) -> _Window:
         known = np.isfinite(start.depth[SAMPLED])
         if self._clamp:
             sampled = apply(scene.observation.base_T_optical, start.points[SAMPLED][known])
             inside = scene.in_workspace(sampled, settings.workspace, below=0.02)
             known[known] = inside & scene.in_reach(sampled)
-        scene_points, robot_points = start.points[SAMPLED][known], drawn.points
+        scene_points, robot_points = start.points[SAMPLED][known], rendered.points
         encoding = encoding_for(scene_points, robot_points)
-        colors, values = self.source(drawn.inputs(start.color, encoding), settings.seed + number, report)
-        fit = fit_metres(
-            (scene_points, values[0][SAMPLED][known]), (robot_points, drawn.sampled(values)), encoding
+        colors, values = self.source(rendered.inputs(start.color, encoding), settings.seed + number, on_stage)
+        fit = fit_metric_scale(
+            (scene_points, values[0][SAMPLED][known]), (robot_points, rendered.sampled(values)), encoding
         )
         return _Window(
             np.stack([(frame * 255 + 0.5).astype(np.uint8) for frame in colors]),
             np.stack([(frame * _FINE + 0.5).astype(np.uint16) for frame in values]),
-            np.stack([robot.depth[TRACKED] for robot in drawn.frames]),
+            np.stack([robot.depth[TRACKED] for robot in rendered.frames]),
             *(fit, fit.scaling if fit.is_good else encoding),
         )
 
@@ -164,11 +174,11 @@ def _fit_findings(fits: list[Fit]) -> list[Finding]:
     return [Finding(kind, False, message, value=worst.residual, limit=LARGEST_RESIDUAL)]
 
 
-def _lost(scene: Scene, motion: Motion, ends: Array, lost: dict[int, bool]) -> Iterator[Finding]:
+def _lost(scene: Scene, spline: TrajectorySpline, ends: Array, lost: dict[int, bool]) -> Iterator[Finding]:
     """Doubts about the lost objects that have moved, or that the robot nears, even between two frames."""
     if not lost:
         return
-    poses = motion.sweep(scene.moving_solids, _NEAR / 2)[1]
+    poses = spline.sample_by_distance(scene.moving_sdfs, _NEAR / 2)[1]
     for index, is_gone in lost.items():
         item = scene.objects[index]
         if (ends[index] != np.eye(4)).any() or first_touch(scene, item, poses, _NEAR) < len(poses):

@@ -31,9 +31,9 @@ def choose_denoiser(network: Network, device: torch.device, options: VideoOption
 def torch_denoiser(network: Network, device: torch.device, offload: bool) -> Denoiser:
     """On CUDA the blocks are compiled; being alike, they share one compilation."""
     names = with_progress(network.names, "Loading", len(network.names))
-    pieces = {name: network.load(name, device, offload) for name in names}
+    subgraphs = {name: network.load(name, device, offload) for name in names}
     if device.type == "cuda" and not offload:
         for name in network.names[1:-1]:
-            for block in pieces[name].get_submodule("blocks").children():
+            for block in subgraphs[name].get_submodule("blocks").children():
                 block.compile(dynamic=False)
-    return Denoiser(pieces, network.rotation.to(device))
+    return Denoiser(subgraphs, network.rotation.to(device))

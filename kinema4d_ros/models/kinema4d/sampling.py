@@ -40,7 +40,7 @@ def denoise(
     context: Tensor,
     guidance: float,
     seed: int,
-    report: Callable[[str], None],
+    on_stage: Callable[[str], None],
 ) -> Tensor:
     """The final canvas, [1, 16, time, row, column].
 
@@ -53,7 +53,7 @@ def denoise(
     for step, timestep in enumerate(scheduler.timesteps):
 
         def tick(stage: str = f"denoising {step + 1}/{len(scheduler.timesteps)}") -> None:
-            report(stage)
+            on_stage(stage)
 
         time, noisy = timestep.reshape(1).to(device, torch.float32), canvas.to(dtype)
         once, *twice = (

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from kinema4d_ros.models.kinema4d.attention import CrossAttention, SelfAttention, keys_and_values
 
-BLOCKS_PER_PIECE = 3  # TensorRT's builder needs about three times a piece's weights
+BLOCKS_PER_SUBGRAPH = 3  # TensorRT's builder needs about three times a piece's weights
 _ONCE_PER_CLIP = ("to_k", "to_v", "norm_k", "add_k_proj", "add_v_proj", "norm_added_k")
 
 
@@ -98,10 +98,10 @@ def from_patches(patches: Tensor, canvas_shape: Sequence[int]) -> Tensor:
 
 def cut(transformer: Any, domains: Tensor) -> dict[str, nn.Module]:
     """`context`, then the pieces in the order in which a pass runs them. This takes `transformer` apart."""
-    pieces: dict[str, nn.Module] = {"context": Context(transformer), "stem": Stem(transformer, domains)}
-    for first in range(0, len(transformer.blocks), BLOCKS_PER_PIECE):
-        pieces[f"blocks{first:02d}"] = Blocks(transformer.blocks[first : first + BLOCKS_PER_PIECE])
-    return pieces | {"head": Head(transformer)}
+    subgraphs: dict[str, nn.Module] = {"context": Context(transformer), "stem": Stem(transformer, domains)}
+    for first in range(0, len(transformer.blocks), BLOCKS_PER_SUBGRAPH):
+        subgraphs[f"blocks{first:02d}"] = Blocks(transformer.blocks[first : first + BLOCKS_PER_SUBGRAPH])
+    return subgraphs | {"head": Head(transformer)}
 
 
 def rotation(transformer: Any, latent_shape: tuple[int, ...]) -> Tensor:

@@ -14,17 +14,23 @@ _FEWEST = 40  # pixels; a share of fewer says little
 class Place:
     """The pixels around where an object starts, each as it was when the robot first let it be seen.
 
-    Frames are flattened images of a `camera` at `eye` (base_T_optical). `others` marks the other
+    Frames are flattened images of a `camera` at `camera_position` (base_T_optical). `others` marks the other
     objects' pixels, and `noise` (m) is how far a depth may stray. `changed` counts the pixels that it
     has left or entered by the last frame, as a share of those of it that show.
     """
 
     def __init__(
-        self, item: LooseObject, palette: Palette, camera: Camera, eye: Array, others: Array, noise: float
+        self,
+        item: LooseObject,
+        palette: Palette,
+        camera: Camera,
+        camera_position: Array,
+        others: Array,
+        noise: float,
     ) -> None:
         self._item, self._palette, self._noise = item, palette, noise
-        self._support_T_optical = item.support.support_T_base @ eye
-        rays, centre = camera.rays.reshape(-1, 3), apply(inverse(eye), item.centre[None])[0]
+        self._support_T_optical = item.support.support_T_base @ camera_position
+        rays, centre = camera.rays.reshape(-1, 3), apply(inverse(camera_position), item.centre[None])[0]
         reach = item.radius + _AROUND
         aside = centre @ centre - (rays @ centre) ** 2 / np.einsum("ij,ij->i", rays, rays)
         self._pixels = np.flatnonzero((aside < reach**2) & ~others)

@@ -8,12 +8,12 @@ from scipy.spatial.transform import Rotation
 from kinema4d_ros.geometry.transforms import Array, apply, inverse, shortest_rotation, transform, unit
 from kinema4d_ros.perception.forms import NECK, RINGS, ROUND
 from kinema4d_ros.perception.objects import LooseObject
-from kinema4d_ros.prediction.tracking.registration import Sighting, register, seen_through
+from kinema4d_ros.prediction.tracking.registration import ObjectPoints, register, seen_through
 
 FEWEST = 12
 """The pixels of an object that must show for it to have a pose."""
 
-STRAINED = 0.3
+MAX_STRAIN = 0.3
 """The `strain` from which a form no longer fits."""
 
 _WELL_EXPLAINED = 0.008  # m
@@ -39,14 +39,14 @@ class _Fit(NamedTuple):
     price: float
 
 
-class Poser:
+class PoseEstimator:
     """Follows one object, which is `seen` where it starts.
 
     `strain` is how much worse its last pose fitted than its first; about 1 for twice the gaps. `lead` is how
     much better it fitted than any that rests on its surface, in the same measure.
     """
 
-    def __init__(self, item: LooseObject, seen: Sighting) -> None:
+    def __init__(self, item: LooseObject, seen: ObjectPoints) -> None:
         self._item, self._outline = item, item.form.points
         self._stands = _lowest(item, item.form.pose) < 0.015
         self.start, self._first_cost, self.strain, self.lead = item.form.pose, 0.0, 0.0, 0.0
@@ -57,7 +57,7 @@ class Poser:
                 self.start, self._first_cost = self._fit(self.start, seen, self._stands, may_tip=False)
         self._sure, self._first_area = self.start, seen.area
 
-    def next_pose(self, last: Array, coasted: Array, slid: Array, seen: Sighting) -> Array:
+    def next_pose(self, last: Array, coasted: Array, slid: Array, seen: ObjectPoints) -> Array:
         """After the `last`, from which it would have `coasted`, and the middle of its points has `slid` (m).
 
         Of poses that fit alike, it takes one that rests on its surface, and has turned least. A corner fits
@@ -96,7 +96,7 @@ class Poser:
         resting = [fit.price for fit in fits if could_rest and _rests(item, fit.pose)]
         self.lead = min(resting, default=np.inf) - best.price
         self.strain = best.cost - self._first_cost
-        if seen.area > _MUCH * self._first_area and self.strain < STRAINED:
+        if seen.area > _MUCH * self._first_area and self.strain < MAX_STRAIN:
             self._sure = best.pose
         return best.pose
 
@@ -107,7 +107,7 @@ class Poser:
             rotation = shortest_rotation(self.start[:3, 2], pose[:3, 2])
         return transform(rotation, pose[:3, 3] - rotation @ self.start[:3, 3])
 
-    def _fit(self, guess: Array, seen: Sighting, rests: bool, may_tip: bool) -> tuple[Array, float]:
+    def _fit(self, guess: Array, seen: ObjectPoints, rests: bool, may_tip: bool) -> tuple[Array, float]:
         form = self._item.form
         guess = transform(translation=(0, 0, -float(rests) * _lowest(self._item, guess))) @ guess
         return register(form.sizes[None], form.points, self._outline, guess, seen, rests, may_tip)
@@ -129,7 +129,7 @@ def _rests(item: LooseObject, pose: Array) -> bool:
     return abs(_lowest(item, pose)) <= _OFF_SURFACE
 
 
-def _carved_outline(item: LooseObject, pose: Array, seen: Sighting) -> Array:
+def _carved_outline(item: LooseObject, pose: Array, seen: ObjectPoints) -> Array:
     """Points [P, 3] all round its form, in that frame, less those that the camera sees through at `pose`."""
     rings = item.form.points.reshape(RINGS, -1, 3)
     between = (rings + np.roll(rings, 1, axis=1)) / 2
@@ -150,7 +150,7 @@ def misfit(item: LooseObject, pose: Array, points: Array) -> float:
     return float(np.percentile(_gaps(item, pose, points), 75)) if len(points) else 0.0
 
 
-def height_aloft(item: LooseObject, seen: Sighting) -> float:
+def height_aloft(item: LooseObject, seen: ObjectPoints) -> float:
     """The height (m) of its underside, if the camera sees clear air under all its lowest points; else 0.
 
     Unlike a pose, that needs no true form.

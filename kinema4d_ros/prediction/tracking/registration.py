@@ -33,7 +33,7 @@ _AROUND = tuple((math.cos(step * math.pi / 6), math.sin(step * math.pi / 6)) for
 _SETTLED = 2e-4  # m a step
 
 
-class Sighting(NamedTuple):
+class ObjectPoints(NamedTuple):
     """An object's `points` [N, 3] in its support's frame, which stray by `noise` (m) along their rays.
 
     `clear` [H, W] is the depth (m) up to which each pixel shows that the object is not there, or NaN.
@@ -43,7 +43,7 @@ class Sighting(NamedTuple):
     points: Array
     noise: float
     clear: Array
-    lens: Array
+    intrinsics: Array
     support_T_optical: Array
     is_solid: bool
     area: float
@@ -51,7 +51,7 @@ class Sighting(NamedTuple):
 
 @kernel
 def register(
-    table: Array, corners: Array, outline: Array, guess: Array, seen: Sighting, rests: bool, may_tip: bool
+    table: Array, corners: Array, outline: Array, guess: Array, seen: ObjectPoints, rests: bool, may_tip: bool
 ) -> tuple[Array, float]:
     """The best pose near `guess` of the form with the sizes `table` [1, 8], and its mean Cauchy loss.
 
@@ -106,18 +106,21 @@ def _put_slope(slopes: Array, index: int, pose: Array, radius: float, place: Vec
 
 
 @kernel
-def seen_through(seen: Sighting, places: Array) -> Array:
+def seen_through(seen: ObjectPoints, places: Array) -> Array:
     """How far (m) each of the places [N, 3] lies within space that is seen to be empty."""
     ways = [_out_of_sight(seen, row(places, index)) for index in range(len(places))]
     return np.array([math.sqrt(dot(way, way)) for way in ways])
 
 
 @kernel
-def _out_of_sight(seen: Sighting, place: Vector) -> Vector:
+def _out_of_sight(seen: ObjectPoints, place: Vector) -> Vector:
     """If the camera sees through the place, the shortest way across its ray to where it does not."""
     x, y, z = move_back(seen.support_T_optical, place)
     z = max(z, 1e-3)
-    i, j = round(y / z * seen.lens[1] + seen.lens[3]), round(x / z * seen.lens[0] + seen.lens[2])
+    i, j = (
+        round(y / z * seen.intrinsics[1] + seen.intrinsics[3]),
+        round(x / z * seen.intrinsics[0] + seen.intrinsics[2]),
+    )
     if not _is_clear(seen.clear, i, j, z):
         return 0.0, 0.0, 0.0
     across = down = 0.0
@@ -128,9 +131,10 @@ def _out_of_sight(seen: Sighting, place: Vector) -> Vector:
                 across, down = across + cos, down + sin
         if across or down:
             way = turn(seen.support_T_optical, normalised((across, down, 0.0)))
-            return scaled(way, (reach - 0.7) * z / seen.lens[0])
+            return scaled(way, (reach - 0.7) * z / seen.intrinsics[0])
     return scaled(
-        normalised(add(row(seen.points, len(seen.points) // 2), place, -1.0)), _FARTHEST * z / seen.lens[0]
+        normalised(add(row(seen.points, len(seen.points) // 2), place, -1.0)),
+        _FARTHEST * z / seen.intrinsics[0],
     )
 
 

@@ -8,13 +8,13 @@ import numpy as np
 from kinema4d_ros.geometry.transforms import Array, apply, inverse
 from kinema4d_ros.perception.objects import LooseObject
 from kinema4d_ros.perception.scene import FIXED, Scene
-from kinema4d_ros.prediction.measures import Readings
+from kinema4d_ros.prediction.measures import FrameMeasures
 from kinema4d_ros.prediction.tracking.appearance import Picture, share_unlike
 from kinema4d_ros.prediction.tracking.change_detection import Place
 from kinema4d_ros.prediction.tracking.colors import Palette, differ, hues
-from kinema4d_ros.prediction.tracking.evidence import Glimpse, object_readings
-from kinema4d_ros.prediction.tracking.pose_estimation import FEWEST, Poser, height_aloft, misfit
-from kinema4d_ros.prediction.tracking.registration import Sighting
+from kinema4d_ros.prediction.tracking.evidence import TrackSample, object_measures
+from kinema4d_ros.prediction.tracking.pose_estimation import FEWEST, PoseEstimator, height_aloft, misfit
+from kinema4d_ros.prediction.tracking.registration import ObjectPoints
 from kinema4d_ros.prediction.tracking.view import View
 
 TRACKED = np.s_[::2, ::2]
@@ -45,7 +45,7 @@ class _Track:
     support_palette: Palette
     place: Place
     middle: Array
-    poser: Poser
+    poser: PoseEstimator
     pose: Array
     unlike: float
     velocity: Array = field(default_factory=lambda: np.zeros(3))
@@ -56,7 +56,7 @@ class _Track:
     hidden: float = 0.0
     aloft: float = 0.0
     motions: list[Array] = field(default_factory=list)
-    glimpses: list[Glimpse] = field(default_factory=list)
+    glimpses: list[TrackSample] = field(default_factory=list)
 
 
 class Tracker:
@@ -64,7 +64,7 @@ class Tracker:
 
     def __init__(self, scene: Scene, view: View, noise: float) -> None:
         self._scene, self._noise, self._time = scene, max(0.65 * noise, 0.003), 0.0
-        self._owner = view.owner[TRACKED].ravel()
+        self._owner = view.instance_id[TRACKED].ravel()
         self._seen = view.depth[TRACKED].ravel(), view.color[TRACKED].reshape(-1, 3)
         self._camera = view.camera.every(2)
         self._rays = self._camera.rays
@@ -96,13 +96,13 @@ class Tracker:
             track.motions.append(np.eye(4) if track.pose is track.poser.start else moved)
             track.glimpses.append(self._glimpse(track, depth, robot_depth))
 
-    def readings(self, times: Array) -> Readings:
+    def frame_measures(self, times: Array) -> FrameMeasures:
         """For the audit."""
         unlike = [track.unlike for track in self._tracks]
         fragments = np.array([track.item.is_fragment for track in self._tracks])
-        return object_readings([track.glimpses for track in self._tracks], unlike, fragments, times)
+        return object_measures([track.glimpses for track in self._tracks], unlike, fragments, times)
 
-    def _glimpse(self, track: _Track, depth: Array, robot_depth: Array) -> Glimpse:
+    def _glimpse(self, track: _Track, depth: Array, robot_depth: Array) -> TrackSample:
         area, changed = self._area(track.depth), track.place.changed
         fit = track.poser.strain, track.poser.lead
         tilt = float(np.arccos(np.clip(track.pose[2, :3] @ track.poser.start[2, :3], -1, 1)))
@@ -110,14 +110,14 @@ class Tracker:
             # What was last seen slipping behind the robot may have been pushed along there.
             is_gone = not track.fallen and track.hidden < 0.5
             is_gone = is_gone and (depth[track.pixels] > track.depth + 2 * self._noise).mean() > 0.5
-            return Glimpse(area, track.misfit, tilt, 1.0, track.lost_for * is_gone, changed, *fit)
+            return TrackSample(area, track.misfit, tilt, 1.0, track.lost_for * is_gone, changed, *fit)
         points = apply(
             inverse(self._scene.observation.base_T_optical) @ track.motions[-1], track.item.outline
         )
         row, column, in_view = self._camera.pixels(points)
         covered = depth.reshape(self._camera.shape)[row, column] < points[:, 2].min() - 2 * self._noise
         track.hidden = (~in_view | covered | (robot_depth[row, column] < points[:, 2])).mean()
-        return Glimpse(area, track.misfit, tilt, track.hidden, 0.0, changed, *fit, track.aloft)
+        return TrackSample(area, track.misfit, tilt, track.hidden, 0.0, changed, *fit, track.aloft)
 
     @property
     def motions(self) -> Array:
@@ -141,13 +141,13 @@ class Tracker:
         palette, others = Palette(color[pixels]), (self._owner != index) & (self._owner != FIXED)
         fixed = np.flatnonzero((self._owner == FIXED) & np.isfinite(depth))[::7]
         support_palette = Palette(color[fixed[self._on_support(item, self._points(item, fixed, depth))]])
-        eye = self._scene.observation.base_T_optical
-        place = Place(item, palette, self._camera, eye, others, 2 * self._noise)
+        camera_position = self._scene.observation.base_T_optical
+        place = Place(item, palette, self._camera, camera_position, others, 2 * self._noise)
         place.see(depth, color)
         seen = Picture(*self._seen, self._mask(np.flatnonzero(self._owner == index)))
         first = Picture(depth, color, self._mask(place.own_pixels))
         sighting = self._sighting(item, palette, pixels, depth, color)
-        points, poser = sighting.points, Poser(item, sighting)
+        points, poser = sighting.points, PoseEstimator(item, sighting)
         return _Track(
             item,
             pixels,
@@ -172,13 +172,15 @@ class Tracker:
 
     def _sighting(
         self, item: LooseObject, palette: Palette, pixels: Array, depth: Array, color: Array
-    ) -> Sighting:
+    ) -> ObjectPoints:
         # A pixel of another colour is not the object's, however near to it.
         clear = depth - np.where(palette.holds(color), max(_THROUGH, 2 * self._noise), self._noise)
-        eye = item.support.support_T_base @ self._scene.observation.base_T_optical
+        camera_position = item.support.support_T_base @ self._scene.observation.base_T_optical
         points, area = self._sampled(item, pixels, depth), self._area(depth[pixels])
         clear = clear.reshape(self._camera.shape)
-        return Sighting(points, self._noise, clear, self._camera.lens, eye, not item.is_hollow, area)
+        return ObjectPoints(
+            points, self._noise, clear, self._camera.intrinsics, camera_position, not item.is_hollow, area
+        )
 
     def _area(self, depths: Array) -> float:
         return float(((depths / self._camera.fx) ** 2).sum())

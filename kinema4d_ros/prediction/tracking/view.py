@@ -20,12 +20,12 @@ _TOUCHED = 0.005  # m
 
 @dataclass(frozen=True, eq=False)
 class View:
-    """Images on the grid of `camera`: `color`, the `depth` (m) of all but the robot, and the `owner`."""
+    """Images on the grid of `camera`: `color`, the `depth` (m) of all but the robot, and the `instance_id`."""
 
     camera: Camera
     color: Array
     depth: Array
-    owner: Array
+    instance_id: Array
 
     @classmethod
     def of(cls, scene: Scene, rows: int, columns: int) -> "View":
@@ -35,7 +35,7 @@ class View:
         return cls(
             cropped_camera(seen.camera, rows, columns),
             covering(seen.color, rows, columns, True),
-            *(covering(image, rows, columns, False) for image in (depth, scene.owner)),
+            *(covering(image, rows, columns, False) for image in (depth, scene.instance_id)),
         )
 
     @property
@@ -46,14 +46,16 @@ class View:
     def unhidden(self, robot: Pointmap, moved: Sequence[int]) -> Array:
         """The robot's pixels with nothing in front. The objects that have `moved` hide nothing."""
         hidden = self.depth < robot.depth - _IN_FRONT
-        return np.asarray(robot.mask & ~(hidden & ((self.owner == FIXED) | ~np.isin(self.owner, moved))))
+        return np.asarray(
+            robot.mask & ~(hidden & ((self.instance_id == FIXED) | ~np.isin(self.instance_id, moved)))
+        )
 
 
 def cropped_camera(camera: Camera, rows: int, columns: int) -> Camera:
     """The grid of the images that `covering` makes."""
     down, across = centre_crop(camera.shape, rows, columns)
     x, y = columns / (across.stop - across.start), rows / (down.stop - down.start)
-    fx, fy, cx, cy = camera.lens.tolist()
+    fx, fy, cx, cy = camera.intrinsics.tolist()
     centre = (cx - across.start + 0.5) * x - 0.5, (cy - down.start + 0.5) * y - 0.5
     return Camera(columns, rows, fx * x, fy * y, *centre)
 
@@ -62,10 +64,10 @@ def robot_mesh(scene: Scene) -> Mesh:
     """The URDF's meshes, and in grey the tools that it lacks."""
     tools = [
         Mesh.of(
-            tool.solid.hull,
-            ConvexHull(tool.solid.hull, qhull_options="QJ").simplices,
+            tool.sdf.hull,
+            ConvexHull(tool.sdf.hull, qhull_options="QJ").simplices,
             np.full(3, 128),
-            tool.solid.link,
+            tool.sdf.link,
         )
         for tool in scene.tools
     ]
@@ -75,11 +77,11 @@ def robot_mesh(scene: Scene) -> Mesh:
 def first_touch(scene: Scene, item: LooseObject, base_T_link: Array, within: float = _TOUCHED) -> int:
     """The first of the poses [T, L, 4, 4] that is `within` (m) of the object as it stands; T if none."""
     first, reach = len(base_T_link), item.radius
-    for solid in scene.moving_solids:
-        poses = base_T_link[:first, solid.link]
-        near = np.flatnonzero(solid.distance(apply(inverse(poses), item.centre[None])[:, 0]) < reach + within)
-        gaps = item.distance(apply(poses[near], solid.points).reshape(-1, 3)).reshape(
-            len(near), len(solid.points)
+    for sdf in scene.moving_sdfs:
+        poses = base_T_link[:first, sdf.link]
+        near = np.flatnonzero(sdf.distance(apply(inverse(poses), item.centre[None])[:, 0]) < reach + within)
+        gaps = item.distance(apply(poses[near], sdf.surface_points).reshape(-1, 3)).reshape(
+            len(near), len(sdf.surface_points)
         )
         first = int(near[gaps.min(axis=1) < within].min(initial=first))
     return first

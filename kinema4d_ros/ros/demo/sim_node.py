@@ -16,7 +16,7 @@ from kinema4d_ros.core.errors import InputError
 from kinema4d_ros.core.plan import Plan
 from kinema4d_ros.geometry.transforms import Array, inverse
 from kinema4d_ros.messages.fields import nanoseconds
-from kinema4d_ros.robot.spline import Motion
+from kinema4d_ros.robot.spline import TrajectorySpline
 from kinema4d_ros.ros.conversion.images import camera_info_message, image_message
 from kinema4d_ros.ros.conversion.messages import LATCHED, header, trajectory_of
 from kinema4d_ros.ros.conversion.transforms import transform_message
@@ -39,7 +39,7 @@ _TICK = round(TICK * 1e9)
 @dataclass(frozen=True)
 class _Run:
     goal: ServerGoalHandle
-    motion: Motion
+    spline: TrajectorySpline
     began: int
     ended: Future
 
@@ -71,8 +71,8 @@ class SimNode(Node):
         self.create_timer(TICK, self._step)
         self.create_timer(1 / rate, self._photograph)
 
-    def _motion(self, request: FollowJointTrajectory.Goal) -> Motion:
-        return Motion(
+    def _motion(self, request: FollowJointTrajectory.Goal) -> TrajectorySpline:
+        return TrajectorySpline(
             self._cell.robot, Plan((trajectory_of(request.trajectory),)), self._cell.world.positions
         )
 
@@ -119,12 +119,12 @@ class SimNode(Node):
         target = world.positions.copy()
         for action, run in list(self._runs.items()):
             if (elapsed := (self._time - run.began) / 1e9) > 0:
-                wanted = run.motion.positions(np.array([elapsed]))[0]
+                wanted = run.spline.positions(np.array([elapsed]))[0]
                 own = np.isin(names, run.goal.request.trajectory.joint_names)
                 if action == GRIPPER_ACTION:
                     wanted = self._cell.until_gripping(np.where(own, wanted, target))
                 target[own] = wanted[own]
-                if elapsed >= run.motion.duration:
+                if elapsed >= run.spline.duration:
                     self._end(action)
         return target
 

@@ -16,7 +16,7 @@ from kinema4d_ros.core.admission import require_admissible
 from kinema4d_ros.core.errors import InputError
 from kinema4d_ros.core.findings import Finding
 from kinema4d_ros.core.verdict import Verdict
-from kinema4d_ros.pipeline.jobs import Clip, Job, Jobs
+from kinema4d_ros.pipeline.jobs import Job, Jobs, StampedPrediction
 from kinema4d_ros.ros.conversion.messages import plan_of
 from kinema4d_ros.ros.conversion.verdicts import crash_verdict, error_code
 from kinema4d_ros.ros.declared import Declared
@@ -40,7 +40,7 @@ class Actions:
         jobs: Jobs,
         inputs: Inputs,
         chosen: Declared[Values],
-        announce: Callable[[Verdict, Clip | None, str], Verdict],
+        announce: Callable[[Verdict, StampedPrediction | None, str], Verdict],
     ) -> None:
         self.open_goals, self.closing = 0, False
         self._node, self._jobs, self._inputs, self._chosen = node, jobs, inputs, chosen
@@ -110,7 +110,7 @@ class Actions:
             if not answers:
                 goal.publish_feedback(ExecuteTrajectory.Feedback(state=stage))
 
-        def on_answer(verdict: Verdict, clip: Clip | None) -> None:
+        def on_answer(verdict: Verdict, clip: StampedPrediction | None) -> None:
             answers.append(announce(verdict, clip))
             self._waits.wake()
 
@@ -130,7 +130,7 @@ class Actions:
             plan_of(request.trajectory)
             # An older goal must have stopped moving the arm.
             await self._waits.until(lambda: goal is self._executions[0] or stop())
-            max_age = self._chosen.values.reading.max_input_age
+            max_age = self._chosen.values.sensor_options.max_input_age
             due, request.trajectory.joint_trajectory = departure(
                 request.trajectory.joint_trajectory, arrived, self._inputs.positions(max_age), max_age
             )
@@ -157,7 +157,7 @@ class Actions:
         code.val = MoveItErrorCodes.CONTROL_FAILED if failed else theirs
         return code
 
-    def _announce(self, goal: ServerGoalHandle, verdict: Verdict, clip: Clip | None) -> Verdict:
+    def _announce(self, goal: ServerGoalHandle, verdict: Verdict, clip: StampedPrediction | None) -> Verdict:
         return self._announce_by_id(verdict, clip, bytes(goal.goal_id.uuid).hex())
 
     def _now(self) -> int:

@@ -9,7 +9,7 @@ from rclpy.node import Node
 from visualization_msgs.msg import MarkerArray
 
 from kinema4d_ros.core.verdict import Verdict
-from kinema4d_ros.pipeline.jobs import Clip
+from kinema4d_ros.pipeline.jobs import StampedPrediction
 from kinema4d_ros.ros.conversion.messages import LATCHED
 from kinema4d_ros.ros.conversion.verdicts import crash_verdict, marker_message, verdict_message
 from kinema4d_ros.ros.declared import Declared
@@ -30,7 +30,7 @@ class Announcer:
         self._verdicts = node.create_publisher(DiagnosticArray, "kinema4d/verdict", LATCHED)
         self._markers = node.create_publisher(MarkerArray, "kinema4d/markers", LATCHED)
 
-    def announce(self, verdict: Verdict, clip: Clip | None, goal_id: str = "") -> Verdict:
+    def announce(self, verdict: Verdict, clip: StampedPrediction | None, goal_id: str = "") -> Verdict:
         """Return the verdict as it was published. It never raises: one that cannot be sent is `unknown`."""
         try:
             return self._publish(verdict, clip, goal_id)
@@ -46,7 +46,7 @@ class Announcer:
         if self.last is not None:
             self._publish_markers(self.last)
 
-    def _publish(self, verdict: Verdict, clip: Clip | None, goal_id: str) -> Verdict:
+    def _publish(self, verdict: Verdict, clip: StampedPrediction | None, goal_id: str) -> Verdict:
         if not verdict.model:
             verdict = replace(verdict, model=self._model, seed=self._chosen.values.settings.seed)
         verdict.to_json()  # what a goal's result cannot carry must not be published as safe either

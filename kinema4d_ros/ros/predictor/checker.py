@@ -13,7 +13,7 @@ from nav_msgs.msg import Path as PathMessage
 from rclpy.node import Node
 
 from kinema4d_ros.checks.start import check_base
-from kinema4d_ros.checks.swept_volume import Sweep
+from kinema4d_ros.checks.swept_volume import SweptVolume
 from kinema4d_ros.core.errors import CancelledError, InputError, Kinema4DError
 from kinema4d_ros.core.findings import Finding
 from kinema4d_ros.core.plan import Plan
@@ -22,15 +22,15 @@ from kinema4d_ros.core.verdict import Verdict
 from kinema4d_ros.formats.check_log import log_check
 from kinema4d_ros.formats.check_record import CheckRecord
 from kinema4d_ros.messages.fields import fields_of, stamp_of
-from kinema4d_ros.messages.sensor_buffer import Reading, Snapshot
+from kinema4d_ros.messages.sensor_buffer import SensorOptions, Snapshot
 from kinema4d_ros.models.registry import is_compact, load_model
 from kinema4d_ros.pipeline.basis import Basis, check_basis
 from kinema4d_ros.pipeline.cascade import needs_refining, provisional
 from kinema4d_ros.pipeline.confirmation import check_on_plan, confirmed, continuous_joints, moved_joint
-from kinema4d_ros.pipeline.jobs import Clip, Job, Jobs
-from kinema4d_ros.pipeline.pipeline import Result, foresee, measure, second_opinion
+from kinema4d_ros.pipeline.jobs import Job, Jobs, StampedPrediction
+from kinema4d_ros.pipeline.pipeline import Result, run_geometric_checks, run_prediction_checks, second_opinion
 from kinema4d_ros.pipeline.warmup import warm_up
-from kinema4d_ros.prediction.world_model import Report, WorldModel
+from kinema4d_ros.prediction.world_model import ProgressCallback, WorldModel
 from kinema4d_ros.robot.joint_limits import JointLimits
 from kinema4d_ros.robot.model import Robot
 from kinema4d_ros.ros.conversion.messages import require_nothing_unchecked
@@ -59,7 +59,7 @@ class Checker:
         self.jobs, self.tool_paths = Jobs(), ToolPaths(node, inputs)
         self.source = RobotSource(node, inputs, values.robot_description_semantic)
         self._scenes = PlanningScenes(
-            node, values.planning_scene, lambda: inputs.positions(chosen.values.reading.max_input_age)
+            node, values.planning_scene, lambda: inputs.positions(chosen.values.sensor_options.max_input_age)
         )
         self._predictors = Servers(node, CHECK_ACTION)
         self._compact = model if is_compact(values.model) else load_model("compact", values.samples)
@@ -71,10 +71,10 @@ class Checker:
         """The inputs as they are now. Raises InputError, which names all that is missing."""
         values, robot = self._chosen.values, self.source.robot
         if robot is None:
-            problems = self._inputs.problems(values.reading.max_input_age)
+            problems = self._inputs.problems(values.sensor_options.max_input_age)
             loading = self.source.error or "Warming up and loading the robot."
             raise InputError(" ".join(problems + [loading] * bool(self._inputs.description or not problems)))
-        return robot, self._inputs.snapshot(robot, values.reading)
+        return robot, self._inputs.snapshot(robot, values.sensor_options)
 
     def require_ready(self) -> None:
         """Raise InputError if MoveIt's scene or limits are not known, or a second predictor answers."""
@@ -105,10 +105,10 @@ class Checker:
                 job.answer(crash_verdict("The check", error, job.digest))
 
     def _serve(self, job: Job) -> None:
-        values, report = self._chosen.values, self._reporter(job, self._compact)
+        values, on_stage = self._chosen.values, self._reporter(job, self._compact)
         plan = None if isinstance(job.message, PathMessage) else _plan_in(job.message)
         job.digest = plan.digest if plan else ""
-        report("inputs")
+        on_stage("inputs")
         robot, snapshot = self._settled_snapshot()
         planning, limits = self._scenes.fetch(), self._retried(self._joint_limits, _PATIENCE)
         basis = Basis(self.source.loaded, self.source.srdf, limits, planning, values.deciding)
@@ -117,14 +117,16 @@ class Checker:
         plan = plan or self.tool_paths.plan(job.message, robot, snapshot.current_joints, values.tool_link)
         job.digest = plan.digest
         observation, joints = snapshot.observation, snapshot.current_joints
-        measured = measure(robot, observation, plan, values.settings, planning, joints, report)
+        measured = run_geometric_checks(robot, observation, plan, values.settings, planning, joints, on_stage)
 
-        def clip(result: Result) -> Clip | None:
+        def clip(result: Result) -> StampedPrediction | None:
             if result.prediction is None:
                 return None
-            return Clip(result.prediction, snapshot.stamp, observation.optical_frame, values.cloud_stride)
+            return StampedPrediction(
+                result.prediction, snapshot.stamp, observation.optical_frame, values.cloud_stride
+            )
 
-        result = foresee(measured, self._compact, report)
+        result = run_prediction_checks(measured, self._compact, on_stage)
         unasked = self._model is not self._compact
         live = check_base(snapshot.base_moved) + _check_stamps(job.message)
         if unasked and (needs_refining(result.verdict) or not values.refine):
@@ -135,13 +137,13 @@ class Checker:
             unasked = False
         found = result.verdict
         verdict = replace(found.with_findings(*live), continuous_joints=continuous_joints(robot))
-        if result.sweep and (verdict.status == "safe" or verdict.only_unobserved):
+        if result.swept and (verdict.status == "safe" or verdict.only_unobserved):
             if job.is_preview:
-                current = self._inputs.positions(values.reading.max_input_age)
-                verdict = verdict.with_findings(*check_on_plan(result.sweep, current))
+                current = self._inputs.positions(values.sensor_options.max_input_age)
+                verdict = verdict.with_findings(*check_on_plan(result.swept, current))
             else:
-                report("confirming")
-                verdict = self._confirmed(verdict, result.sweep, robot, snapshot, values.reading)
+                on_stage("confirming")
+                verdict = self._confirmed(verdict, result.swept, robot, snapshot, values.sensor_options)
         verdict = verdict.with_findings(*self._changes_since(basis))
         job.answer(verdict, clip(result))
         if values.log_dir:
@@ -155,41 +157,48 @@ class Checker:
             except (OSError, InputError) as error:
                 self._node.get_logger().error(f"Cannot write to log_dir: {error}")
         if unasked and job.on_frames and result.prediction:
-            job.on_frames(clip(foresee(measured, self._model, self._reporter(job, self._model))))
+            job.on_frames(
+                clip(run_prediction_checks(measured, self._model, self._reporter(job, self._model)))
+            )
 
     def _joint_limits(self) -> JointLimits:
         given = self._chosen.values.joint_limits
         return self._scenes.joint_limits() if given is None else given
 
     def _confirmed(
-        self, verdict: Verdict, sweep: Sweep, robot: Robot, checked: Snapshot, reading: Reading
+        self,
+        verdict: Verdict,
+        swept: SweptVolume,
+        robot: Robot,
+        checked: Snapshot,
+        sensor_options: SensorOptions,
     ) -> Verdict:
         """The verdict, held against a newer image and newer joints."""
         began = time.perf_counter()
         try:
-            later = self._later_snapshot(robot, reading)
+            later = self._later_snapshot(robot, sensor_options)
         except InputError as error:
             return verdict.with_findings(Finding("bad_input", blocking=False, message=str(error)))
-        verdict = confirmed(verdict, sweep, checked, later).with_findings(*check_base(later.base_moved))
+        verdict = confirmed(verdict, swept, checked, later).with_findings(*check_base(later.base_moved))
         return _timed(verdict, time.perf_counter() - began)
 
     def _changes_since(self, basis: Basis) -> list[Finding]:
         """A doubt for each part of `basis` that is no longer so, or is no longer known."""
-        planning, limits, doubts = basis.planning, basis.joint_limits, []
+        planning, limits, problems = basis.planning, basis.joint_limits, []
         try:
             planning, limits = self._scenes.fetch(), self._joint_limits()
             self._predictors.require_one()
         except InputError as error:
-            doubts.append(Finding("bad_input", blocking=False, message=str(error)))
+            problems.append(Finding("bad_input", blocking=False, message=str(error)))
         now = Basis(
             self._inputs.description, self.source.srdf, limits, planning, self._chosen.values.deciding
         )
-        return check_basis(basis, now) + doubts
+        return check_basis(basis, now) + problems
 
-    def _reporter(self, job: Job, model: WorldModel) -> Report:
+    def _reporter(self, job: Job, model: WorldModel) -> ProgressCallback:
         stages, for_frames = [""], job.is_answered
 
-        def report(stage: str) -> None:
+        def on_stage(stage: str) -> None:
             if self._closed or (job.is_answered and not for_frames):
                 raise CancelledError("The check was cancelled.")
             if job.is_preview and model is not self._compact and len(self.jobs):
@@ -198,7 +207,7 @@ class Checker:
                 stages[0] = stage
                 job.on_stage(stage)
 
-        return report
+        return on_stage
 
     def _settled_snapshot(self) -> tuple[Robot, Snapshot]:
         """Images lag, so just after a motion the newest one still shows the arm on its way."""
@@ -214,14 +223,14 @@ class Checker:
 
         return self._retried(settled, _PATIENCE)
 
-    def _later_snapshot(self, robot: Robot, reading: Reading) -> Snapshot:
+    def _later_snapshot(self, robot: Robot, sensor_options: SensorOptions) -> Snapshot:
         """One whose image was measured after this moment."""
         # A camera's clock may run ahead, and then its newest stamp says more.
         after = max(self._node.get_clock().now().nanoseconds, self._inputs.newest_stamp() + 1)
-        until = time.monotonic() + reading.max_input_age + _PATIENCE
+        until = time.monotonic() + sensor_options.max_input_age + _PATIENCE
 
         def later() -> Snapshot:
-            snapshot = self._inputs.snapshot(robot, reading)
+            snapshot = self._inputs.snapshot(robot, sensor_options)
             if snapshot.stamp < after:
                 raise InputError("No new depth came to confirm the verdict: check the camera and the clocks.")
             if self._inputs.taken_at(snapshot.stamp) < after:

@@ -10,7 +10,7 @@ from rclpy.publisher import Publisher
 from sensor_msgs.msg import CameraInfo, Image, PointCloud2
 
 from kinema4d_ros.geometry.transforms import Array
-from kinema4d_ros.pipeline.jobs import Clip
+from kinema4d_ros.pipeline.jobs import StampedPrediction
 from kinema4d_ros.ros.conversion.clouds import cloud_message
 from kinema4d_ros.ros.conversion.images import camera_info_message, image_message
 from kinema4d_ros.ros.conversion.messages import header
@@ -31,9 +31,9 @@ class FramePublisher:
         self._robot = node.create_publisher(PointCloud2, "kinema4d/prediction/robot_points", _DEPTH)
         self._preview_image = node.create_publisher(Image, "kinema4d/preview/image", 2)
         self._preview_points = node.create_publisher(PointCloud2, "kinema4d/preview/points", 2)
-        self._waiting: deque[Clip] = deque(maxlen=8)
-        self._newest: Clip | None = None
-        self._loop: tuple[Clip, list[tuple[float, Array, Array]]] | None = None
+        self._waiting: deque[StampedPrediction] = deque(maxlen=8)
+        self._newest: StampedPrediction | None = None
+        self._loop: tuple[StampedPrediction, list[tuple[float, Array, Array]]] | None = None
         self._wake, self._closed = threading.Event(), False
         self._thread = threading.Thread(target=self._run, name="frames", daemon=True)
         self._thread.start()
@@ -43,7 +43,7 @@ class FramePublisher:
         """Whether anyone listens to the predicted scene."""
         return _heard(self._image, self._points, self._preview_image, self._preview_points)
 
-    def show(self, clip: Clip | None) -> None:
+    def show(self, clip: StampedPrediction | None) -> None:
         """Queue a clip. None stops the preview, which would otherwise show another plan's future."""
         self._newest = clip
         if clip is not None:
@@ -70,10 +70,10 @@ class FramePublisher:
                 self._node.get_logger().error(f"Cannot draw the prediction: {error!r}")
                 self._newest = None
 
-    def _publish(self, clip: Clip) -> None:
+    def _publish(self, clip: StampedPrediction) -> None:
         if not _heard(self._image, self._info, self._points, self._robot):
             return
-        thin = np.s_[:: clip.stride, :: clip.stride]
+        voxel_downsample = np.s_[:: clip.stride, :: clip.stride]
         for frame in clip.prediction.frames():
             if self._closed:
                 return
@@ -83,17 +83,19 @@ class FramePublisher:
                 self._image.publish(image_message(stamped, frame.rgb))
             for publisher, points in ((self._points, frame.points), (self._robot, frame.robot_points)):
                 if _heard(publisher):
-                    publisher.publish(cloud_message(stamped, points[thin], frame.rgb[thin]))
+                    publisher.publish(
+                        cloud_message(stamped, points[voxel_downsample], frame.rgb[voxel_downsample])
+                    )
 
-    def _play(self, clip: Clip) -> None:
+    def _play(self, clip: StampedPrediction) -> None:
         """One pass at the plan's speed, stamped now so that RViz can transform it."""
-        thin = np.s_[:: clip.stride, :: clip.stride]
+        voxel_downsample = np.s_[:: clip.stride, :: clip.stride]
         if self._loop is None or self._loop[0] is not clip:
             every = -(-(len(clip.prediction.times) - 1) // (_PREVIEW_FRAMES - 1))
             self._loop = clip, []
             for index, frame in enumerate(clip.prediction.frames()):
                 if index % every == 0:
-                    self._loop[1].append((frame.time, frame.rgb, frame.points[thin].copy()))
+                    self._loop[1].append((frame.time, frame.rgb, frame.points[voxel_downsample].copy()))
         began = time.monotonic()
         for at, rgb, points in self._loop[1]:
             if self._wake.wait(max(began + at - time.monotonic(), 0)):
@@ -102,7 +104,7 @@ class FramePublisher:
             if _heard(self._preview_image):
                 self._preview_image.publish(image_message(stamped, rgb))
             if _heard(self._preview_points):
-                self._preview_points.publish(cloud_message(stamped, points, rgb[thin]))
+                self._preview_points.publish(cloud_message(stamped, points, rgb[voxel_downsample]))
         self._wake.wait(0.5)
 
 

@@ -15,7 +15,7 @@ from kinema4d_ros.geometry.transforms import Array
 from kinema4d_ros.messages.fields import stamp_of
 from kinema4d_ros.messages.joint_history import JointHistory
 from kinema4d_ros.messages.repeats import DepthRepeats
-from kinema4d_ros.messages.sensor_buffer import Reading, Snapshot, Streams
+from kinema4d_ros.messages.sensor_buffer import SensorBuffer, SensorOptions, Snapshot
 from kinema4d_ros.robot.model import Robot
 from kinema4d_ros.ros.conversion.messages import LATCHED
 from kinema4d_ros.ros.conversion.transforms import new_transforms
@@ -37,7 +37,7 @@ class Inputs:
         if not use_depth:
             del self.topics["depth"]
         names = {role: node.resolve_topic_name(topic.name) for role, topic in self.topics.items()}
-        self._node, self._lock, self._streams = node, threading.Lock(), Streams(names, new_transforms)
+        self._node, self._lock, self._sensors = node, threading.Lock(), SensorBuffer(names, new_transforms)
         self._joints, self._repeats = JointHistory(), DepthRepeats()
         if not description:
             for quality in (LATCHED, 1):
@@ -55,12 +55,12 @@ class Inputs:
     def ages(self) -> dict[str, float]:
         """Seconds since the newest stamp of each role that has arrived."""
         with self._lock:
-            return {role: (self._now() - stamp) / 1e9 for role, stamp in self._streams.stamps().items()}
+            return {role: (self._now() - stamp) / 1e9 for role, stamp in self._sensors.stamps().items()}
 
     def newest_stamp(self) -> int:
         """Of the newest depth image (ns), or zero."""
         with self._lock:
-            return self._streams.stamps().get("depth" if "depth" in self.topics else "color", 0)
+            return self._sensors.stamps().get("depth" if "depth" in self.topics else "color", 0)
 
     def taken_at(self, stamp: int) -> int:
         """When the image that is stamped `stamp` was measured (ns): earlier, if the driver repeats it."""
@@ -76,7 +76,7 @@ class Inputs:
         """`base_T_frame` now, for a link or any frame of TF. Raises InputError."""
         try:
             with self._lock:
-                return self._streams.place(frame, robot, positions, 0)
+                return self._sensors.place(frame, robot, positions, 0)
         except LookupError as error:
             raise InputError(f"TF does not give '{frame}' in '{robot.base_frame}' ({error}).") from error
 
@@ -85,19 +85,19 @@ class Inputs:
         with self._lock:
             return self._problems(max_age)
 
-    def snapshot(self, robot: Robot, reading: Reading) -> Snapshot:
+    def snapshot(self, robot: Robot, sensor_options: SensorOptions) -> Snapshot:
         """The newest frame that TF and the joint states cover. Raises InputError if there is none."""
         with self._lock:
-            if problems := self._problems(reading.max_input_age):
+            if problems := self._problems(sensor_options.max_input_age):
                 raise InputError(" ".join(problems))
-            decoded = self._streams.gather(robot, self._now(), reading)
+            decoded = self._sensors.gather(robot, self._now(), sensor_options)
         return decoded()
 
     def _problems(self, max_age: float) -> list[str]:
-        problems = self._streams.problems(
+        problems = self._sensors.problems(
             self._now(), max_age, lambda role: explain_silence(self._node, self.topics[role])
         )
-        stamp = self._streams.stamps().get("depth", 0)
+        stamp = self._sensors.stamps().get("depth", 0)
         if (seconds := (stamp - self._repeats.taken_at(stamp)) / 1e9) > max_age:
             problems.append(
                 f"{self.listeners['depth'].name} has repeated one image under fresh stamps for "
@@ -111,7 +111,7 @@ class Inputs:
     def _add(self, role: str, message: Any) -> None:
         with self._lock:
             self.counts[role] += 1
-            self._streams.add(role, message, self._now())
+            self._sensors.add(role, message, self._now())
             if role == "joints":
                 self._joints.add(stamp_of(message), message.name, message.position)
             elif role == "depth":

@@ -14,7 +14,7 @@ from kinema4d_ros.core.errors import InputError
 from kinema4d_ros.geometry.observation import X_FORWARD_T_OPTICAL
 from kinema4d_ros.messages.sensor_buffer import OWN_OPTICAL, Snapshot
 from kinema4d_ros.models.registry import load_model
-from kinema4d_ros.perception.calibration import agreement, calibration_fault, draw_robot
+from kinema4d_ros.perception.calibration import calibration_fault, depth_residual, render_robot
 from kinema4d_ros.pipeline.jobs import Job
 from kinema4d_ros.ros.conversion import verdicts
 from kinema4d_ros.ros.conversion.messages import LATCHED, header
@@ -83,10 +83,10 @@ class PredictorNode(Node):
         try:
             robot, snapshot = self._checker.snapshot()
             self._publish_optical_frame(snapshot)
-            drawn = draw_robot(robot, snapshot.observation)
-            found = agreement(robot, snapshot.observation, drawn)
+            rendered = render_robot(robot, snapshot.observation)
+            found = depth_residual(robot, snapshot.observation, rendered)
             self._checker.require_ready()
-            problem = calibration_fault(robot, snapshot.observation, drawn)
+            problem = calibration_fault(robot, snapshot.observation, rendered)
         except InputError as error:
             problem = str(error)
         except Exception as error:  # it would end the node, and with it every goal in hand

@@ -10,7 +10,7 @@ from kinema4d_ros.audit.limits import require_limits_for
 from kinema4d_ros.core.settings import Settings
 from kinema4d_ros.formats.descriptions import read_joint_limits
 from kinema4d_ros.geometry.observation import CAMERA_AXES
-from kinema4d_ros.messages.sensor_buffer import Reading
+from kinema4d_ros.messages.sensor_buffer import SensorOptions
 from kinema4d_ros.models.options import VIDEO_HELP, VideoOptions
 from kinema4d_ros.models.registry import is_compact
 from kinema4d_ros.robot.joint_limits import JointLimits
@@ -69,7 +69,7 @@ class Values:
 
     settings: Settings
     video: VideoOptions
-    reading: Reading
+    sensor_options: SensorOptions
     model: str
     refine: bool
     use_depth: bool
@@ -106,7 +106,7 @@ def _values(fields: dict[str, Any]) -> Values:
     require_limits_for(fields["model"], settings.audit_limits)
     path = fields["joint_limits"]
     fields["joint_limits"] = read_joint_limits(Path(path).expanduser()) if path else None
-    reading = Reading(**{name: fields.pop(name) for name in Reading.__annotations__})
+    sensor_options = SensorOptions(**{name: fields.pop(name) for name in SensorOptions.__annotations__})
     return Values(
-        settings, VideoOptions(**{name: fields.pop(name) for name in VIDEO_HELP}), reading, **fields
+        settings, VideoOptions(**{name: fields.pop(name) for name in VIDEO_HELP}), sensor_options, **fields
     )

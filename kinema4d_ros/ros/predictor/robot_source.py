@@ -32,9 +32,7 @@ class RobotSource:
         try:
             robot = Robot(description)
             robot.prepare()
-            self._log.info(
-                f"Loaded a robot with {len(robot.solids)} drawn links, based at {robot.base_frame}."
-            )
+            self._log.info(f"Loaded a robot with {len(robot.sdfs)} drawn links, based at {robot.base_frame}.")
             self.robot = robot
         except Exception as error:  # the node must outlive any description
             self.error = f"Cannot load robot_description: {error}"

@@ -59,7 +59,7 @@ def training_examples(path: Path, episode: Episode, copies: int, frictions: Sequ
         base_T_link = robot.link_poses(episode.positions(robot, times))
         if setting is None:
             setting = build_setting(scene, objects, base_T_link)
-        track = support.support_T_base @ base_T_link[:, [solid.link for solid in scene.moving_solids]]
+        track = support.support_T_base @ base_T_link[:, [sdf.link for sdf in scene.moving_sdfs]]
         poses = [
             support.support_T_base
             @ interpolate_poses(episode.times, episode.object_motion[:, true], times[::2], item.centre)

@@ -29,7 +29,7 @@ from kinema4d_ros.training.compact.training import recipe, train_network
 from kinema4d_ros.training.runs import Run
 
 FINE_TUNING = loop.Schedule(600, 512, 2e-4, 50, 0.0, 200, betas=(0.9, 0.98), decays=True, averages=True)
-FEWEST_EPISODES = 5
+MIN_EPISODES = 5
 _TYPICAL_FRICTIONS = (0.04, 0.07, 0.12, 0.2, 0.32, 0.5, 0.8)
 _SPREAD = (0.7, 1.0, 1.4)
 _KEPT_BACK, _MOST_TRIED = 5, 100  # one in five; episodes on which a choice is made
@@ -47,18 +47,18 @@ def fine_tune(
     schedule: loop.Schedule,
     copies: int,
     workers: int,
-    report: loop.Say,
+    log: loop.LogFn,
 ) -> None:
     """From the model in the folder `start`.
 
     `out` gets the result, and all that a stopped run resumes from.
     """
     network, accelerator, paths = load_network(start), loop.new_accelerator(), []
-    for path, episode in readable_episodes(episode_paths(episodes), accelerator.on_main_process(report)):
+    for path, episode in readable_episodes(episode_paths(episodes), accelerator.on_main_process(log)):
         require_trainable(path, episode)
         paths.append(path)
-    if len(paths) < FEWEST_EPISODES:
-        raise InputError(f"{episodes} holds {len(paths)} episodes: give {FEWEST_EPISODES}, or better 100.")
+    if len(paths) < MIN_EPISODES:
+        raise InputError(f"{episodes} holds {len(paths)} episodes: give {MIN_EPISODES}, or better 100.")
     idle, tuned = out / "idle", out / "tuned"
     if start.resolve() in (out.resolve(), idle.resolve(), tuned.resolve()):
         raise InputError("--out holds the model that the run starts from: choose another folder.")
@@ -72,7 +72,7 @@ def fine_tune(
     used, original = sorted(set(paths) - set(kept_back)), network.frictions
     with accelerator.main_process_first():
         network.frictions = _best_frictions(idle, tuning, original, used, workers)
-    train_network(accelerator, network, used, tuning, schedule, copies, workers, report)
+    train_network(accelerator, network, used, tuning, schedule, copies, workers, log)
     if not accelerator.is_main_process:
         return
     candidates = {
@@ -84,7 +84,7 @@ def fine_tune(
     errors = dict(zip(candidates, _mean_errors(list(candidates.values()), kept_back, workers), strict=True))
     best = min(errors, key=errors.__getitem__)
     for name, error in errors.items():
-        report(
+        log(
             f"Error on {len(kept_back)} kept-back episodes, {name}: {error * 1000:.1f} "
             f"mm{' (saved)' * (name == best)}"
         )
@@ -138,10 +138,10 @@ def _mean_errors(candidates: Sequence[Candidate], paths: Sequence[Path], workers
 def _errors(candidates: Sequence[Candidate], path: Path) -> Array:
     """The number of objects that moved, then each candidate's summed error (m) over them."""
     sums, episode = np.zeros(1 + len(candidates)), read_episode(path)
-    scene, motion = episode_scene(episode, path.parent)
+    scene, spline = episode_scene(episode, path.parent)
     for slot, (folder, frictions) in enumerate(candidates):
         prediction = CompactModel(folder, frictions=frictions).predict(
-            scene, motion, Settings(), lambda stage: None
+            scene, spline, Settings(), lambda stage: None
         )
         found = object_errors(episode, scene, prediction.outcome)
         sums[0], sums[1 + slot] = found.moved, min(found.model, _FAR_OFF * found.moved)

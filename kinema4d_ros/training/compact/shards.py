@@ -38,11 +38,11 @@ class Shards:
         if missing := [job for job in jobs if not job[0].exists()]:
             list(process_map(self._make, missing, "Segmenting", workers))
 
-    def open(self, report: Callable[[str], None]) -> int:
+    def open(self, log: Callable[[str], None]) -> int:
         """Name the episodes that were skipped, and return the number of rows."""
         for file in self.files:
             for line in file.with_suffix(".skipped").read_text(encoding="utf-8").splitlines():
-                report(line)
+                log(line)
         self._ends = np.cumsum([0] + [file.stat().st_size // ROW.itemsize for file in self.files])
         return int(self._ends[-1])
 

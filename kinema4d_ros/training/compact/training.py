@@ -67,13 +67,13 @@ def recipe(start: str, paths: Sequence[Path], schedule: loop.Schedule, copies: i
 
 
 def train(
-    episodes: Path, out: Path, schedule: loop.Schedule, copies: int, workers: int, report: loop.Say
+    episodes: Path, out: Path, schedule: loop.Schedule, copies: int, workers: int, log: loop.LogFn
 ) -> None:
     """From random weights. `out` gets the model, and all that a stopped run resumes from."""
     paths = episode_paths(episodes)
     run = Run(out, recipe("a new compact one", paths, schedule, copies))
     torch.manual_seed(schedule.seed)
-    train_network(loop.new_accelerator(), StepNetwork(), paths, run, schedule, copies, workers, report)
+    train_network(loop.new_accelerator(), StepNetwork(), paths, run, schedule, copies, workers, log)
 
 
 def train_network(
@@ -84,18 +84,18 @@ def train_network(
     schedule: loop.Schedule,
     copies: int,
     workers: int,
-    report: loop.Say,
+    log: loop.LogFn,
 ) -> None:
     """From the weights, and with the frictions, that `network` has."""
-    report = accelerator.on_main_process(report)
+    log = accelerator.on_main_process(log)
     shards = Shards(out.folder / "examples", paths, copies, network.frictions)
     loop.claim_checkpoint(out, schedule, _identity(network, shards))  # before the examples are made
     shards.make(workers, slice(accelerator.process_index, None, accelerator.num_processes))
     accelerator.wait_for_everyone()
-    if not (rows := shards.open(report)):
+    if not (rows := shards.open(log)):
         raise InputError(f"No loose object with known motion was found in the episodes of {paths[0].parent}.")
-    report(f"{rows} steps of objects from {len(paths)} episodes")
+    log(f"{rows} steps of objects from {len(paths)} episodes")
     task = _Task(network, shards, rows, schedule)
     notes = {"episodes": len(paths), "steps": schedule.steps, "seed": schedule.seed, "copies": copies}
     task.notes = {name: str(value) for name, value in notes.items()}
-    loop.run(accelerator, task, schedule, out, report)
+    loop.run(accelerator, task, schedule, out, log)

@@ -20,7 +20,7 @@ from kinema4d_ros.geometry.cropping import covering
 from kinema4d_ros.geometry.observation import depth_in_metres
 from kinema4d_ros.geometry.render import render_sequence
 from kinema4d_ros.geometry.transforms import Array, inverse
-from kinema4d_ros.models.kinema4d.conditions import SAMPLED, DrawnRobot
+from kinema4d_ros.models.kinema4d.conditions import SAMPLED, RenderedRobot
 from kinema4d_ros.models.kinema4d.metric_scale import encoding_for
 from kinema4d_ros.prediction.tracking.view import View, first_touch, robot_mesh
 
@@ -39,9 +39,7 @@ def parse_shape(text: str) -> Shape:
     return numbers[0], numbers[1], numbers[2]
 
 
-def export(
-    episodes: Path, root: Path, shape: Shape, workers: int, report: Callable[[str], None]
-) -> list[str]:
+def export(episodes: Path, root: Path, shape: Shape, workers: int, log: Callable[[str], None]) -> list[str]:
     """Write the samples that `root` lacks, and add them to its lists. Returns those of these episodes."""
     paths, listed = episode_paths(episodes), robo4d.claim_lists(root)
     _require_same(root, listed, paths, shape)
@@ -51,7 +49,7 @@ def export(
     for group in (sorted(doubtful), sorted(set(missing) - doubtful)):
         problems = process_map(partial(_export, root, shape), group, "Exporting", workers) if group else ()
         for problem in filter(None, problems):
-            report(f"Skipped: {problem}")
+            log(f"Skipped: {problem}")
     if not (names := [path.stem for path in paths if robo4d.read_metric(root, path.stem)]):
         raise InputError(f"No episode of {episodes} could be exported: see the reasons above.")
     added = np.random.default_rng(0).permutation(sorted(set(names) - set(listed)))
@@ -99,8 +97,8 @@ def _write(root: Path, shape: Shape, path: Path) -> None:
         render_sequence(robot_mesh(scene), inverse(episode.base_T_optical) @ base_T_link, view.camera)
     )
     touched_at = np.array([first_touch(scene, item, base_T_link) for item in scene.objects], dtype=int)
-    drawn = DrawnRobot.before(view, robots, touched_at)
-    encoding = encoding_for(view.points[SAMPLED][np.isfinite(view.depth[SAMPLED])], drawn.points)
+    rendered = RenderedRobot.before(view, robots, touched_at)
+    encoding = encoding_for(view.points[SAMPLED][np.isfinite(view.depth[SAMPLED])], rendered.points)
     depths = (covering(_filled(episode.depth[at]), rows, columns, False) for at in frames)
     xyz = np.array([encoding.levels(view.camera.rays * depth[..., None]) for depth in depths])
     rgb = np.array([covering(episode.color[at], rows, columns, True) for at in frames])
@@ -113,7 +111,7 @@ def _write(root: Path, shape: Shape, path: Path) -> None:
         "offset": encoding.offset.tolist(),
         "scale": encoding.scale.tolist(),
     }
-    robo4d.write_sample(root, path.stem, drawn.inputs(view.color, encoding), rgb, xyz, metric)
+    robo4d.write_sample(root, path.stem, rendered.inputs(view.color, encoding), rgb, xyz, metric)
 
 
 def _filled(millimetres: Array) -> Array:

@@ -15,7 +15,7 @@ from torch import Tensor
 from kinema4d_ros.core.atomic import atomic_path, write_text
 from kinema4d_ros.core.errors import InputError
 from kinema4d_ros.core.parallel import with_progress
-from kinema4d_ros.core.text import blaming
+from kinema4d_ros.core.text import errors_in_file
 from kinema4d_ros.formats.clips import fitted_video, read_first_frame, read_video
 from kinema4d_ros.formats.robo4d import read_metric
 from kinema4d_ros.geometry.cropping import covering
@@ -72,8 +72,8 @@ class LatentCache:
                 "*_latents folders, or export into a new folder."
             )
 
-    def fill(self, names: Sequence[str], sees_rgb: bool, report: Callable[[str], None]) -> list[str]:
-        """Encode what is missing, and return the names that can be read. The others are named to `report`."""
+    def fill(self, names: Sequence[str], sees_rgb: bool, log: Callable[[str], None]) -> list[str]:
+        """Encode what is missing, and return the names that can be read. The others are named to `log`."""
         good = []
         for name in with_progress(names, "Encoding", len(names)):
             try:
@@ -85,7 +85,7 @@ class LatentCache:
                 self.read(name, sees_rgb)
                 good.append(name)
             except InputError as error:
-                report(f"Skipped {name}: {error}")
+                log(f"Skipped {name}: {error}")
         self.__dict__.pop("_codec", None)  # training needs the memory
         return good
 
@@ -93,7 +93,7 @@ class LatentCache:
         """From the cache alone."""
         scene, first = (self._tensors(folder, name) for folder in ("videos", "first_frames"))
         robot = [self._latent("mask_videos", name)] if sees_rgb else []
-        with blaming(self._root / _FILES["videos"].format(name)):
+        with errors_in_file(self._root / _FILES["videos"].format(name)):
             return Sample(
                 torch.cat([self._latent("videos", name), as_xyz(self._latent("pointmap", name))], dim=-1),
                 first["encoded_video"][None].float(),

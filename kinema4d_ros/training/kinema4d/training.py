@@ -108,7 +108,7 @@ def train(
     options: VideoOptions,
     schedule: loop.Schedule,
     workers: int,
-    report: loop.Say,
+    log: loop.LogFn,
 ) -> None:
     """`data` is a Robo4D folder, or episodes, which are exported into `out` first."""
     accelerator, base = loop.new_accelerator(), find_base(options.base, start.checkpoint)
@@ -136,13 +136,11 @@ def train(
     else:
         # The folder's list may also hold the samples of an earlier run that never began to train.
         root = out / "robo4d"
-        names = gather_object(
-            export(data, root, shape, workers, report) if accelerator.is_main_process else []
-        )
+        names = gather_object(export(data, root, shape, workers, log) if accelerator.is_main_process else [])
     cache = LatentCache(root, base, shape, options, accelerator.device)
     if held_out := next((name for name in names if cache.split(name) != "train"), None):
         raise InputError(f"{held_out} is of the {cache.split(held_out)} split, which is never trained on.")
-    own = cache.fill(names[accelerator.process_index :: accelerator.num_processes], sees_rgb, report)
+    own = cache.fill(names[accelerator.process_index :: accelerator.num_processes], sees_rgb, log)
     if not (names := sorted(gather_object(own))):
         raise InputError(f"No sample of {root} could be read: see the reasons above.")
 
@@ -154,7 +152,7 @@ def train(
     )
     task = _Task(network, cache, names, schedule)
     task.identity += [origin, read_config(base)["num_layers"], options.base]
-    loop.run(accelerator, task, schedule, run, accelerator.on_main_process(report))
+    loop.run(accelerator, task, schedule, run, accelerator.on_main_process(log))
 
 
 def _fingerprints(data: Path) -> list[str]:

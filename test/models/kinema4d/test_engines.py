@@ -12,7 +12,7 @@ from kinema4d_ros.models.kinema4d.denoiser import Denoiser, Network
 from kinema4d_ros.models.kinema4d.engines import backends, building
 from kinema4d_ros.models.kinema4d.engines.cache import EngineCache
 from kinema4d_ros.models.kinema4d.engines.checking import check_engines, checked_denoiser
-from kinema4d_ros.models.kinema4d.engines.export import export_piece
+from kinema4d_ros.models.kinema4d.engines.export import export_subgraph
 from kinema4d_ros.models.kinema4d.runtimes import torch_denoiser
 from kinema4d_ros.models.kinema4d.sources import find_sources
 from kinema4d_ros.models.kinema4d.weights import Weights
@@ -30,10 +30,10 @@ def exported(tiny, tmp_path_factory):
     """In fp32, with a piece for each block, so that the chain has a middle."""
     with pytest.MonkeyPatch.context() as patch:
         for module in ("subgraphs", "denoiser"):
-            patch.setattr(f"kinema4d_ros.models.kinema4d.{module}.BLOCKS_PER_PIECE", 1)
+            patch.setattr(f"kinema4d_ros.models.kinema4d.{module}.BLOCKS_PER_SUBGRAPH", 1)
         network, folder = network_of(tiny / "a", torch.float32), tmp_path_factory.mktemp("onnx")
         for name in network.names:
-            export_piece(network, name, folder / f"{name}.onnx")
+            export_subgraph(network, name, folder / f"{name}.onnx")
         yield network, {name: onnxruntime.InferenceSession(folder / f"{name}.onnx") for name in network.names}
 
 
@@ -64,12 +64,12 @@ class TestExported:
     ):
         """No engine can run here, so onnxruntime stands behind TensorRT's calls, on host addresses."""
         network, sessions = exported
-        real = backends.find_edition("sm89", CPU)
+        real = backends.find_backend("sm89", CPU)
         api = SimpleNamespace(**vars(real.api))
         api.Runtime = lambda logger: SimpleNamespace(
             deserialize_cuda_engine=lambda blob: StandIn(real.api, sessions[blob.decode()])
         )
-        monkeypatch.setattr(backends.Edition, "api", api)
+        monkeypatch.setattr(backends.TensorRTBackend, "api", api)
         for name, answer in {
             "set_device": None,
             "current_stream": SimpleNamespace(cuda_stream=0),
@@ -142,8 +142,8 @@ def test_engines_are_built_kept_and_rebuilt_when_damaged_or_stale(tiny, tmp_path
     assert all(engine.stat().st_size > 10_000 for engine in engines)
     assert not list(tmp_path.glob(".*"))
 
-    edition = backends.find_edition("sm89", CPU)
-    cache = EngineCache(str(tmp_path), network_of(tiny / "b", torch.bfloat16), edition)
+    backend = backends.find_backend("sm89", CPU)
+    cache = EngineCache(str(tmp_path), network_of(tiny / "b", torch.bfloat16), backend)
     cache.path("head").write_bytes(cache.path("head").read_bytes()[:-1] + b"!")
     assert [cache.fault(name) for name in cache.network.names] == ["", "", "is damaged"]
     assert (building.build_engines(cache), building.build_engines(cache)) == (["head"], [])
@@ -153,7 +153,7 @@ def test_engines_are_built_kept_and_rebuilt_when_damaged_or_stale(tiny, tmp_path
         ("b", torch.bfloat16, "sm86"),
     ):
         other = EngineCache(
-            str(tmp_path), network_of(tiny / checkpoint, dtype), backends.find_edition(target, CPU)
+            str(tmp_path), network_of(tiny / checkpoint, dtype), backends.find_backend(target, CPU)
         )
         assert "other weights" in other.fault("stem")
 
@@ -169,7 +169,7 @@ def test_engines_are_built_kept_and_rebuilt_when_damaged_or_stale(tiny, tmp_path
 @pytest.mark.parametrize(("target", "named"), [("sm90", "pip install tensorrt-cu13"), ("", "--target")])
 def test_a_target_that_cannot_be_built_names_the_fix(target, named):
     with pytest.raises(SetupError, match=named):
-        backends.find_edition(target, CPU)
+        backends.find_backend(target, CPU)
 
 
 @needs_gpu

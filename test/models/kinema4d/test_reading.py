@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 from kinema4d_ros import Settings, check_plan
 from kinema4d_ros.geometry.camera import Camera
 from kinema4d_ros.geometry.transforms import apply, transform
-from kinema4d_ros.models.kinema4d.metric_scale import Scaling, fit_metres
+from kinema4d_ros.models.kinema4d.metric_scale import Scaling, fit_metric_scale
 from kinema4d_ros.models.kinema4d.model import VideoModel, window_times
 from kinema4d_ros.prediction.measures import KINDS
-from kinema4d_ros.robot.spline import Motion
+from kinema4d_ros.robot.spline import TrajectorySpline
 from kinema4d_ros.sim.arms import load_arm
 from kinema4d_ros.sim.trials import simulate_trial
 from kinema4d_ros.sim.true_clips import TrueClips
@@ -29,18 +29,18 @@ class Film:
     clip_shape = (13, 320, 480)
 
     def __init__(self, plan, box, pose_at):
-        self.motion, self.box, self.pose_at, self.given = (
-            Motion(probe(), plan, np.array(START)),
+        self.spline, self.box, self.pose_at, self.given = (
+            TrajectorySpline(probe(), plan, np.array(START)),
             box,
             pose_at,
             [],
         )
 
     def __call__(self, inputs, seed, report):
-        times = window_times(self.motion.duration, 13)[12 * len(self.given) :][:13]
+        times = window_times(self.spline.duration, 13)[12 * len(self.given) :][:13]
         self.given.append(inputs)
         frames = []
-        for time, at in zip(times, self.motion.positions(times), strict=True):
+        for time, at in zip(times, self.spline.positions(times), strict=True):
             pose = self.pose_at(time, at)
             depths = [
                 box_depth(*box, GRID)
@@ -236,10 +236,10 @@ def test_any_scale_and_offset_are_found_despite_outliers(seed, per_axis, with_de
         values[:200] = rng.random((200, 3))
         groups.append((points, values))
     scene = groups[0] if with_depth else (np.empty((0, 3)), np.empty((0, 3)))
-    fit = fit_metres(scene, groups[1], Scaling(np.zeros(3), np.ones(3)))
+    fit = fit_metric_scale(scene, groups[1], Scaling(np.zeros(3), np.ones(3)))
     errors = np.linalg.norm(fit.scaling.metres(groups[1][1][200:]) - groups[1][0][200:], axis=1)
     assert (fit.is_good, fit.scene is not None, np.median(errors) < true.level) == (True, with_depth, True)
-    assert not fit_metres(scene, (groups[1][0], rng.random((1000, 3))), true).is_good
+    assert not fit_metric_scale(scene, (groups[1][0], rng.random((1000, 3))), true).is_good
 
 
 def test_without_depth_the_scale_comes_from_the_robot_and_the_verdict_says_so():

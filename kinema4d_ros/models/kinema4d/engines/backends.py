@@ -14,7 +14,7 @@ _INSTALL = "pip install tensorrt-cu13"
 
 
 @dataclass(frozen=True)
-class Edition:
+class TensorRTBackend:
     """The `module` to import, its `version`, a `target` such as sm89, and any `gpu` that engines need."""
 
     module: str
@@ -38,7 +38,7 @@ def local_target(device: torch.device) -> str:
     return "sm{}{}".format(*torch.cuda.get_device_capability(device)) if device.type == "cuda" else ""
 
 
-def find_edition(target: str, device: torch.device) -> Edition:
+def find_backend(target: str, device: torch.device) -> TensorRTBackend:
     """For `target`, or if that is empty for `device`. Raises an error that names the install command."""
     here = local_target(device)
     target = target.lower().replace("_", "") or here
@@ -56,7 +56,9 @@ def find_edition(target: str, device: torch.device) -> Edition:
             version = importlib.import_module(name).__version__
         except ImportError:
             continue
-        return Edition(name, version, target, "" if "rtx" in name else torch.cuda.get_device_name(device))
+        return TensorRTBackend(
+            name, version, target, "" if "rtx" in name else torch.cuda.get_device_name(device)
+        )
     if target in RTX_TARGETS:
         raise SetupError(f"TensorRT is not installed: run `{_INSTALL_RTX}`.")
     where = "" if target == here else ", and build on that GPU"

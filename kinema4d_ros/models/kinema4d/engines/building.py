@@ -12,7 +12,7 @@ from kinema4d_ros.core.atomic import atomic_path
 from kinema4d_ros.core.errors import SetupError
 from kinema4d_ros.models.kinema4d.engines import compiler
 from kinema4d_ros.models.kinema4d.engines.cache import EngineCache
-from kinema4d_ros.models.kinema4d.engines.export import export_piece
+from kinema4d_ros.models.kinema4d.engines.export import export_subgraph
 
 
 def build_engines(cache: EngineCache) -> list[str]:
@@ -30,15 +30,15 @@ def build_engines(cache: EngineCache) -> list[str]:
 
 def build_engine(cache: EngineCache, name: str) -> None:
     """The builder gets a process of its own: it can crash, and it keeps its memory."""
-    edition = cache.edition
+    backend = cache.backend
     cache.folder.mkdir(parents=True, exist_ok=True)
     with (
         tempfile.TemporaryDirectory(prefix=".onnx-", dir=cache.folder) as folder,
         atomic_path(cache.path(name)) as out,
     ):
-        export_piece(cache.network, name, onnx := Path(folder) / f"{name}.onnx")
+        export_subgraph(cache.network, name, onnx := Path(folder) / f"{name}.onnx")
         gc.collect()
-        arguments = edition.module, str(onnx), str(out), edition.target * edition.is_rtx
+        arguments = backend.module, str(onnx), str(out), backend.target * backend.is_rtx
         done = subprocess.run(
             [sys.executable, "-m", compiler.__name__, *arguments], capture_output=True, text=True
         )

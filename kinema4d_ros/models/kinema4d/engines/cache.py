@@ -8,7 +8,7 @@ from pathlib import Path
 
 from kinema4d_ros.core.atomic import write_text
 from kinema4d_ros.models.kinema4d.denoiser import Network
-from kinema4d_ros.models.kinema4d.engines.backends import Edition
+from kinema4d_ros.models.kinema4d.engines.backends import TensorRTBackend
 
 FORMAT = "kinema4d.engine/1"
 """Also stands for the exported graphs: change it when they change."""
@@ -17,15 +17,15 @@ FORMAT = "kinema4d.engine/1"
 class EngineCache:
     """The engines of one network, for one edition and GPU, in `folder` (by default the user's cache)."""
 
-    def __init__(self, folder: str, network: Network, edition: Edition) -> None:
+    def __init__(self, folder: str, network: Network, backend: TensorRTBackend) -> None:
         home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
         self.folder = Path(folder).expanduser() if folder else home / "kinema4d_ros" / "engines"
-        self.network, self.edition = network, edition
+        self.network, self.backend = network, backend
         self._made_for = {
             "format": FORMAT,
             "weights": network.weights.digest,
             "inputs": str([network.input_shapes(name) for name in network.names]),
-            **asdict(edition),
+            **asdict(backend),
         }
         self._key = hashlib.sha256(json.dumps(self._made_for).encode()).hexdigest()[:12]
 

@@ -12,7 +12,7 @@ from torch import Tensor
 from kinema4d_ros.core.atomic import atomic_path
 from kinema4d_ros.core.errors import InputError, SetupError
 from kinema4d_ros.models.kinema4d.denoiser import Denoiser, Network
-from kinema4d_ros.models.kinema4d.engines.backends import find_edition
+from kinema4d_ros.models.kinema4d.engines.backends import find_backend
 from kinema4d_ros.models.kinema4d.engines.building import build_engines
 from kinema4d_ros.models.kinema4d.engines.cache import EngineCache
 from kinema4d_ros.models.kinema4d.engines.running import engine_denoiser
@@ -34,7 +34,7 @@ def checked_denoiser(network: Network, device: torch.device, folder: str, may_bu
     """The engines for `device`. Raises SetupError, with the reason, if they are not there or not right."""
     if device.type != "cuda":
         raise SetupError("TensorRT needs a CUDA GPU, and the model is on the CPU.")
-    cache = EngineCache(folder, network, find_edition("", device))
+    cache = EngineCache(folder, network, find_backend("", device))
     if may_build:
         build_engines(cache)
     for name in () if may_build else network.names:

@@ -13,17 +13,17 @@ from kinema4d_ros.models.kinema4d.denoiser import Network
 _OPSET = 23
 
 
-def export_piece(network: Network, name: str, path: Path) -> None:
+def export_subgraph(network: Network, name: str, path: Path) -> None:
     """Writes `path`, and its weights beside it."""
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it warns of torchvision, which is not needed
-    piece: Any = network.load(name)
+    subgraph: Any = network.load(name)
     inputs = tuple(torch.empty(shape, dtype=dtype) for shape, dtype in network.input_shapes(name))
     with warnings.catch_warnings(), torch.no_grad():
         warnings.simplefilter("ignore", FutureWarning)
         torch.onnx.export(
-            *(piece, inputs, path),
-            input_names=piece.inputs,
-            output_names=piece.outputs,
+            *(subgraph, inputs, path),
+            input_names=subgraph.inputs,
+            output_names=subgraph.outputs,
             opset_version=_OPSET,
             dynamo=True,
             external_data=True,

@@ -51,7 +51,7 @@ class EngineRunner:
 def engine_denoiser(cache: EngineCache, device: torch.device) -> Denoiser:
     """From engines that the cache vouches for."""
     torch.cuda.set_device(device.index or 0)  # TensorRT works on the current device
-    api = cache.edition.api
+    api = cache.backend.api
     logger = api.Logger(api.Logger.WARNING)
     runtime, engines = api.Runtime(logger), {}
     for name in cache.network.names:
