@@ -18,7 +18,7 @@ from kinema4d_ros.geometry.render import render
 from kinema4d_ros.geometry.transforms import inverse, transform
 from kinema4d_ros.models.kinema4d.model import VideoModel
 from kinema4d_ros.perception.scene import perceive
-from kinema4d_ros.pipeline.pipeline import measure, run_prediction_checks
+from kinema4d_ros.pipeline.pipeline import run_geometric_checks, run_prediction_checks
 from kinema4d_ros.prediction.measures import KINDS, calibrated_limits
 from kinema4d_ros.prediction.rendering import render_prediction
 from kinema4d_ros.prediction.world_model import Outcome
@@ -158,7 +158,7 @@ def test_the_reader_finds_a_joint_that_is_off_the_plan_in_eight_bit_points():
 def trial():
     made = simulate_trial("validation", 0, 13)
     seen, plan = made.episode.observation(), made.episode.plan
-    return made, measure(load_arm(made.arm).robot, seen, plan, Settings(), None, None, lambda stage: None)
+    return made, run_geometric_checks(load_arm(made.arm).robot, seen, plan, Settings(), None, None, lambda stage: None)
 
 
 @pytest.mark.parametrize(
