@@ -75,7 +75,7 @@ class Kinematics:
         """Inverse dynamics, without friction: N m or N [T, J] for a motion [T, J] under gravity."""
         states = self.with_mimics(positions), velocities @ self._gain.T, accelerations @ self._gain.T
         with self._lock:
-            self._model.gravity = pinocchio.TrajectorySpline(-9.81 * up, np.zeros(3))
+            self._model.gravity = pinocchio.Motion(-9.81 * up, np.zeros(3))
             efforts = [
                 pinocchio.rnea(self._model, self._data, *row).copy() for row in zip(*states, strict=True)
             ]
@@ -84,7 +84,7 @@ class Kinematics:
     def energies(self, positions: Array, velocities: Array, up: Array) -> Array:
         """Kinetic and potential energy together (J) [T], for a motion [T, J] under gravity."""
         with self._lock:
-            self._model.gravity = pinocchio.TrajectorySpline(-9.81 * up, np.zeros(3))
+            self._model.gravity = pinocchio.Motion(-9.81 * up, np.zeros(3))
             return np.array(
                 [
                     pinocchio.computeKineticEnergy(self._model, self._data, at, speed)

@@ -73,7 +73,7 @@ class FramePublisher:
     def _publish(self, clip: StampedPrediction) -> None:
         if not _heard(self._image, self._info, self._points, self._robot):
             return
-        voxel_downsample = np.s_[:: clip.stride, :: clip.stride]
+        strided = np.s_[:: clip.stride, :: clip.stride]
         for frame in clip.prediction.frames():
             if self._closed:
                 return
@@ -84,18 +84,18 @@ class FramePublisher:
             for publisher, points in ((self._points, frame.points), (self._robot, frame.robot_points)):
                 if _heard(publisher):
                     publisher.publish(
-                        cloud_message(stamped, points[voxel_downsample], frame.rgb[voxel_downsample])
+                        cloud_message(stamped, points[strided], frame.rgb[voxel_downsample])
                     )
 
     def _play(self, clip: StampedPrediction) -> None:
         """One pass at the plan's speed, stamped now so that RViz can transform it."""
-        voxel_downsample = np.s_[:: clip.stride, :: clip.stride]
+        strided = np.s_[:: clip.stride, :: clip.stride]
         if self._loop is None or self._loop[0] is not clip:
             every = -(-(len(clip.prediction.times) - 1) // (_PREVIEW_FRAMES - 1))
             self._loop = clip, []
             for index, frame in enumerate(clip.prediction.frames()):
                 if index % every == 0:
-                    self._loop[1].append((frame.time, frame.rgb, frame.points[voxel_downsample].copy()))
+                    self._loop[1].append((frame.time, frame.rgb, frame.points[strided].copy()))
         began = time.monotonic()
         for at, rgb, points in self._loop[1]:
             if self._wake.wait(max(began + at - time.monotonic(), 0)):
@@ -104,7 +104,7 @@ class FramePublisher:
             if _heard(self._preview_image):
                 self._preview_image.publish(image_message(stamped, rgb))
             if _heard(self._preview_points):
-                self._preview_points.publish(cloud_message(stamped, points, rgb[voxel_downsample]))
+                self._preview_points.publish(cloud_message(stamped, points, rgb[strided]))
         self._wake.wait(0.5)
 
 
