@@ -2,10 +2,13 @@
 # Lengths are metres, in the frame of the URDF's root link.
 /**/kinema4d_predictor:
   ros__parameters:
-    # Read at start: compact, kinema4d, or either model's folder or hub name; and how many outcomes
-    # the compact model draws.
+    # Read at start: compact, kinema4d, either model's folder or hub name, or your own as
+    # package.module:name; and how many outcomes the compact model draws.
     model: compact
     samples: 8
+
+    # Read at start: checks of your own, as docs/how-it-works.md describes.
+    # checks: ["my_cell.checks:slow_near_objects"]
 
     # Read at start, for the Kinema4D model; docs/kinema4d.md describes each.
     refine: false

@@ -5,50 +5,98 @@ from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
 __all__ = [
+    "Camera",
+    "Check",
+    "CheckContext",
     "Client",
+    "Contact",
     "ExecutionError",
+    "Finding",
     "InputError",
     "Kinema4DError",
+    "Observation",
+    "Outcome",
+    "Pipeline",
+    "Plan",
+    "Prediction",
+    "Result",
+    "Robot",
     "Settings",
+    "Severity",
     "Verdict",
     "VideoOptions",
+    "WorldModel",
     "check_plan",
     "effective_inertia",
     "load_model",
     "read_capture",
     "read_plan",
     "read_planning_scene",
+    "render_prediction",
     "velocity_reversal",
 ]
 
 if TYPE_CHECKING:
-    from kinema4d_ros.audit.mechanisms.probes import effective_inertia, velocity_reversal
-    from kinema4d_ros.core.errors import ExecutionError, InputError, Kinema4DError
-    from kinema4d_ros.core.settings import Settings
-    from kinema4d_ros.core.verdict import Verdict
-    from kinema4d_ros.formats.captures import read_capture
-    from kinema4d_ros.formats.planning_scenes import read_planning_scene
-    from kinema4d_ros.formats.plans import read_plan
-    from kinema4d_ros.models.options import VideoOptions
-    from kinema4d_ros.models.registry import load_model
-    from kinema4d_ros.pipeline.pipeline import check_plan
+    from kinema4d_ros.geometry.camera import Camera
+    from kinema4d_ros.checks.context import Check
+    from kinema4d_ros.checks.context import CheckContext
     from kinema4d_ros.ros.client import Client
+    from kinema4d_ros.checks.contact import Contact
+    from kinema4d_ros.core.errors import ExecutionError
+    from kinema4d_ros.core.findings import Finding
+    from kinema4d_ros.core.errors import InputError
+    from kinema4d_ros.core.errors import Kinema4DError
+    from kinema4d_ros.geometry.observation import Observation
+    from kinema4d_ros.prediction.world_model import Outcome
+    from kinema4d_ros.pipeline.pipeline import Pipeline
+    from kinema4d_ros.core.plan import Plan
+    from kinema4d_ros.prediction.world_model import Prediction
+    from kinema4d_ros.pipeline.stages import Result
+    from kinema4d_ros.robot.model import Robot
+    from kinema4d_ros.core.settings import Settings
+    from kinema4d_ros.core.findings import Severity
+    from kinema4d_ros.core.verdict import Verdict
+    from kinema4d_ros.models.options import VideoOptions
+    from kinema4d_ros.prediction.world_model import WorldModel
+    from kinema4d_ros.pipeline.pipeline import check_plan
+    from kinema4d_ros.audit.mechanisms.probes import effective_inertia
+    from kinema4d_ros.models.registry import load_model
+    from kinema4d_ros.formats.captures import read_capture
+    from kinema4d_ros.formats.plans import read_plan
+    from kinema4d_ros.formats.planning_scenes import read_planning_scene
+    from kinema4d_ros.prediction.rendering import render_prediction
+    from kinema4d_ros.audit.mechanisms.probes import velocity_reversal
 
 _HOMES = {
+    "Camera": "geometry.camera",
+    "Check": "checks.context",
+    "CheckContext": "checks.context",
     "Client": "ros.client",
+    "Contact": "checks.contact",
     "ExecutionError": "core.errors",
-    "Verdict": "core.verdict",
+    "Finding": "core.findings",
     "InputError": "core.errors",
     "Kinema4DError": "core.errors",
+    "Observation": "geometry.observation",
+    "Outcome": "prediction.world_model",
+    "Pipeline": "pipeline.pipeline",
+    "Plan": "core.plan",
+    "Prediction": "prediction.world_model",
+    "Result": "pipeline.stages",
+    "Robot": "robot.model",
     "Settings": "core.settings",
+    "Severity": "core.findings",
+    "Verdict": "core.verdict",
     "VideoOptions": "models.options",
+    "WorldModel": "prediction.world_model",
     "check_plan": "pipeline.pipeline",
     "effective_inertia": "audit.mechanisms.probes",
-    "velocity_reversal": "audit.mechanisms.probes",
     "load_model": "models.registry",
     "read_capture": "formats.captures",
-    "read_planning_scene": "formats.planning_scenes",
     "read_plan": "formats.plans",
+    "read_planning_scene": "formats.planning_scenes",
+    "render_prediction": "prediction.rendering",
+    "velocity_reversal": "audit.mechanisms.probes",
 }
 
 

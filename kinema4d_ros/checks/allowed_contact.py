@@ -1,4 +1,4 @@
-"""Which contact is meant: by policy, by link, by region, by the planning scene, or to set a thing down."""
+"""Says which contact is allowed: by policy, link, region or the planning scene, or to set a thing down."""
 
 import numpy as np
 
@@ -8,37 +8,37 @@ from kinema4d_ros.geometry.transforms import Array, apply, inverse
 from kinema4d_ros.perception.scene import FIXED
 from kinema4d_ros.robot.link_sdf import LinkSDF
 
-_ON_SURFACE = 0.008  # m
-_GRASP = 0.03  # m from an object, within which an open hand is around it
+_ON_SURFACE_M = 0.008
+_GRASP_DISTANCE_M = 0.03  # from an object, within which an open hand is around it
 
 
 def require_known_links(swept: SweptVolume) -> None:
-    """A misspelt link would silently allow nothing."""
+    """Refuse a misspelt name in `contact_links`, which would silently allow nothing."""
     names = swept.scene.robot.link_names
     if unknown := [name for name in swept.settings.contact_links if name not in names]:
         raise InputError(f"contact_links names '{unknown[0]}', which is none of {', '.join(names)}.")
 
 
 def is_allowed_contact(swept: SweptVolume, sdf: LinkSDF, points: Array, instance_ids: Array) -> Array:
-    """Which of the scene's points [N, 3], with their `instance_ids` [N], the solid may touch."""
-    meant = _is_named(swept, sdf, points, instance_ids)
+    """Return which of the scene's points [N, 3], with their `instance_ids` [N], the link may touch."""
+    allowed = _is_named(swept, sdf, points, instance_ids)
     if swept.settings.allow_contact:
-        meant |= instance_ids != FIXED
+        allowed |= instance_ids != FIXED
     if sdf.link in swept.scene.robot.attached:
         for support in swept.scene.supports:
-            meant |= (instance_ids == FIXED) & support.above(points, -2 * _ON_SURFACE, _ON_SURFACE)
-    return meant
+            allowed |= (instance_ids == FIXED) & support.above(points, -2 * _ON_SURFACE_M, _ON_SURFACE_M)
+    return allowed
 
 
 def handled_objects(swept: SweptVolume) -> set[int]:
-    """The loose objects that a link comes close to, and was told that it may touch."""
+    """Return the loose objects that a link comes close to, and was told that it may touch."""
     handled = set()
     for index, item in enumerate(swept.scene.objects):
         seen = apply(item.support.base_T_support, item.seen[:: len(item.seen) // 40 + 1])
         for sdf in swept.sdfs:
             if len(named := seen[_is_named(swept, sdf, seen, np.full(len(seen), index))]):
                 local = apply(inverse(swept.poses[::3, sdf.link]), named)
-                if sdf.distance(local.reshape(-1, 3)).min() < _GRASP:
+                if sdf.distance(local.reshape(-1, 3)).min() < _GRASP_DISTANCE_M:
                     handled.add(index)
     return handled
 
@@ -48,11 +48,10 @@ def _is_named(swept: SweptVolume, sdf: LinkSDF, points: Array, instance_ids: Arr
     named = (instance_ids != FIXED) & (robot.link_names[sdf.link] in settings.contact_links)
     for box in np.reshape(settings.contact_regions, (-1, 6)):
         named |= ((points >= box[:3]) & (points <= box[3:])).all(axis=1)
-    for known in swept.world_objects:
-        if swept.planning.allows(robot.planning_name(sdf.link), known.name):
-            named |= (
-                (instance_ids == FIXED) & known.holds(points)
-                if known.loose is None
-                else instance_ids == known.loose
-            )
+    for world_object in swept.world_objects:
+        if swept.planning.allows(robot.planning_name(sdf.link), world_object.name):
+            if world_object.loose is None:
+                named |= (instance_ids == FIXED) & world_object.holds(points)
+            else:
+                named |= instance_ids == world_object.loose
     return np.asarray(named)

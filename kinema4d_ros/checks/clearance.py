@@ -1,8 +1,9 @@
-"""How near does a plan without contact come to anything?"""
+"""Measures how near a plan without contact comes to anything."""
 
 import numpy as np
 from scipy.spatial import KDTree
 
+from kinema4d_ros.checks.context import CheckContext
 from kinema4d_ros.checks.swept_volume import (
     BLOCK_SIZE_M,
     CLEARANCE_RANGE_M,
@@ -11,14 +12,17 @@ from kinema4d_ros.checks.swept_volume import (
     SweptVolume,
     next_block,
 )
-from kinema4d_ros.core.findings import Finding, place
+from kinema4d_ros.core.findings import Finding, Severity, place
 from kinema4d_ros.geometry.compiled import kernel
 from kinema4d_ros.geometry.transforms import Array, apply, inverse, voxel_downsample
 from kinema4d_ros.robot.link_sdf import LinkSDF, posed_distance
 
 
-def check_clearance(swept: SweptVolume) -> list[Finding]:
-    """The closest approach to a measured point. What the robot only leaves or stays beside is left out."""
+def check_clearance(context: CheckContext) -> list[Finding]:
+    """Return the closest approach to a measured point, leaving out what the robot only leaves or skirts."""
+    if context.contacts:
+        return []
+    swept = context.swept_volume
     least, nearest = CLEARANCE_RANGE_M, None
     # The hand is usually nearest, and a low bound early prunes the other links.
     for sdf in reversed(swept.sdfs):
@@ -34,17 +38,15 @@ def check_clearance(swept: SweptVolume) -> list[Finding]:
     limit = swept.settings.contact_margin
     if nearest is None:
         message = f"The robot approaches nothing within {CLEARANCE_RANGE_M * 1000:.0f} mm."
-        return [Finding("clearance", False, message, value=CLEARANCE_RANGE_M, limit=limit)]
+        return [Finding("clearance", Severity.INFO, message, value=CLEARANCE_RANGE_M, limit=limit)]
     robot = swept.scene.robot
     link, time = robot.link_names[nearest[0]], float(swept.times[nearest[1]])
     return [
         Finding(
-            *(
-                "clearance",
-                False,
-                f"{link} passes {least * 1000:.0f} mm from the scene at {time:.2f} s.",
-                link,
-            ),
+            "clearance",
+            Severity.INFO,
+            f"{link} passes {least * 1000:.0f} mm from the scene at {time:.2f} s.",
+            link=link,
             time=time,
             position=place(nearest[2]),
             frame=robot.base_frame,
@@ -55,8 +57,7 @@ def check_clearance(swept: SweptVolume) -> list[Finding]:
 
 
 def clearance_over_time(swept: SweptVolume, count: int = 100) -> tuple[Array, Array]:
-    """Times [T] (s), and the gap [T] (m, at most HORIZON) to the measured points that the robot
-    approaches."""
+    """Return times [T] (s), and the gap [T] (m, capped) to the measured points that the robot approaches."""
     at = np.unique(np.linspace(0, len(swept.times) - 1, count).astype(int))
     points = swept.obstacles.points[voxel_downsample(swept.obstacles.points, 0.004)]
     least = np.full(len(at), CLEARANCE_RANGE_M)

@@ -1,31 +1,29 @@
-"""What does the predicted outcome do to each loose object: push it, topple it, or drop it?"""
+"""Checks what the predicted outcome does to each loose object: push it, topple it, or drop it."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from kinema4d_ros.checks.allowed_contact import handled_objects
-from kinema4d_ros.checks.swept_volume import SweptVolume
-from kinema4d_ros.core.findings import Finding, place
+from kinema4d_ros.checks.context import CheckContext
+from kinema4d_ros.core.findings import Finding, Severity, place
 from kinema4d_ros.geometry.transforms import Array, apply
 from kinema4d_ros.perception.objects import LooseObject
 from kinema4d_ros.prediction.world_model import TOPPLE_COSINE, Outcome
 from kinema4d_ros.robot.model import distance_to
 
-MIN_PUSH_M = 0.01  # m
-_FALLEN = -0.04  # m of the centre under the surface
+MIN_PUSH_M = 0.01
+_FALLEN_HEIGHT_M = -0.04  # of the centre over the surface
 
 
-def check_consequences(swept: SweptVolume, outcome: Outcome, contacts: Sequence[Finding]) -> list[Finding]:
-    """A finding for each thing that happens to an object in any sample.
+def check_consequences(context: CheckContext) -> list[Finding]:
+    """Return a finding for each thing that happens to an object in any sample.
 
     Without a measured contact the model can only be guessing at an object's hidden side, so what it
-    predicts then raises doubt and does not block.
+    predicts then makes the plan `unknown` and does not block.
     """
-    settings, robot = swept.settings, swept.scene.robot
-    touched = any(contact.object is not None for contact in contacts)
-    handled, findings = handled_objects(swept), []
+    settings, robot, outcome = context.settings, context.robot, context.outcome
+    touched, handled, findings = context.touched_objects, handled_objects(context.swept_volume), []
     for index, item in enumerate(outcome.objects):
         travel, happened = events(item, outcome.motions[:, :, index])
         for kind, when in happened.items():
@@ -39,7 +37,7 @@ def check_consequences(swept: SweptVolume, outcome: Outcome, contacts: Sequence[
             what = {"push": f"moves {distance * 100:.0f} cm", "topple": "topples", "fall": "falls off"}[kind]
             message = f"Loose object {index} {what} at {time:.2f} s ({probability:.0%} of the samples)."
             about: dict[str, Any] = {
-                "link": _cause(swept, index, item, time, contacts),
+                "link": touched[index].link if index in touched else _nearest_link(context, item, time),
                 "object": index,
                 "time": time,
                 "position": place(item.centre),
@@ -47,24 +45,25 @@ def check_consequences(swept: SweptVolume, outcome: Outcome, contacts: Sequence[
                 "probability": probability,
             }
             blocking = (touched or index in handled) and likely and kind != "push"
-            findings.append(Finding(kind, blocking, message, value=distance, **about))
-            if kind == "push" and touched and all(contact.object != index for contact in contacts):
+            severity = Severity.UNSAFE if blocking else Severity.INFO
+            findings.append(Finding(kind, severity, message, value=distance, **about))
+            if kind == "push" and touched and index not in touched:
                 findings += _knock(outcome, index, about)
             if kind == "push" and likely and not touched and index not in handled:
                 message = f"The robot may meet the hidden side of loose object {index} at {time:.2f} s."
-                findings.append(Finding("unobserved", False, message, **about))
+                findings.append(Finding("unobserved", Severity.UNKNOWN, message, **about))
     return findings
 
 
 def events(item: LooseObject, motions: Array) -> tuple[Array, dict[str, Array]]:
-    """Mean travel (m) of its points, and whether each event has happened, for motions [..., T, 4, 4]."""
+    """Return its points' mean travel (m), and whether each event has happened, for motions [..., T, 4, 4]."""
     support = item.support
     local = support.support_T_base @ motions @ support.base_T_support
     points = apply(item.form.pose, item.form.points[1::4])
     travel = np.linalg.norm(apply(local, points) - points, axis=-1).mean(axis=-1)
     centre = apply(support.support_T_base, item.centre[None])
     centres = apply(local, centre)[..., 0, :]
-    fallen = centres[..., 2] < _FALLEN
+    fallen = centres[..., 2] < _FALLEN_HEIGHT_M
     toppled = local[..., 2, 2] < TOPPLE_COSINE
     if (axis := _rolling_axis(item)) is not None:
         toppled = np.abs(local[..., 2, :3] @ axis) > TOPPLE_COSINE
@@ -83,11 +82,11 @@ def _knock(outcome: Outcome, index: int, about: dict[str, Any]) -> list[Finding]
     if not gaps:
         return []
     message = f"Loose object {min(gaps, key=gaps.__getitem__)} knocks into loose object {index}."
-    return [Finding("knock", False, message, **about)]
+    return [Finding("knock", Severity.INFO, message, **about)]
 
 
 def _rolling_axis(item: LooseObject) -> Array | None:
-    """The long axis of something that lies on its side; turning about that is no topple."""
+    """Return the long axis of something that lies on its side; turning about that is no topple."""
     pose, sides = item.form.pose, np.ptp(item.form.points, axis=0)
     if pose[2, 2] < 0.5:
         return pose[:3, 2]
@@ -96,12 +95,7 @@ def _rolling_axis(item: LooseObject) -> Array | None:
     return pose[:3, sides[:2].argmax()] if is_bar else None
 
 
-def _cause(
-    swept: SweptVolume, index: int, item: LooseObject, time: float, contacts: Sequence[Finding]
-) -> str:
-    for contact in contacts:
-        if contact.object == index and contact.link:
-            return contact.link
-    poses = swept.spline.link_poses(np.array([time]))[0]
-    link = distance_to(swept.scene.moving_sdfs, poses, item.centre[None])[1][0]
-    return str(swept.scene.robot.link_names[link])
+def _nearest_link(context: CheckContext, item: LooseObject, time: float) -> str:
+    poses = context.spline.link_poses(np.array([time]))[0]
+    link = distance_to(context.scene.moving_sdfs, poses, item.centre[None])[1][0]
+    return str(context.robot.link_names[link])

@@ -1,4 +1,4 @@
-"""Is everything known that was declared, and what does a verdict rest on?"""
+"""Checks that all that was declared is known, and lists the inputs on which a verdict rests."""
 
 import hashlib
 import json
@@ -7,18 +7,20 @@ from dataclasses import asdict, replace
 
 import numpy as np
 
-from kinema4d_ros.core.findings import Finding
+from kinema4d_ros.checks.context import CheckContext
+from kinema4d_ros.core.findings import Finding, Severity
 from kinema4d_ros.core.plan import Plan
 from kinema4d_ros.core.planning_scene import PlanningScene
 from kinema4d_ros.core.settings import Settings
 from kinema4d_ros.geometry.observation import Observation
 from kinema4d_ros.robot.model import Robot
 
-_MIMIC_PLAY = {"rad": 0.1, "m": 0.01}  # by which a mimic joint's encoder may differ from its formula
+_MIMIC_TOLERANCE = {"rad": 0.1, "m": 0.01}  # by which a mimic joint's encoder may differ from its formula
 
 
-def check_declarations(robot: Robot, planning: PlanningScene, joints: Mapping[str, float]) -> list[Finding]:
-    """A doubt for each thing that was declared and cannot be used, or that the `joints` belie."""
+def check_declarations(context: CheckContext) -> list[Finding]:
+    """Return a finding for each thing that was declared and cannot be used, or that the joints belie."""
+    robot, planning, joints = context.robot, context.planning_scene, context.joints
     problems = [*robot.problems, *planning.problems]
     if shapeless := [body.name for body in planning.attached if not body.shapes]:
         problems.append(
@@ -34,12 +36,12 @@ def check_declarations(robot: Robot, planning: PlanningScene, joints: Mapping[st
         gap = joints.get(joint.name, position) - position
         if joint.kind == "continuous":
             gap = (gap + np.pi) % (2 * np.pi) - np.pi
-        if joint.mimic and abs(gap) > _MIMIC_PLAY[joint.unit]:
+        if joint.mimic and abs(gap) > _MIMIC_TOLERANCE[joint.unit]:
             problems.append(
                 f"{joint.name} is {abs(gap):.3f} {joint.unit} from where it mimics {joint.mimic[0]}: "
                 "correct the joint state, or remove its <mimic> from the URDF."
             )
-    return [Finding("bad_input", False, doubt) for doubt in problems]
+    return [Finding("bad_input", Severity.UNKNOWN, problem) for problem in problems]
 
 
 def list_inputs(
@@ -50,7 +52,7 @@ def list_inputs(
     planning: PlanningScene,
     joints: Mapping[str, float],
 ) -> dict[str, str]:
-    """Each input of a check with a fingerprint of its content, or `none`. The scene must have been placed."""
+    """Return each input with a fingerprint of its content, or `none`. The scene must have been placed."""
     view = observation.camera.matrix, observation.base_T_optical
     inputs = {
         "plan": plan.digest[:12],
@@ -73,7 +75,7 @@ def list_inputs(
 
 
 def _fingerprint(content: object) -> str:
-    """The first 12 digits of the SHA-256 of bytes, or of anything else as JSON."""
+    """Return the first 12 digits of the SHA-256 of bytes, or of anything else as JSON."""
     data = (
         content if isinstance(content, bytes) else json.dumps(content, sort_keys=True, default=str).encode()
     )

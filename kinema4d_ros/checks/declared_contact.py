@@ -1,4 +1,4 @@
-"""Does the robot meet what the planning scene or the URDF declares, whether or not the camera sees it?"""
+"""Finds the robot's contacts with what the planning scene or the URDF declares, seen or not, with coal."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -8,10 +8,11 @@ import numpy as np
 import trimesh
 
 from kinema4d_ros.checks.allowed_contact import is_allowed_contact
-from kinema4d_ros.checks.contact import approaches
+from kinema4d_ros.checks.contact import Contact
+from kinema4d_ros.checks.measured_contact import approaches
 from kinema4d_ros.checks.pressing import CONTACT_TOLERANCE_M, MAX_PENETRATION_M, first_press
 from kinema4d_ros.checks.swept_volume import SAMPLE_SPACING_M, Obstacles, SweptVolume
-from kinema4d_ros.core.findings import Finding, place
+from kinema4d_ros.core.findings import place
 from kinema4d_ros.geometry.transforms import Array, apply
 from kinema4d_ros.perception.scene import FIXED
 from kinema4d_ros.perception.world_objects import MAX_MISPLACEMENT_M, WorldObject
@@ -35,27 +36,29 @@ class _SweptShape(NamedTuple):
     box: Array
 
 
-def check_world_objects(swept: SweptVolume) -> list[Finding]:
-    """The first touch of each of the planning scene's objects, and of its octomap.
+def world_object_contacts(swept: SweptVolume) -> list[Contact]:
+    """Return the first touch of each of the planning scene's objects, and of its octomap.
 
     There is no margin but the links' padding, since MoveIt plans right up to them.
     """
-    findings = []
+    touches = []
     shapes = [
         _SweptShape(sdf, own, _box_around(apply(swept.poses[:, sdf.link], own.corners)))
         for sdf in (swept.sdfs if swept.world_objects else ())
         for own in _link_colliders(swept, sdf)
     ]
-    for known in swept.world_objects:
-        findings += _first(
-            swept, list(_object_hits(swept, shapes, known)), f"the planning scene's '{known.name}'"
+    for world_object in swept.world_objects:
+        touches += _first(
+            swept,
+            list(_object_hits(swept, shapes, world_object)),
+            f"the planning scene's '{world_object.name}'",
         )
-    return findings + _first(swept, list(_octomap_hits(swept)), "the planning scene's octomap")
+    return touches + _first(swept, list(_octomap_hits(swept)), "the planning scene's octomap")
 
 
-def check_fixtures(swept: SweptVolume) -> list[Finding]:
-    """The first touch of each of the URDF's fixtures. A link that may touch one may not be driven into it."""
-    robot, findings = swept.scene.robot, []
+def fixture_contacts(swept: SweptVolume) -> list[Contact]:
+    """Return the first touch of each fixture. A link that may touch one may not be driven into it."""
+    robot, touches = swept.scene.robot, []
     for fixture, collider in robot.fixture_colliders.items():
         hits = []
         for sdf in swept.sdfs:
@@ -66,8 +69,8 @@ def check_fixtures(swept: SweptVolume) -> list[Finding]:
                 found = contacts(sdf.collider, swept.poses[:, sdf.link], collider, pose)
                 if contact := first_press(found, lambda _: MAX_PENETRATION_M, beyond_start=MAX_PENETRATION_M):
                     hits.append(_Hit(contact, sdf.link, "drives into"))
-        findings += _first(swept, hits, f"the URDF's '{robot.link_names[fixture]}'")
-    return findings
+        touches += _first(swept, hits, f"the URDF's '{robot.link_names[fixture]}'")
+    return touches
 
 
 def _rides_on(swept: SweptVolume, link: int, fixture: int) -> bool:
@@ -78,13 +81,17 @@ def _rides_on(swept: SweptVolume, link: int, fixture: int) -> bool:
     return parent == fixture or (joint.kind == "prismatic" and not robot.kinematics.mount[parent])
 
 
-def _object_hits(swept: SweptVolume, shapes: Sequence[_SweptShape], known: WorldObject) -> Iterator[_Hit]:
-    for collider, pose in known.colliders:
+def _object_hits(
+    swept: SweptVolume, shapes: Sequence[_SweptShape], world_object: WorldObject
+) -> Iterator[_Hit]:
+    for collider, pose in world_object.colliders:
         low, high = _box_around(apply(pose, collider.corners))
         for sdf, own, box in shapes:
             is_near = (box[0] < high).all() and (box[1] > low).all()
-            if is_near and not swept.planning.allows(swept.scene.robot.planning_name(sdf.link), known.name):
-                yield from _hits(swept, sdf, own, collider, pose, known.loose)
+            if is_near and not swept.planning.allows(
+                swept.scene.robot.planning_name(sdf.link), world_object.name
+            ):
+                yield from _hits(swept, sdf, own, collider, pose, world_object.loose)
 
 
 def _box_around(points: Array) -> Array:
@@ -114,13 +121,13 @@ def _hits(
     """The first contact that blocks, if there is one. `loose` indexes the seen object that `other` may be."""
     is_padded, met = own is not sdf.collider, []
 
-    def is_meant_at(point: Array, instance_id: int) -> bool:
+    def is_allowed_at(point: Array, instance_id: int) -> bool:
         return bool(is_allowed_contact(swept, sdf, point[None], np.array([instance_id]))[0])
 
     def is_pushed_at(point: Array) -> bool:
         if loose is None:
             return False
-        return swept.scene.objects[loose].distance(point[None])[0] < MAX_MISPLACEMENT_M and is_meant_at(
+        return swept.scene.objects[loose].distance(point[None])[0] < MAX_MISPLACEMENT_M and is_allowed_at(
             point, loose
         )
 
@@ -133,7 +140,7 @@ def _hits(
             yield contact
 
     def allowed_depth(contact: Penetration) -> float:
-        if is_meant_at(contact.point, FIXED):
+        if is_allowed_at(contact.point, FIXED):
             return math.inf if is_padded else MAX_PENETRATION_M
         return 0.0
 
@@ -184,21 +191,16 @@ def _come_near(swept: SweptVolume, sdf: LinkSDF, points: Array, reach: Array) ->
     return near
 
 
-def _first(swept: SweptVolume, hits: Sequence[_Hit], target: str) -> list[Finding]:
+def _first(swept: SweptVolume, hits: Sequence[_Hit], target: str) -> list[Contact]:
     if not hits:
         return []
     # A touch says more than the padding that was entered before it.
     hit = min(hits, key=lambda hit: ("padding" in hit.verb, hit.contact.sample))
-    robot, time = swept.scene.robot, float(swept.times[hit.contact.sample])
-    name = robot.link_names[hit.link]
-    finding = Finding(
-        "contact",
-        blocking=True,
-        message=f"{name} {hit.verb} {target} at {time:.2f} s.",
-        link=name,
-        time=time,
+    contact = Contact(
+        link=swept.scene.robot.link_names[hit.link],
+        description=f"{hit.verb} {target}",
+        time=float(swept.times[hit.contact.sample]),
         position=place(hit.contact.point),
-        frame=robot.base_frame,
-        probability=1.0,
+        is_allowed=False,
     )
-    return [finding]
+    return [contact]

@@ -1,12 +1,12 @@
-"""The one rule for declared shapes that meet: they may part, but never press further."""
+"""States the one rule for declared shapes that meet: they may part, but never press further."""
 
 import math
 from collections.abc import Callable, Iterable
 
 from kinema4d_ros.robot.penetration import Penetration
 
-CONTACT_TOLERANCE_M = 0.001  # m of depth that counts as no press, for the noise of the joints
-MAX_PENETRATION_M = 0.008  # m by which a contact that is meant may go into something fixed
+CONTACT_TOLERANCE_M = 0.001  # the depth that counts as no press, for the noise of the joints
+MAX_PENETRATION_M = 0.008  # by which an allowed contact may go into something fixed
 
 
 def first_press(
@@ -14,7 +14,7 @@ def first_press(
     allowed_depth: Callable[[Penetration], float],
     beyond_start: float = CONTACT_TOLERANCE_M,
 ) -> Penetration | None:
-    """The first contact that is deeper than its `allowed_depth` (m).
+    """Return the first contact that is deeper than its `allowed_depth` (m).
 
     Shapes that start in contact may also keep that depth, and go `beyond_start` (m), until they part.
     """

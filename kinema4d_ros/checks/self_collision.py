@@ -1,13 +1,14 @@
-"""Does the robot run into itself?"""
+"""Checks whether the robot runs into itself."""
 
 import math
 from itertools import combinations
 
 import numpy as np
 
+from kinema4d_ros.checks.context import CheckContext
 from kinema4d_ros.checks.pressing import CONTACT_TOLERANCE_M, MAX_PENETRATION_M, first_press
 from kinema4d_ros.checks.swept_volume import SweptVolume
-from kinema4d_ros.core.findings import Finding, place
+from kinema4d_ros.core.findings import Finding, Severity, place
 from kinema4d_ros.geometry.transforms import inverse
 from kinema4d_ros.robot.link_sdf import LinkSDF
 from kinema4d_ros.robot.penetration import Penetration, contacts, overlap
@@ -15,12 +16,12 @@ from kinema4d_ros.robot.penetration import Penetration, contacts, overlap
 _JOINT_SAMPLES = 25
 
 
-def check_self_collision(swept: SweptVolume) -> list[Finding]:
-    """The first press of each pair of links that may not touch."""
-    robot, findings = swept.scene.robot, []
+def check_self_collision(context: CheckContext) -> list[Finding]:
+    """Return the first press of each pair of links that may not touch."""
+    swept, robot, findings = context.swept_volume, context.robot, []
     if robot.allowed_collisions is None and not swept.planning.matrix.allowed:
         message = "There is no SRDF, so the two links of each joint are not tested against each other."
-        findings.append(Finding("not_checked", False, message))
+        findings.append(Finding("not_checked", Severity.INFO, message))
     for one, other in combinations(swept.scene.sdfs, 2):
         if robot.kinematics.mount[one.link] == robot.kinematics.mount[other.link]:
             continue
@@ -29,13 +30,13 @@ def check_self_collision(swept: SweptVolume) -> list[Finding]:
         names, time = [robot.link_names[sdf.link] for sdf in (one, other)], swept.times[contact.sample]
         if _always_overlap(swept, one, other):
             message = f"{names[1]} is inside {names[0]} wherever their joint is, so the two are not tested."
-            findings.append(Finding("not_checked", False, message))
+            findings.append(Finding("not_checked", Severity.INFO, message))
         else:
             findings.append(
                 Finding(
                     "self_collision",
-                    blocking=True,
-                    message=f"{names[1]} runs into {names[0]} at {time:.2f} s.",
+                    Severity.UNSAFE,
+                    f"{names[1]} runs into {names[0]} at {time:.2f} s.",
                     link=names[1],
                     time=float(time),
                     position=place(contact.point),
@@ -65,7 +66,7 @@ def _first_collision(swept: SweptVolume, one: LinkSDF, other: LinkSDF) -> Penetr
 
 
 def _always_overlap(swept: SweptVolume, one: LinkSDF, other: LinkSDF) -> bool:
-    """Whether two links start deep in each other, and the one joint between them cannot part them.
+    """Return whether two links start deep in each other, and the joint between them cannot part them.
 
     The real robot stands there, so such shapes cannot be real ones. MoveIt's Setup Assistant calls the
     pair "always in collision", and MoveIt finds no plan at all until the SRDF allows it.

@@ -1,18 +1,18 @@
-"""Does the plan begin where the robot is?"""
+"""Checks that the plan begins where the robot is."""
 
 import math
 
-from kinema4d_ros.core.findings import Finding
-from kinema4d_ros.core.plan import START_TOLERANCE, Plan
-from kinema4d_ros.geometry.transforms import Array
-from kinema4d_ros.robot.spline import TrajectorySpline
+from kinema4d_ros.checks.context import CheckContext
+from kinema4d_ros.core.findings import Finding, Severity
+from kinema4d_ros.core.plan import START_TOLERANCE
 
 
-def check_start(plan: Plan, spline: TrajectorySpline, current: Array) -> list[Finding]:
-    """A finding for the joint that is furthest from where the plan assumes it, if it is too far."""
-    joints, gaps = spline.robot.kinematics.joints, spline.jumps.copy()
+def check_start(context: CheckContext) -> list[Finding]:
+    """Return a finding for the joint that is furthest from where the plan assumes it, if it is too far."""
+    joints, gaps = context.robot.kinematics.joints, context.spline.jumps.copy()
     for index, joint in enumerate(joints):
-        gap = plan.start.get(joint.name, current[index]) - current[index]
+        current = context.joints[joint.name]
+        gap = context.plan.start.get(joint.name, current) - current
         if joint.kind == "continuous":
             gap = (gap + math.pi) % math.tau - math.pi
         gaps[index] = max(gaps[index], abs(gap))
@@ -23,12 +23,14 @@ def check_start(plan: Plan, spline: TrajectorySpline, current: Array) -> list[Fi
         f"The plan starts {gap:.3f} {joint.unit} from where {joint.name} is: "
         "plan again from the current state."
     )
-    return [Finding("bad_input", False, message, joint=joint.name, value=gap, limit=START_TOLERANCE)]
+    return [
+        Finding("bad_input", Severity.UNKNOWN, message, joint=joint.name, value=gap, limit=START_TOLERANCE)
+    ]
 
 
 def check_base(travel: float) -> list[Finding]:
-    """A finding if the base has carried the arm `travel` (m) too far since the image was taken."""
+    """Return a finding if the base has carried the arm `travel` (m) too far since the image was taken."""
     if travel <= START_TOLERANCE:
         return []
     message = f"The robot's base has moved it {travel:.2f} m since the image: stop the base, then check."
-    return [Finding("bad_input", False, message, value=travel, limit=START_TOLERANCE)]
+    return [Finding("bad_input", Severity.UNKNOWN, message, value=travel, limit=START_TOLERANCE)]

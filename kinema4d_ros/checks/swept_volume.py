@@ -1,4 +1,4 @@
-"""The space that a plan takes the robot through, in a scene."""
+"""Samples the swept volume: the space that a plan takes the robot through, in a scene."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,15 +17,15 @@ from kinema4d_ros.perception.world_objects import WorldObject, place_objects
 from kinema4d_ros.robot.link_sdf import LinkSDF, posed_distance
 from kinema4d_ros.robot.spline import TrajectorySpline
 
-SAMPLE_SPACING_M = 0.005  # m that any point of the robot moves between two samples
-CLEARANCE_RANGE_M = 0.1  # m; the checks look no further from the robot
-BLOCK_SIZE_M = 0.03  # m; points are ruled out a cube at a time
-_COARSE = 0.015  # m between the points of `surface_points`, on the robot and along its path
-MIN_APPROACH_M = 0.003  # m nearer than at the start that a point must come, so that leaving is allowed
+SAMPLE_SPACING_M = 0.005  # that any point of the robot moves between two samples
+CLEARANCE_RANGE_M = 0.1  # the checks look no further from the robot
+BLOCK_SIZE_M = 0.03  # points are ruled out a cube at a time
+_SURFACE_SPACING_M = 0.015  # between the points of `surface_points`, on the robot and along its path
+MIN_APPROACH_M = 0.003  # nearer than at the start that a point must come, so that leaving is allowed
 
 
 class Obstacles(NamedTuple):
-    """Points [N, 3] and their owners, sorted so that cube b, at `centres[b]`, starts at `starts[b]`."""
+    """Holds points [N, 3] and their instance ids, sorted by voxel: b, at `centres[b]`, from `starts[b]`."""
 
     points: Array
     instance_ids: Array
@@ -45,7 +45,7 @@ class Obstacles(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class SweptVolume:
-    """What every check reads. `poses` is base_T_link [T, L, 4, 4] at `times` [T]. `planning` is placed."""
+    """Holds the links' `poses`, base_T_link [T, L, 4, 4], at `times` [T] (s). `planning` is placed."""
 
     scene: Scene
     spline: TrajectorySpline
@@ -74,12 +74,11 @@ class SweptVolume:
 
     @cached_property
     def box(self) -> tuple[Array, Array]:
-        """The low and high corners of a box that is HORIZON larger than the sweep; empty if nothing moves."""
+        """The low and high corners of a box around the sweep and its clearance; empty if nothing moves."""
         corners = [apply(self.poses[:, sdf.link], sdf.corners).reshape(-1, 3) for sdf in self.sdfs]
         points = np.concatenate([np.empty((0, 3)), *corners])
-        return points.min(axis=0, initial=np.inf) - CLEARANCE_RANGE_M, points.max(
-            axis=0, initial=-np.inf
-        ) + CLEARANCE_RANGE_M
+        low, high = points.min(axis=0, initial=np.inf), points.max(axis=0, initial=-np.inf)
+        return low - CLEARANCE_RANGE_M, high + CLEARANCE_RANGE_M
 
     @cached_property
     def obstacles(self) -> Obstacles:
@@ -96,8 +95,11 @@ class SweptVolume:
         return place_objects(self.scene, self.planning, *self.box)
 
     def may_touch(self, one: int, other: int) -> bool:
-        """Whether two links or held objects may touch: by `touch_links`, else by the planning scene's
-        matrix, else by the SRDF, and without either only if they are one joint's two links."""
+        """Return whether two links or attached objects may touch.
+
+        `touch_links` decide, else the planning scene's matrix, else the SRDF. Without either, only one
+        joint's two links may.
+        """
         robot = self.scene.robot
         names = robot.planning_name(one), robot.planning_name(other)
         rule = self.planning.matrix.rule(*names)
@@ -110,7 +112,7 @@ class SweptVolume:
         return any({joint.parent, joint.child} == set(names) for joint in robot.description.joints)
 
     def on_allowed_fixture(self, link: int, points: Array) -> Array:
-        """Which base-frame points [N, 3] are on a fixture that the link may touch, as a carriage its rail."""
+        """Return which base-frame points [N, 3] are on a fixture that the link may touch."""
         robot, on_it = self.scene.robot, np.zeros(len(points), dtype=bool)
         for fixture in robot.fixtures:
             if len(points) and self.may_touch(link, fixture):
@@ -118,13 +120,15 @@ class SweptVolume:
         return on_it
 
     def surface_points(self) -> Iterator[tuple[int, Array, Array]]:
-        """Batches of a link's surface points [N, 3] along its path, with their samples [N], in time order."""
+        """Yield batches of a link's surface points [N, 3] along its path, with their samples [N], in order."""
         for sdf in self.sdfs:
             poses = self.poses[:, sdf.link]
             moves = np.linalg.norm(np.diff(apply(poses, sdf.corners), axis=0), axis=2).max(axis=1)
-            passed = np.flatnonzero(np.diff(np.cumsum(moves) // _COARSE, prepend=0)) + 1
+            passed = np.flatnonzero(np.diff(np.cumsum(moves) // _SURFACE_SPACING_M, prepend=0)) + 1
             samples = np.union1d(passed, [len(poses) - 1])
-            surface = sdf.surface_points[voxel_downsample(sdf.surface_points, _COARSE)].astype(np.float32)
+            surface = sdf.surface_points[voxel_downsample(sdf.surface_points, _SURFACE_SPACING_M)].astype(
+                np.float32
+            )
             for batch in np.array_split(samples, len(samples) // 128 + 1):
                 points = apply(poses[batch].astype(np.float32), surface)
                 yield sdf.link, np.repeat(batch, len(surface)), points.reshape(-1, 3)
@@ -142,7 +146,7 @@ def next_block(
     reach: float,
     first: int,
 ) -> int:
-    """The next cube from `first` whose centre is within `reach` (m) of a posed solid; -1 if there is none."""
+    """Return the next voxel from `first` whose centre is within `reach` (m) of a posed SDF, or -1."""
     x, y, z = move(base_T_link, (bounding_sphere[0], bounding_sphere[1], bounding_sphere[2]))
     for block in range(first, len(centres)):
         apart = (centres[block, 0] - x) ** 2 + (centres[block, 1] - y) ** 2 + (centres[block, 2] - z) ** 2

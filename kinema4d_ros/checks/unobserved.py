@@ -1,12 +1,13 @@
-"""Does the robot enter space that the camera has not shown to be empty?"""
+"""Checks whether the robot enters occluded or out-of-view space, which the camera has not shown to be free."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
 from kinema4d_ros.checks.allowed_contact import handled_objects
+from kinema4d_ros.checks.context import CheckContext
 from kinema4d_ros.checks.swept_volume import SweptVolume
-from kinema4d_ros.core.findings import Finding, place
+from kinema4d_ros.core.findings import Finding, Severity, place
 from kinema4d_ros.geometry.transforms import Array
 from kinema4d_ros.perception.calibration import depth_residual
 from kinema4d_ros.perception.objects import LooseObject
@@ -31,19 +32,19 @@ _REASONS = (
 )
 
 
-def check_unobserved(swept: SweptVolume, contacts: Sequence[Finding]) -> list[Finding]:
-    """The first entry into unseen space that matters, and the share of the sweep that was seen."""
-    scene, sight = swept.scene, OcclusionModel(swept.scene)
-    met = {contact.object for contact in contacts if contact.object is not None} | handled_objects(swept)
+def check_unobserved(context: CheckContext) -> list[Finding]:
+    """Return the first entry into unseen space that matters, and the share of the sweep that was seen."""
+    swept, scene, occlusion = context.swept_volume, context.scene, OcclusionModel(context.scene)
+    met = set(context.touched_objects) | handled_objects(swept)
     touched = [scene.objects[index] for index in met]
     entries: list[tuple[int, int, Array, str]] = []
     total = seen = visible = doubtful = 0
     for link, samples, points in swept.surface_points():
-        look = sight.look(points)
+        look = occlusion.look(points)
         total, visible, seen = total + len(points), visible + look.in_view.sum(), seen + look.seen.sum()
         unseen = np.flatnonzero(~look.seen)
         doubts = _doubts(
-            swept, sight, points[unseen], PointVisibility(*(flags[unseen] for flags in look)), touched
+            swept, occlusion, points[unseen], PointVisibility(*(flags[unseen] for flags in look)), touched
         )
         found = np.flatnonzero(doubts.any(axis=0))
         if len(found := found[~swept.on_allowed_fixture(link, points[unseen[found]])]):
@@ -57,7 +58,10 @@ def check_unobserved(swept: SweptVolume, contacts: Sequence[Finding]) -> list[Fi
         name, time = scene.robot.link_names[link], float(swept.times[sample])
         findings.append(
             Finding(
-                *("unobserved", False, f"{name} enters space {reason} at {time:.2f} s.", name),
+                "unobserved",
+                Severity.UNKNOWN,
+                f"{name} enters space {reason} at {time:.2f} s.",
+                link=name,
                 time=time,
                 position=place(point),
                 frame=scene.robot.base_frame,
@@ -69,10 +73,10 @@ def check_unobserved(swept: SweptVolume, contacts: Sequence[Finding]) -> list[Fi
             "None of the motion is in the camera's view: check the camera's pose, and that its frame "
             "is an optical one (z forward), or set camera_axes."
         )
-        findings.append(Finding("unobserved", False, message, value=0.0))
+        findings.append(Finding("unobserved", Severity.UNKNOWN, message, value=0.0))
     if share < 1:
         message = f"The camera saw {np.floor(share * 100):.0f}% of the space that the robot sweeps."
-        findings.append(Finding("not_checked", False, message, value=share))
+        findings.append(Finding("not_checked", Severity.INFO, message, value=share))
     return findings
 
 
@@ -84,7 +88,7 @@ def _sees_robot(scene: Scene) -> bool:
 
 def _doubts(
     swept: SweptVolume,
-    sight: OcclusionModel,
+    occlusion: OcclusionModel,
     points: Array,
     look: PointVisibility,
     touched: Sequence[LooseObject],
@@ -93,22 +97,22 @@ def _doubts(
     scene, inside = swept.scene, swept.scene.in_workspace(points, swept.settings.workspace)
     doubts = np.zeros((len(_REASONS), len(points)), dtype=bool)
     doubts[0] = inside & look.behind & ~look.blank
-    doubts[0, doubts[0]] = ~sight.skirts_shadow(points[doubts[0]])
+    doubts[0, doubts[0]] = ~occlusion.skirts_shadow(points[doubts[0]])
     blank, shadowed = inside & look.blank, inside & look.shadowed & look.occupied
     # A workspace of the user's own may hold things that stand on nothing in view.
     own_box = swept.settings.workspace is not None
-    doubts[1, blank] = sight.could_stand_unseen(points[blank], np.inf, elsewhere=own_box, blank=True)
-    doubts[2, shadowed] = sight.could_stand_unseen(
+    doubts[1, blank] = occlusion.could_stand_unseen(points[blank], np.inf, elsewhere=own_box, blank=True)
+    doubts[2, shadowed] = occlusion.could_stand_unseen(
         points[shadowed], _BEHIND_ARM, elsewhere=False, blank=False
     )
     if swept.settings.allow_contact:  # what hides in a loose object's shadow is no larger, and may be grazed
-        doubts[0] &= ~sight.grazes_shadow(points)
-    doubts[5, look.in_view] = sight.could_continue(
+        doubts[0] &= ~occlusion.grazes_shadow(points)
+    doubts[5, look.in_view] = occlusion.could_continue(
         points[look.in_view], [o for o in scene.objects if o not in touched]
     )
-    doubts[3] = inside & (sight.outside_view(points) > _WELL_OUT)
-    doubts[4, ~look.in_view] = sight.on_continuation(points[~look.in_view])
-    doubts[4, look.shadowed] = sight.on_wall(points[look.shadowed], swept.settings.contact_margin)
+    doubts[3] = inside & (occlusion.outside_view(points) > _WELL_OUT)
+    doubts[4, ~look.in_view] = occlusion.on_continuation(points[~look.in_view])
+    doubts[4, look.shadowed] = occlusion.on_wall(points[look.shadowed], swept.settings.contact_margin)
 
     at = np.flatnonzero(doubts.any(axis=0))
     from_start = distance_to(scene.sdfs, scene.base_T_link, points[at])[0]

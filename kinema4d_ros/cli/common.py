@@ -10,7 +10,10 @@ from kinema4d_ros.core.errors import InputError, require_extra
 if TYPE_CHECKING:
     from kinema4d_ros.formats.cases import BagOptions
 
-Model = Annotated[str, typer.Option(help="`compact`, `kinema4d`, or either model's folder or hub name.")]
+Model = Annotated[
+    str,
+    typer.Option(help="`compact`, `kinema4d`, either model's folder or hub name, or package.module:name."),
+]
 Seed = Annotated[int, typer.Option(min=0, help="The same seed gives the same result.")]
 AuditLimits = Annotated[str, typer.Option(help="The file from `kinema4d calibrate-audit`.")]
 Workers = Annotated[int, typer.Option(min=0, help="Processes to use; 0 is one per core.")]

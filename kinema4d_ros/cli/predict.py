@@ -1,6 +1,5 @@
 """`kinema4d predict`."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
 from itertools import chain, islice, pairwise
@@ -22,13 +21,14 @@ from kinema4d_ros.cli.common import (
     numbers,
 )
 from kinema4d_ros.cli.video import showing_stages, with_video_options
+from kinema4d_ros.core.errors import InputError
 from kinema4d_ros.core.settings import Settings
 from kinema4d_ros.models.options import VideoOptions
 
 if TYPE_CHECKING:
     from kinema4d_ros.formats.cases import Case
-    from kinema4d_ros.pipeline.pipeline import Result
-    from kinema4d_ros.prediction.world_model import WorldModel
+    from kinema4d_ros.pipeline.pipeline import Pipeline
+    from kinema4d_ros.pipeline.stages import Result
 
 _EXIT_STATUS = {"safe": 0, "unsafe": 1, "unknown": 3}
 
@@ -63,6 +63,9 @@ def predict(
         typer.Option(help="The planning scene, as YAML or RViz's .scene; else the capture's own."),
     ] = None,
     model: Model = "compact",
+    check: Annotated[
+        list[str] | None, typer.Option(help="A check of your own, as package.module:name; may be repeated.")
+    ] = None,
     allow_contact: Annotated[
         bool, typer.Option("--allow-contact", help="Pushing a loose object does not block.")
     ] = False,
@@ -98,8 +101,8 @@ def predict(
     from kinema4d_ros.core.atomic import write_text
     from kinema4d_ros.formats.cases import Case, read_cases
     from kinema4d_ros.formats.plans import write_plan
-    from kinema4d_ros.models.registry import load_model
-    from kinema4d_ros.pipeline.pipeline import Result
+    from kinema4d_ros.pipeline.pipeline import Pipeline
+    from kinema4d_ros.pipeline.stages import Result
     from kinema4d_ros.report.predict_output import plan_folder, predict_output, result_names
     from kinema4d_ros.report.results import save_result
 
@@ -130,20 +133,28 @@ def predict(
     first_two = list(islice(cases, 2))
     several_plans = len(first_two) > 1
     output.claim(result_names(out, several_plans, with_bag=bag))
-    load = cache(lambda name, samples: load_model(name, samples, options))
     verdicts = {}
+
+    @cache
+    def pipeline_for(name: str, samples: int, refines: bool) -> Pipeline:
+        return Pipeline(name, check or (), samples=samples, options=options, refine=refines)
+
     with output.replacing() as scratch:
         for number, case in enumerate(chain(first_two, cases)):
             place = plan_folder(number) if several_plans else "."
             (folder := scratch / place).mkdir(exist_ok=True)
             if isinstance(case, Case):
                 # A logged check is replayed as it was made, but for the options that are given.
-                check = replace(case.check, settings=replace(case.check.settings, **flags))
-                check = replace(check, model=model, refine=refine) if "model" in given or refine else check
-                result = _judge(replace(case, check=check), load)
+                record = replace(case.check, settings=replace(case.check.settings, **flags))
+                if "model" in given or refine:
+                    record = replace(record, model=model, refine=refine)
+                else:
+                    _require_no_code(record.model, capture)
+                pipeline = pipeline_for(record.model, record.samples, record.refine)
+                result = _check(replace(case, check=record), pipeline)
                 write_plan(folder / "checked_plan.yaml", case.plan)
             else:
-                result = Result(case, None)
+                result = Result(case)
             save_result(folder, result, bag)
             verdicts[place] = result.verdict
         worst = max(verdicts.values(), key=lambda one: ("safe", "unknown", "unsafe").index(one.status))
@@ -161,34 +172,35 @@ def predict(
     raise typer.Exit(_EXIT_STATUS[worst.status])
 
 
-def _judge(case: "Case", load: Callable[[str, int], "WorldModel"]) -> "Result":
-    """Walk the road with the compact model; a video model then adds its doubts."""
-    from kinema4d_ros.audit.limits import require_limits_for
-    from kinema4d_ros.models.registry import checkpoint_of, is_compact
-    from kinema4d_ros.pipeline.cascade import needs_refining
-    from kinema4d_ros.pipeline.pipeline import run_geometric_checks, run_prediction_checks, second_opinion
+def _require_no_code(model: str, capture: Path) -> None:
+    """Refuse to import a model that only a capture's file names."""
+    from kinema4d_ros.models.registry import is_user_model
 
-    check = case.check
-    require_limits_for(check.model, check.settings.audit_limits)
-    has_video_model = not is_compact(check.model)
-    if has_video_model:
-        checkpoint_of(check.model)  # a wrong name is refused even where the model is never asked
-    first = load("compact" if has_video_model else check.model, check.samples)
+    if is_user_model(model):
+        raise InputError(
+            f"{capture} was checked by the model {model}, and no code is run on a file's word: give "
+            f"--model {model}, or --model compact."
+        )
+
+
+def _check(case: "Case", pipeline: "Pipeline") -> "Result":
+    """Check one case, and add the findings that only its log can give."""
+
+    def on_provisional(result: "Result") -> None:
+        if case.check.refine:
+            typer.echo(f"Nothing blocks so far; asking {case.check.model} about the contact.", err=True)
+
     with showing_stages() as on_stage:
-        measured = run_geometric_checks(
+        result = pipeline.check(
             case.robot,
             case.observation,
             case.plan,
-            check.settings,
-            case.planning,
-            check.current_joints,
-            on_stage,
+            case.check.settings,
+            planning_scene=case.planning,
+            current_joints=case.check.current_joints,
+            on_stage=on_stage,
+            on_provisional=on_provisional,
         )
-        result = run_prediction_checks(measured, first, on_stage)
-    if has_video_model and (needs_refining(result.verdict) or not check.refine):
-        if check.refine:
-            typer.echo(f"So far {result.verdict.status}; asking {check.model} about the contact.", err=True)
-        slow = load(check.model, check.samples)
-        with showing_stages() as on_stage:
-            result = second_opinion(measured, result, slow, on_stage)
-    return replace(result, verdict=result.verdict.with_findings(*check.live_findings))
+    found_again = [finding.to_dict() for finding in result.user_findings]
+    logged = [finding for finding in case.check.live_findings if finding.to_dict() not in found_again]
+    return replace(result, verdict=result.verdict.with_findings(*logged))

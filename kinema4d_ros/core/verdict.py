@@ -1,4 +1,4 @@
-"""The answer to a plan."""
+"""Defines the verdict, which is the answer to a plan."""
 
 import json
 import math
@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from kinema4d_ros.core.findings import Finding
+from kinema4d_ros.core.findings import Finding, Severity
 
 FORMAT = "kinema4d.verdict/1"
 _NUMBER_OR_NONE = (int, float, type(None))
@@ -30,7 +30,7 @@ _WORST_FIRST = ("unsafe", "unknown", "safe")
 
 @dataclass(frozen=True)
 class Verdict:
-    """The findings, worst first, and what they are about. `timings` holds seconds per stage.
+    """Holds the findings, worst first, and what they are about. `timings` holds seconds per stage.
 
     A verdict that was compared with later depth has that image's `confirmed_stamp`, and the `joints` for
     which it holds. One that rests on a prediction has that prediction's `audit`. `inputs` names each
@@ -58,7 +58,7 @@ class Verdict:
 
     @property
     def status(self) -> str:
-        """`unsafe` if anything blocks, else `unknown` if anything is in doubt, else `safe`."""
+        """`unsafe` if anything blocks, else `unknown` if anything could not be checked, else `safe`."""
         return self.findings[0].status if self.findings else "safe"
 
     @property
@@ -79,12 +79,12 @@ class Verdict:
         return self.status == "safe"
 
     def with_findings(self, *findings: Finding) -> "Verdict":
-        """The same verdict, with more found."""
+        """Return the same verdict, with more found."""
         return replace(self, findings=(*self.findings, *findings))
 
     @classmethod
     def from_dict(cls, fields: Mapping[str, Any]) -> "Verdict":
-        """The inverse of `to_dict`.
+        """Invert `to_dict`.
 
         Raises ValueError unless it has every field that is always written, its findings give its status,
         and a safe one names its plan.
@@ -113,7 +113,7 @@ class Verdict:
         return verdict
 
     def to_dict(self) -> dict[str, Any]:
-        """The content of `verdict.json`."""
+        """Return the content of `verdict.json`."""
         confirmed = {"confirmed_stamp": self.confirmed_stamp, "joints": dict(self.joints)}
         return {
             "format": FORMAT,
@@ -132,5 +132,15 @@ class Verdict:
         }
 
     def to_json(self) -> str:
-        """`to_dict` as text."""
+        """Return `to_dict` as text."""
         return json.dumps(self.to_dict(), indent=2, allow_nan=False)
+
+
+def unknown_verdict(kind: str, message: str, digest: str = "") -> Verdict:
+    """Return the verdict on a plan that could not be checked, whose hash is `digest` if that is known."""
+    return Verdict((Finding(kind, Severity.UNKNOWN, message),), trajectory_hash=digest)
+
+
+def crash_verdict(what: str, error: BaseException, digest: str = "") -> Verdict:
+    """Return the `unknown` that stands in for a verdict when the step `what` raises."""
+    return unknown_verdict("bad_input", f"{what} crashed: {error!r}.", digest)

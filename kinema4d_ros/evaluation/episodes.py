@@ -18,7 +18,8 @@ from kinema4d_ros.geometry.cropping import covering
 from kinema4d_ros.geometry.observation import depth_in_metres
 from kinema4d_ros.models.options import VideoOptions
 from kinema4d_ros.models.registry import is_compact, load_model
-from kinema4d_ros.pipeline.pipeline import Result, check_plan
+from kinema4d_ros.pipeline.pipeline import check_plan
+from kinema4d_ros.pipeline.stages import Result
 from kinema4d_ros.prediction.rendering import render_prediction
 from kinema4d_ros.prediction.world_model import Outcome, Prediction
 

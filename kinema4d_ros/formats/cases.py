@@ -6,7 +6,7 @@ from pathlib import Path
 
 from kinema4d_ros.checks.start import check_base
 from kinema4d_ros.core.errors import InputError
-from kinema4d_ros.core.findings import Finding
+from kinema4d_ros.core.findings import Finding, Severity
 from kinema4d_ros.core.plan import Plan
 from kinema4d_ros.core.planning_scene import PlanningScene
 from kinema4d_ros.core.settings import Settings
@@ -103,4 +103,6 @@ def _recorded_case(robot: Robot, moment: Moment) -> Case | Verdict:
                 plan.digest, Settings(), current_joints=seen.current_joints, live_findings=problems
             )
             return Case(robot, seen.observation, moment.planning, plan, check)
-    return Verdict((Finding("bad_input", False, problem),), trajectory_hash=plan.digest if plan else "")
+    return Verdict(
+        (Finding("bad_input", Severity.UNKNOWN, problem),), trajectory_hash=plan.digest if plan else ""
+    )

@@ -5,14 +5,17 @@ import importlib.metadata
 import torch
 
 from kinema4d_ros.core.errors import Kinema4DError
-from kinema4d_ros.models.registry import checkpoint_of, is_compact, load_model
+from kinema4d_ros.models.registry import checkpoint_of, is_compact, is_user_model, load_model
+from kinema4d_ros.prediction.world_model import name_of
 
 
 def model_status(name: str) -> tuple[bool, str]:
     """Whether the model is there, and a sentence on it."""
     try:
         if is_compact(name):
-            return True, f"{load_model(name).name} loads, and runs on the CPU."
+            return True, f"{name_of(load_model(name))} loads, and runs on the CPU."
+        if is_user_model(name):
+            return True, f"{name_of(load_model(name))} loads."
         return (
             True,
             f"The Kinema4D checkpoint is at {checkpoint_of(name)}; its base model is not loaded here.",

@@ -1,38 +1,44 @@
-"""What a live check is told rather than measures, and whether that has changed by the time of its answer."""
+"""Binds a live verdict to what it was told rather than measured, by comparing that before and after."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from kinema4d_ros.core.findings import Finding
+from kinema4d_ros.core.findings import Finding, Severity
 from kinema4d_ros.core.plan import START_TOLERANCE
 from kinema4d_ros.core.planning_scene import PlanningScene
+from kinema4d_ros.core.settings import Settings
 from kinema4d_ros.robot.joint_limits import JointLimits
 
 
 @dataclass(frozen=True)
 class Basis:
-    """The texts of the URDF and the SRDF, MoveIt's limits and scene, and the parameters, at one moment."""
+    """Holds the texts of the URDF and the SRDF, MoveIt's limits and scene, and the settings, at one moment.
+
+    `max_input_age` is in seconds. `parameters` is anything else that could change a verdict.
+    """
 
     description: str
     srdf: str
     joint_limits: JointLimits
     planning: PlanningScene
-    parameters: object
+    settings: Settings
+    max_input_age: float
+    parameters: object = None
 
 
 def check_basis(then: Basis, now: Basis) -> list[Finding]:
-    """A `changed` finding for each part that differs."""
+    """Return a `changed` finding for each part that differs."""
     is_same = {
         "robot_description": then.description == now.description,
         "The SRDF": then.srdf == now.srdf,
         "A joint limit": then.joint_limits == now.joint_limits,
         "The planning scene": _is_same_scene(then.planning, now.planning),
-        "A parameter": then.parameters == now.parameters,
+        "A parameter": (then.settings, then.parameters) == (now.settings, now.parameters),
     }
     return [
-        Finding("changed", blocking=False, message=f"{part} changed during the check: send the plan again.")
+        Finding("changed", Severity.UNKNOWN, f"{part} changed during the check: send the plan again.")
         for part, same in is_same.items()
         if not same
     ]

@@ -1,25 +1,89 @@
-"""The compact model answers at once; a slow model is asked only where its answer could change the verdict."""
+"""The model cascade: the compact model always runs, and a second model can only add to what it found."""
 
-from kinema4d_ros.core.findings import Finding
-from kinema4d_ros.core.verdict import Verdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, partial
+
+from kinema4d_ros.checks.unmoved_objects import check_unmoved_objects
+from kinema4d_ros.core.findings import Finding, Severity
+from kinema4d_ros.models.options import VideoOptions
+from kinema4d_ros.models.registry import COMPACT, compact_beside, family_of, load_model
+from kinema4d_ros.pipeline.stages import Result, run_prediction_checks
+from kinema4d_ros.pipeline.user_checks import UserCheck
+from kinema4d_ros.prediction.world_model import ProgressCallback, WorldModel, name_of
 
 
-def needs_refining(verdict: Verdict) -> bool:
-    """Whether the plan makes an allowed contact, and nothing blocks it yet."""
-    return verdict.status != "unsafe" and any(
-        f.kind == "contact" and f.object is not None for f in verdict.findings
+@dataclass(frozen=True)
+class Cascade:
+    """Holds the `compact` model, and a function that gives the `second` model if another was chosen.
+
+    `name` is the chosen model's. With `refine`, the second is asked only where it could change the verdict.
+    """
+
+    name: str
+    compact: WorldModel
+    second: Callable[[], WorldModel] | None = None
+    refine: bool = False
+    is_slow: bool = False
+
+    @classmethod
+    def of(cls, model: WorldModel, refine: bool = False) -> "Cascade":
+        """Make the cascade for a model that is loaded."""
+        compact = compact_beside(model)
+        return cls(name_of(model), compact, None if compact is model else lambda: model, refine)
+
+    @classmethod
+    def named(cls, name: str, samples: int, options: VideoOptions | None, refine: bool) -> "Cascade":
+        """Make the cascade for a model of the registry. A slow one loads when it is first asked."""
+        family = family_of(name)
+        if family is COMPACT:
+            return cls.of(load_model(name, samples))
+        family.locate(name)
+        second = cache(partial(load_model, name, samples, options))
+        if not family.is_slow:
+            second()
+        return cls(name, load_model("compact", samples), second, refine, family.is_slow)
+
+    def run(
+        self,
+        measured: Result,
+        user_checks: Sequence[UserCheck],
+        on_stage: ProgressCallback,
+        on_provisional: Callable[[Result], object],
+    ) -> Result:
+        """Return the final result. Before a second model runs, `on_provisional` gets the one so far."""
+        first = run_prediction_checks(measured, self.compact, on_stage, user_checks)
+        if self.second is None or (self.refine and not _needs_refining(first)):
+            return first
+        message = f"The model {self.name} has yet to check the contact; its verdict follows."
+        pending = Finding("provisional", Severity.UNKNOWN, message)
+        on_provisional(replace(first, verdict=first.verdict.with_findings(pending)))
+        second = run_prediction_checks(measured, self.second(), on_stage, user_checks)
+        return _combined(measured, first, second)
+
+
+def _needs_refining(result: Result) -> bool:
+    """Return whether the plan touches a loose object, and nothing blocks it yet."""
+    return result.verdict.status != "unsafe" and bool(result.context and result.context.touched_objects)
+
+
+def _combined(measured: Result, first: Result, second: Result) -> Result:
+    """Return the second result, with all that the first had against the plan.
+
+    One clip is one sample, and may leave out what matters, so it never clears a plan.
+    """
+    added = [
+        finding
+        for finding in first.verdict.findings
+        if finding.severity is not Severity.INFO and finding not in second.verdict.findings
+    ]
+    if second.context is not None and second.prediction is not None:
+        added += check_unmoved_objects(second.context, first.prediction)
+    spent = first.verdict.timings["total"] - sum(measured.verdict.timings.values())
+    timings = {**second.verdict.timings, "compact_model": spent}
+    timings["total"] += spent
+    return replace(
+        second,
+        verdict=replace(second.verdict.with_findings(*added), timings=timings),
+        user_findings=(*second.user_findings, *(one for one in first.user_findings if one in added)),
     )
-
-
-def provisional(verdict: Verdict, slow_model: str) -> Verdict:
-    """The first verdict with the doubt that another follows, so that it is never `safe`."""
-    note = Finding(
-        "provisional", False, f"The model {slow_model} has yet to check the contact; its verdict follows."
-    )
-    return verdict.with_findings(note)
-
-
-def refined(first: Verdict, second: Verdict) -> Verdict:
-    """The slow model's verdict. It can add to the first one's doubts, and never clears one."""
-    kept = [f for f in first.findings if f.status != "safe" and f not in second.findings]
-    return second.with_findings(*kept)

@@ -1,38 +1,49 @@
-"""Plans that wait for the checker: each is answered exactly once, and in time."""
+"""The job queue: each plan that waits for the live pipeline is answered exactly once, and in time."""
 
 import threading
-import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 from kinema4d_ros.core.findings import Finding
-from kinema4d_ros.core.verdict import Verdict
+from kinema4d_ros.core.plan import Plan
+from kinema4d_ros.core.verdict import Verdict, unknown_verdict
+from kinema4d_ros.pipeline.clock import Clock
 from kinema4d_ros.prediction.world_model import Prediction
+from kinema4d_ros.robot.model import Robot
 
 MAX_WAITING_GOALS = 64
 
 
 @dataclass(frozen=True, eq=False)
+class Request:
+    """Holds a plan, or a function that makes one for the robot at its joints, as from a tool path.
+
+    `findings` are what its message has against it.
+    """
+
+    plan: Plan | Callable[[Robot, Mapping[str, float]], Plan]
+    findings: tuple[Finding, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
 class StampedPrediction:
-    """A prediction, its observation's `stamp` (ns) and optical `frame`, and the clouds' `stride`."""
+    """Holds a prediction with its observation's `stamp` (ns) and optical `frame`."""
 
     prediction: Prediction
     stamp: int
     frame: str
-    stride: int
 
 
 @dataclass(eq=False)
 class Job:
-    """A plan's message, and whom to tell. `on_provisional` may come before the answer.
+    """Holds a function that reads one request, and whom to tell. `on_provisional` may precede the answer.
 
     A goal's verdict is confirmed against later depth; a preview's is not. `on_frames`, if given, asks
-    for the Kinema4D model's frames even where the verdict does not need them.
+    for the second model's frames even where the verdict does not need them.
     """
 
-    message: Any
+    read: Callable[[], Request]
     on_answer: Callable[[Verdict, StampedPrediction | None], object]
     on_provisional: Callable[[Verdict, StampedPrediction | None], object]
     on_stage: Callable[[str], None] = lambda stage: None
@@ -40,33 +51,35 @@ class Job:
     is_preview: bool = False
     on_frames: Callable[[StampedPrediction | None], None] | None = None
     digest: str = ""
-    arrived: float = field(default_factory=time.monotonic)
     is_answered: bool = False
-    _speaking: threading.Lock = field(default_factory=threading.Lock)
+    age: Callable[[], float] = lambda: 0.0
+    """Gives the seconds since the job was queued."""
+    _answering: threading.Lock = field(default_factory=threading.Lock)
 
-    def answer(self, verdict: Verdict, clip: StampedPrediction | None = None) -> None:
-        """Only the first answer counts, from whichever thread."""
-        with self._speaking:
+    def answer(self, verdict: Verdict, frames: StampedPrediction | None = None) -> None:
+        """Give the answer. Only the first counts, from whichever thread."""
+        with self._answering:
             if not self.is_answered:
                 self.is_answered = True
-                timings = {**verdict.timings, "in_predictor": time.monotonic() - self.arrived}
-                self.on_answer(replace(verdict, timings=timings), clip)
+                timings = {**verdict.timings, "in_predictor": self.age()}
+                self.on_answer(replace(verdict, timings=timings), frames)
 
-    def answer_provisionally(self, verdict: Verdict, clip: StampedPrediction | None) -> None:
+    def answer_provisionally(self, verdict: Verdict, frames: StampedPrediction | None) -> None:
         """Say what is known so far, unless the answer is out: the last word must be the answer."""
-        with self._speaking:
+        with self._answering:
             if not self.is_answered:
-                self.on_provisional(verdict, clip)
+                self.on_provisional(verdict, frames)
 
-    def doubt(self, reason: str, kind: str = "bad_input") -> None:
-        """Answer `unknown`."""
-        self.answer(Verdict((Finding(kind, False, reason),), trajectory_hash=self.digest))
+    def answer_unknown(self, kind: str, reason: str) -> None:
+        """Answer that the plan could not be checked."""
+        self.answer(unknown_verdict(kind, reason, self.digest))
 
 
-class Jobs:
-    """Goals go first, in order. Of the previews only the newest is kept."""
+class JobQueue:
+    """Serves goals first, in order. Of the previews it keeps only the newest."""
 
-    def __init__(self) -> None:
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
         self._goals: deque[Job] = deque()
         self._preview: Job | None = None
         self._in_hand: Job | None = None
@@ -76,18 +89,21 @@ class Jobs:
         return len(self._goals) + (self._preview is not None)
 
     def add(self, job: Job) -> None:
-        """Queue a plan, or answer `unknown` at once if the queue is full."""
+        """Queue a job, or answer `unknown` at once if the queue is full."""
+        arrived = self._clock.now()
+        job.age = lambda: self._clock.now() - arrived
         with self._changed:
             if job.is_preview:
                 self._preview = job
             elif len(self._goals) < MAX_WAITING_GOALS:
                 self._goals.append(job)
             else:
-                job.doubt(f"{MAX_WAITING_GOALS} plans are waiting already: send this one again.", "deadline")
+                reason = f"{MAX_WAITING_GOALS} plans are waiting already: send this one again."
+                job.answer_unknown("deadline", reason)
             self._changed.notify()
 
     def take(self, seconds: float) -> Job | None:
-        """The next plan, if one comes in time."""
+        """Return the next job, if one comes in time."""
         with self._changed:
             self._in_hand = None
             self._changed.wait_for(self.__len__, seconds)
@@ -98,13 +114,14 @@ class Jobs:
             return self._in_hand
 
     def expire(self, deadline: float, closing: bool = False) -> None:
-        """Answer what is cancelled or over `deadline` seconds old, even if the checker is stuck on it."""
+        """Answer what is cancelled or over `deadline` seconds old, even if the pipeline is stuck on it."""
         with self._changed:
             for job in filter(None, (self._in_hand, self._preview, *self._goals)):
                 if closing:
-                    job.doubt("The check was cancelled. The predictor is shutting down.", "deadline")
+                    job.answer_unknown("deadline", "The check was cancelled. The predictor is shutting down.")
                 elif job.is_cancelled():
-                    job.doubt("The check was cancelled.", "deadline")
-                elif time.monotonic() - job.arrived > deadline:
-                    job.doubt(f"There was no verdict within the deadline of {deadline:g} s.", "deadline")
+                    job.answer_unknown("deadline", "The check was cancelled.")
+                elif job.age() > deadline:
+                    reason = f"There was no verdict within the deadline of {deadline:g} s."
+                    job.answer_unknown("deadline", reason)
             self._goals = deque(job for job in self._goals if not job.is_answered)

@@ -1,10 +1,10 @@
-"""One prediction's audit: its measures against the model's limits."""
+"""Holds one prediction's audit: its measures against the model's limits."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from kinema4d_ros.core.findings import Finding
+from kinema4d_ros.core.findings import Finding, Severity
 from kinema4d_ros.prediction.measures import KINDS, FrameMeasures, Measure
 
 _SIMULATED = {
@@ -37,17 +37,17 @@ class AuditResult:
         return {**(self.frame_measures.measures if self.frame_measures else {}), **self.scene}
 
     def limit(self, name: str) -> float:
-        """The most that passes."""
+        """Return the most that passes."""
         default = KINDS[name].finest if self.frame_measures else _SIMULATED.get(name, KINDS[name].finest)
         return self.calibrated.get(name, default)
 
     @property
     def findings(self) -> list[Finding]:
-        """A doubt for each measure over its limit, after the model's own."""
-        return [*self.notes] + [
+        """A finding for each measure that is over its limit."""
+        return [
             Finding(
                 "untrusted_prediction",
-                False,
+                Severity.UNKNOWN,
                 f"The prediction fails its audit: {KINDS[name].fault.format(one.subject, one.value)}.",
                 time=one.time,
                 value=one.value,
@@ -58,14 +58,14 @@ class AuditResult:
         ]
 
     def to_dict(self) -> dict[str, Any]:
-        """The `audit` of a verdict."""
+        """Return the `audit` of a verdict."""
         robot = (
             "exact by construction"
             if self.frame_measures is None
             else self.frame_measures.criteria or "not in view"
         )
         return {
-            "passed": all(finding.kind != "untrusted_prediction" for finding in self.findings),
+            "passed": not self.findings and all(note.kind != "untrusted_prediction" for note in self.notes),
             "calibrated": bool(self.calibrated),
             "measures": {
                 name: {"value": round(one.value, 4), "limit": self.limit(name)}

@@ -1,10 +1,10 @@
-"""Draws an outcome: the observed scene, with its objects moved and the robot posed.
+"""Renders an outcome: the observed scene, with its objects moved and the robot posed.
 
 What a moved object or the arm uncovers was never seen. It is filled in for the eye; no check reads
 these frames.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
 import cv2
@@ -12,6 +12,7 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import ConvexHull
 
+from kinema4d_ros.core.findings import Finding
 from kinema4d_ros.geometry.camera import Camera
 from kinema4d_ros.geometry.compiled import kernel
 from kinema4d_ros.geometry.mesh import Mesh
@@ -28,16 +29,20 @@ MAX_FRAME_WIDTH = 720  # pixels
 
 
 def frame_times(duration: float) -> Array:
-    """49 times over up to 8 s; then six a second, up to 241."""
+    """Return the frames' times (s): 49 over up to 8 s; then six a second, up to 241."""
     count = 1 + 4 * int(np.clip(np.ceil(duration * 1.5), 12, 60))
     return np.linspace(0, max(duration, 0.48), count)
 
 
-def render_prediction(scene: Scene, spline: TrajectorySpline, outcome: Outcome) -> Prediction:
-    """A prediction whose frames show the outcome's typical sample."""
+def render_prediction(
+    scene: Scene, spline: TrajectorySpline, outcome: Outcome, findings: Iterable[Finding] = ()
+) -> Prediction:
+    """Return a prediction whose frames show the outcome's typical sample, with the model's own findings."""
     camera = scene.observation.camera.at_most(MAX_FRAME_WIDTH)
     times = frame_times(max(spline.duration, float(outcome.times[-1])))
-    return Prediction(outcome, times, camera, lambda: _frames(scene, spline, outcome, times, camera))
+    return Prediction(
+        outcome, times, camera, lambda: _frames(scene, spline, outcome, times, camera), tuple(findings)
+    )
 
 
 def _frames(

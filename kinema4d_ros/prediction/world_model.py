@@ -1,4 +1,4 @@
-"""What every world model returns, and the one method that it needs."""
+"""Defines a world model, which has one method, and the prediction that it returns."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -26,7 +26,7 @@ ProgressCallback = Callable[[str], None]
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    """S samples of how K objects move, at T `times` (s from the plan's start) until all is still.
+    """Holds S samples of how K objects move, at T `times` (s from the plan's start) until all is still.
 
     `motions` [S, T, K, 4, 4] carries an object's base-frame points from the start to each time.
     Only the first `drawable` samples may be the typical one; all, if that is None.
@@ -49,7 +49,7 @@ class Outcome:
 
 @dataclass(frozen=True, eq=False)
 class Frame:
-    """The predicted view at `time` (s from the plan's start).
+    """Holds the predicted view at `time` (s from the plan's start).
 
     `rgb` is [H, W, 3] uint8. `points` and `robot_points` are [H, W, 3] float32 metres in the optical
     frame, NaN where empty. The robot's points ignore the scene, as do its `robot_parts` [H, W], which
@@ -70,10 +70,10 @@ class Frame:
 
 @dataclass(frozen=True, eq=False)
 class Prediction:
-    """The outcome, and frames at `times` on the grid of `camera`, drawn as `frames()` is iterated.
+    """Holds the outcome, and frames at `times` on the grid of `camera`, drawn as `frames()` is iterated.
 
     `findings` are what the model has to say about its own prediction. A model that generates its frames
-    also gives its `frame_measures` of them. The road adds the `audit`.
+    also gives its `frame_measures` of them. The pipeline adds the `audit`.
     """
 
     outcome: Outcome
@@ -86,12 +86,18 @@ class Prediction:
 
 
 class WorldModel(Protocol):
-    """Predicts how a scene responds to the robot's motion."""
-
-    name: str
+    """Predicts how a scene responds to the robot's motion. Verdicts show its `name`, if it has one."""
 
     def predict(
         self, scene: Scene, spline: TrajectorySpline, settings: Settings, on_stage: ProgressCallback
     ) -> Prediction:
-        """The same arguments give the same prediction. A slow model calls `on_stage` often, with its stage."""
+        """Return the prediction, which is the same for the same arguments.
+
+        A slow model calls `on_stage` often with the name of its stage, so that it can be cancelled.
+        """
         ...
+
+
+def name_of(model: WorldModel) -> str:
+    """Return the model's `name`, or else that of its class."""
+    return str(getattr(model, "name", type(model).__name__))

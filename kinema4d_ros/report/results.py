@@ -9,7 +9,7 @@ from kinema4d_ros.core.atomic import write_text
 from kinema4d_ros.formats.bag_writing import bag_writer
 from kinema4d_ros.formats.predictions import prediction_writer
 from kinema4d_ros.formats.video import video_writer
-from kinema4d_ros.pipeline.pipeline import Result
+from kinema4d_ros.pipeline.stages import Result
 from kinema4d_ros.report.html import clearance_chart, player, render_report
 from kinema4d_ros.report.point_view import PointView
 

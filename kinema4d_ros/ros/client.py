@@ -14,7 +14,7 @@ from trajectory_msgs.msg import JointTrajectory
 
 from kinema4d_ros.core.admission import require_confirmed
 from kinema4d_ros.core.errors import ExecutionError, InputError
-from kinema4d_ros.core.findings import Finding
+from kinema4d_ros.core.findings import Finding, Severity
 from kinema4d_ros.core.verdict import Verdict
 from kinema4d_ros.ros.conversion.messages import plan_of
 from kinema4d_ros.ros.conversion.verdicts import verdict_of
@@ -76,7 +76,7 @@ class Client:
                 require_confirmed(verdict, plan_of(message).digest)
             self._predictors.require_one()
         except InputError as error:
-            return verdict.with_findings(Finding("bad_input", blocking=False, message=str(error)))
+            return verdict.with_findings(Finding("bad_input", Severity.UNKNOWN, str(error)))
         return verdict
 
     def execute(self, plan: AnyPlan) -> Verdict:
@@ -141,7 +141,7 @@ class Client:
             f"{self._node.resolve_topic_name(name)} did not answer within {self._timeout:g} s: start "
             "the predictor."
         )
-        return Verdict((Finding("deadline", False, message),))
+        return Verdict((Finding("deadline", Severity.UNKNOWN, message),))
 
 
 def _message(plan: Any) -> RobotTrajectory:

@@ -18,7 +18,7 @@ from kinema4d_ros.geometry.render import render
 from kinema4d_ros.geometry.transforms import inverse, transform
 from kinema4d_ros.models.kinema4d.model import VideoModel
 from kinema4d_ros.perception.scene import perceive
-from kinema4d_ros.pipeline.pipeline import run_geometric_checks, run_prediction_checks
+from kinema4d_ros.pipeline.stages import run_geometric_checks, run_prediction_checks
 from kinema4d_ros.prediction.measures import KINDS, calibrated_limits
 from kinema4d_ros.prediction.rendering import render_prediction
 from kinema4d_ros.prediction.world_model import Outcome
@@ -158,7 +158,7 @@ def test_the_reader_finds_a_joint_that_is_off_the_plan_in_eight_bit_points():
 def trial():
     made = simulate_trial("validation", 0, 13)
     seen, plan = made.episode.observation(), made.episode.plan
-    return made, run_geometric_checks(load_arm(made.arm).robot, seen, plan, Settings(), None, None, lambda stage: None)
+    return made, run_geometric_checks(load_arm(made.arm).robot, seen, plan, Settings())
 
 
 @pytest.mark.parametrize(
@@ -173,14 +173,14 @@ def trial():
 )
 def test_a_true_clip_passes_the_default_limits_and_each_planted_fault_fails_its_own(trial, fault, caught_by):
     clips = TrueClips(trial[0], np.random.default_rng(12), fault, (25, 320, 480))
-    audit = run_prediction_checks(trial[1], VideoModel("truth", clips), lambda stage: None).verdict.audit
+    audit = run_prediction_checks(trial[1], VideoModel("truth", clips)).verdict.audit
     over = [name for name, one in audit["measures"].items() if one["value"] > one["limit"]]
     assert audit["passed"] == (not fault)
     assert caught_by in over if fault else over == []
 
 
 def test_a_saved_prediction_is_audited_from_its_frames(trial, model, tmp_path, command):
-    save_result(tmp_path, run_prediction_checks(trial[1], model, lambda stage: None))
+    save_result(tmp_path, run_prediction_checks(trial[1], model))
     (urdf := tmp_path / "robot.urdf").write_text(trial[0].episode.urdf)
     saved = json.loads(command("audit", tmp_path, "--urdf", urdf, "--json")[1])
     assert saved["native"]["criteria"]["P"]["score"] > 95 and saved["when_predicted"]["passed"]

@@ -90,7 +90,7 @@ def test_a_change_counts_along_the_sweep_and_not_elsewhere(check):
     from dataclasses import replace
 
     seen = observe(FLAT)
-    swept = check(seen, NUDGE, allow_contact=True).swept
+    swept = check(seen, NUDGE, allow_contact=True).context.swept_volume
     noisy = seen.depth + np.random.default_rng(5).normal(0, 0.002, CAMERA.shape)
     noisy[np.random.default_rng(6).random(CAMERA.shape) < 0.1] = np.nan
     rod, far = ((-0.11, -0.005, 0), (-0.1, 0.005, 0.05)), ((0.2, 0.2, 0), (0.26, 0.26, 0.1))

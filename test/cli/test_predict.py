@@ -108,7 +108,7 @@ def test_a_missing_plan_an_unknown_joint_and_a_bad_option_leave_no_verdict(predi
 
 
 def test_a_crash_is_not_mistaken_for_unsafe(predict, monkeypatch):
-    monkeypatch.setattr("kinema4d_ros.pipeline.pipeline.perceive", lambda *_: 1 / 0)
+    monkeypatch.setattr("kinema4d_ros.checks.context.perceive", lambda *_: 1 / 0)
     assert predict(path((-0.1, 0, 0.12)))[0] == 3
 
 
@@ -143,7 +143,7 @@ def test_random_kinema4d_weights_write_the_same_files_and_cannot_clear_a_contact
     write_capture(tmp_path / "cell/shot", observe(FLAT))
     video = ("--model", tiny / "a", "--steps", "1", "--guidance", "1", "--allow-contact", "--refine")
     status, said = predict(NUDGE, *video)
-    assert (status, "So far safe" in said, "too far to be believed" in said) == (3, True, True)
+    assert (status, "Nothing blocks so far" in said, "too far to be believed" in said) == (3, True, True)
     assert json.loads((tmp_path / "out/verdict.json").read_text())["model"] == str(tiny / "a")
     arrays = np.load(tmp_path / "out/prediction.npz")
     assert arrays["rgb"].shape == arrays["points"].shape == (9, 240, 240, 3)

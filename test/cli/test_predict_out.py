@@ -12,7 +12,7 @@ from kinema4d_ros.formats.plans import write_plan
 
 CLEAR = path((-0.1, -0.1, 0.12), seconds=0.5)
 ELSEWHERE = path((0, 0, 0.3), start=(0.2, 0, 0.3))  # `unknown`, with no prediction to draw
-JUDGE = "kinema4d_ros.cli.predict._judge"
+JUDGE = "kinema4d_ros.cli.predict._check"
 
 
 @pytest.fixture(scope="module")

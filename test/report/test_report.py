@@ -28,7 +28,7 @@ def test_the_report_works_offline_in_a_browser(tmp_path, model):
     seen = observe(TALL)
     result = check_plan(probe(), seen, path((0.08, 0, 0.15)), model)
     save_result(tmp_path, result)
-    color = np.median(seen.color.reshape(-1, 3)[result.swept.scene.objects[0].pixels], axis=0).tolist()
+    color = np.median(seen.color.reshape(-1, 3)[result.context.scene.objects[0].pixels], axis=0).tolist()
     with sync_playwright() as playwright:
         page, errors, requests = playwright.chromium.launch(executable_path=browser_path).new_page(), [], []
         page.on("pageerror", lambda error: errors.append(error))

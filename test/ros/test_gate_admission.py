@@ -11,12 +11,12 @@ from moveit_parts import GateUser, Server
 from ros_cell import SECOND, stop_cleanly
 
 from kinema4d_ros import Verdict
-from kinema4d_ros.core.findings import Finding
+from kinema4d_ros.core.findings import Finding, Severity
 from kinema4d_ros.core.plan import Plan
 from kinema4d_ros.messages.fields import fields_of
 
 MOVE = path((-0.15, -0.2, 0.12))
-CONTACT = Finding("contact", blocking=True, message="It touches.")
+CONTACT = Finding("contact", Severity.UNSAFE, "It touches.")
 
 
 class Bench:

@@ -5,10 +5,10 @@ import json
 import pytest
 
 from kinema4d_ros import Verdict
-from kinema4d_ros.core.findings import Finding
+from kinema4d_ros.core.findings import Finding, Severity
 
 SAFE = Verdict(
-    (Finding("clearance", blocking=False, message="Far."),),
+    (Finding("clearance", Severity.INFO, "Far."),),
     model="compact",
     trajectory_hash="ab12",
     observation_stamp=1.0,
@@ -51,7 +51,7 @@ def test_a_safe_verdict_with_a_meaningless_field_is_refused(wrong):
 
 
 def test_the_verdict_on_an_unreadable_plan_has_no_hash_and_opens():
-    unread = Verdict((Finding("bad_input", blocking=False, message="It has no points."),))
+    unread = Verdict((Finding("bad_input", Severity.UNKNOWN, "It has no points."),))
     assert Verdict.from_dict(json.loads(unread.to_json())) == unread
 
 

@@ -11,7 +11,8 @@ from kinema4d_ros.evaluation.benchmark.octree_check import octree_collides
 from kinema4d_ros.evaluation.object_errors import MAX_UNTOUCHED_M, MIN_MOVED_M, mean_distance, object_ends
 from kinema4d_ros.geometry.transforms import apply
 from kinema4d_ros.perception.scene import perceive
-from kinema4d_ros.pipeline.pipeline import Result, check_plan
+from kinema4d_ros.pipeline.pipeline import check_plan
+from kinema4d_ros.pipeline.stages import Result
 from kinema4d_ros.prediction.world_model import WorldModel
 from kinema4d_ros.robot.spline import TrajectorySpline
 from kinema4d_ros.sim.arms import load_arm

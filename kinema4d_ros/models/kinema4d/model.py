@@ -10,7 +10,7 @@ import numpy as np
 
 from kinema4d_ros.audit.links import LinkReader, PlannedRobot
 from kinema4d_ros.audit.mechanisms.mechanism import Mechanism
-from kinema4d_ros.core.findings import Finding, place
+from kinema4d_ros.core.findings import Finding, Severity, place
 from kinema4d_ros.core.settings import Settings
 from kinema4d_ros.geometry.render import render_sequence
 from kinema4d_ros.geometry.transforms import Array, apply, inverse
@@ -158,7 +158,7 @@ def _fit_findings(fits: list[Fit]) -> list[Finding]:
     worst = max(fits, key=lambda fit: math.inf if fit.residual is None else fit.residual)
     if worst.residual is None:
         message = "The predicted points cannot be put in metres: neither depth nor the robot shows in them."
-        return [Finding("untrusted_prediction", False, message)]
+        return [Finding("untrusted_prediction", Severity.UNKNOWN, message)]
     gaps = (("the first frame's depth", worst.scene), ("the robot", worst.robot))
     message = "The predicted points lie " + " and ".join(
         f"{gap * 1000:.0f} mm from {what}" for what, gap in gaps if gap is not None
@@ -170,8 +170,10 @@ def _fit_findings(fits: list[Fit]) -> list[Finding]:
     )
     if fits[0].scene is None:
         message += " There is no depth, so their scale comes from the robot alone."
-    kind = "metric_fit" if worst.is_good else "untrusted_prediction"
-    return [Finding(kind, False, message, value=worst.residual, limit=LARGEST_RESIDUAL)]
+    kind, severity = (
+        ("metric_fit", Severity.INFO) if worst.is_good else ("untrusted_prediction", Severity.UNKNOWN)
+    )
+    return [Finding(kind, severity, message, value=worst.residual, limit=LARGEST_RESIDUAL)]
 
 
 def _lost(scene: Scene, spline: TrajectorySpline, ends: Array, lost: dict[int, bool]) -> Iterator[Finding]:
@@ -187,4 +189,4 @@ def _lost(scene: Scene, spline: TrajectorySpline, ends: Array, lost: dict[int, b
             )
             message = f"Loose object {index} {why} the last predicted frame, so where it ends is not known."
             where, frame = place(item.centre), scene.robot.base_frame
-            yield Finding(kind, False, message, object=index, position=where, frame=frame)
+            yield Finding(kind, Severity.UNKNOWN, message, object=index, position=where, frame=frame)

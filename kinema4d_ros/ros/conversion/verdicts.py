@@ -10,7 +10,6 @@ from std_msgs.msg import ColorRGBA
 from visualization_msgs.msg import Marker, MarkerArray
 
 from kinema4d_ros.core.errors import InputError
-from kinema4d_ros.core.findings import Finding
 from kinema4d_ros.core.verdict import Verdict
 from kinema4d_ros.ros.conversion.messages import header
 
@@ -37,12 +36,6 @@ def verdict_message(verdict: Verdict, goal_id: str, now: int) -> DiagnosticArray
     for finding, values in zip(verdict.findings, findings, strict=True):
         statuses.append(status_message(finding.kind, _LEVELS[finding.status], values.pop("message"), values))
     return DiagnosticArray(header=header(now), status=statuses)
-
-
-def crash_verdict(what: str, error: Exception, digest: str = "") -> Verdict:
-    """The `unknown` that stands in for a verdict when the step `what` raises."""
-    doubt = Finding("bad_input", blocking=False, message=f"{what} crashed: {error!r}.")
-    return Verdict((doubt,), trajectory_hash=digest)
 
 
 def error_code(verdict: Verdict) -> MoveItErrorCodes:

@@ -14,15 +14,16 @@ from std_msgs.msg import String
 
 from kinema4d_ros.core.admission import require_admissible
 from kinema4d_ros.core.errors import InputError
-from kinema4d_ros.core.findings import Finding
-from kinema4d_ros.core.verdict import Verdict
-from kinema4d_ros.pipeline.jobs import Job, Jobs, StampedPrediction
+from kinema4d_ros.core.findings import Finding, Severity
+from kinema4d_ros.core.verdict import Verdict, crash_verdict
+from kinema4d_ros.pipeline.jobs import Job, JobQueue, StampedPrediction
 from kinema4d_ros.ros.conversion.messages import plan_of
-from kinema4d_ros.ros.conversion.verdicts import crash_verdict, error_code
+from kinema4d_ros.ros.conversion.verdicts import error_code
 from kinema4d_ros.ros.declared import Declared
 from kinema4d_ros.ros.departure import departure
 from kinema4d_ros.ros.predictor.inputs import Inputs
 from kinema4d_ros.ros.predictor.parameters import Values
+from kinema4d_ros.ros.predictor.requests import request_of
 from kinema4d_ros.ros.relay import SERVING, Relay, Waits
 from kinema4d_ros.ros.servers import LEASED_STATUS, Servers
 from kinema4d_ros.ros.topics import CHECK_ACTION, EXECUTE_ACTION
@@ -37,7 +38,7 @@ class Actions:
     def __init__(
         self,
         node: Node,
-        jobs: Jobs,
+        jobs: JobQueue,
         inputs: Inputs,
         chosen: Declared[Values],
         announce: Callable[[Verdict, StampedPrediction | None, str], Verdict],
@@ -115,7 +116,15 @@ class Actions:
             self._waits.wake()
 
         on_stage("waiting")
-        self._jobs.add(Job(trajectory, on_answer, announce, on_stage, lambda: goal.is_cancel_requested))
+        self._jobs.add(
+            Job(
+                partial(request_of, trajectory),
+                on_answer,
+                announce,
+                on_stage,
+                lambda: goal.is_cancel_requested,
+            )
+        )
         await self._waits.until(lambda: answers)
         return answers[0]
 
@@ -143,12 +152,12 @@ class Actions:
             current = self._inputs.positions(max_age)
             require_admissible(plan_of(request.trajectory), verdict, current, self._now() / 1e9, max_age)
         except InputError as error:
-            refusal = verdict.with_findings(Finding("bad_input", blocking=False, message=str(error)))
+            refusal = verdict.with_findings(Finding("bad_input", Severity.UNKNOWN, str(error)))
             return error_code(self._announce(goal, refusal, None))
         goal.publish_feedback(ExecuteTrajectory.Feedback(state="executing"))
         reply = await self._move_group.run(request, goal.publish_feedback, stop)
         if reply.problem:
-            note = Finding("not_executed", blocking=False, message=f"move_group's {reply.problem}.")
+            note = Finding("not_executed", Severity.INFO, f"move_group's {reply.problem}.")
             code = error_code(verdict.with_findings(note))
             code.val = MoveItErrorCodes.COMMUNICATION_FAILURE
             return code

@@ -8,10 +8,10 @@ from diagnostic_msgs.msg import DiagnosticArray
 from rclpy.node import Node
 from visualization_msgs.msg import MarkerArray
 
-from kinema4d_ros.core.verdict import Verdict
+from kinema4d_ros.core.verdict import Verdict, crash_verdict
 from kinema4d_ros.pipeline.jobs import StampedPrediction
 from kinema4d_ros.ros.conversion.messages import LATCHED
-from kinema4d_ros.ros.conversion.verdicts import crash_verdict, marker_message, verdict_message
+from kinema4d_ros.ros.conversion.verdicts import marker_message, verdict_message
 from kinema4d_ros.ros.declared import Declared
 from kinema4d_ros.ros.predictor.frame_publisher import FramePublisher
 from kinema4d_ros.ros.predictor.parameters import Values

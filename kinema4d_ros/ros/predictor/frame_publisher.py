@@ -3,6 +3,7 @@
 import threading
 import time
 from collections import deque
+from collections.abc import Callable
 
 import numpy as np
 from rclpy.node import Node
@@ -21,10 +22,13 @@ _PREVIEW_FRAMES = 61
 
 
 class FramePublisher:
-    """Sends each clip's frames once, and loops the newest as a preview. Nothing unheard is built."""
+    """Sends each clip's frames once, and loops the newest as a preview. Nothing unheard is built.
 
-    def __init__(self, node: Node) -> None:
-        self._node = node
+    The clouds keep every n-th row and column, where n is what `stride` gives.
+    """
+
+    def __init__(self, node: Node, stride: Callable[[], int]) -> None:
+        self._node, self._stride = node, stride
         self._image = node.create_publisher(Image, "kinema4d/prediction/image", _DEPTH)
         self._info = node.create_publisher(CameraInfo, "kinema4d/prediction/camera_info", _DEPTH)
         self._points = node.create_publisher(PointCloud2, "kinema4d/prediction/points", _DEPTH)
@@ -73,7 +77,8 @@ class FramePublisher:
     def _publish(self, clip: StampedPrediction) -> None:
         if not _heard(self._image, self._info, self._points, self._robot):
             return
-        strided = np.s_[:: clip.stride, :: clip.stride]
+        stride = self._stride()
+        strided = np.s_[::stride, ::stride]
         for frame in clip.prediction.frames():
             if self._closed:
                 return
@@ -83,19 +88,18 @@ class FramePublisher:
                 self._image.publish(image_message(stamped, frame.rgb))
             for publisher, points in ((self._points, frame.points), (self._robot, frame.robot_points)):
                 if _heard(publisher):
-                    publisher.publish(
-                        cloud_message(stamped, points[strided], frame.rgb[voxel_downsample])
-                    )
+                    publisher.publish(cloud_message(stamped, points[strided], frame.rgb[strided]))
 
     def _play(self, clip: StampedPrediction) -> None:
         """One pass at the plan's speed, stamped now so that RViz can transform it."""
-        strided = np.s_[:: clip.stride, :: clip.stride]
         if self._loop is None or self._loop[0] is not clip:
+            stride = self._stride()
+            self._strided = np.s_[::stride, ::stride]
             every = -(-(len(clip.prediction.times) - 1) // (_PREVIEW_FRAMES - 1))
             self._loop = clip, []
             for index, frame in enumerate(clip.prediction.frames()):
                 if index % every == 0:
-                    self._loop[1].append((frame.time, frame.rgb, frame.points[strided].copy()))
+                    self._loop[1].append((frame.time, frame.rgb, frame.points[self._strided].copy()))
         began = time.monotonic()
         for at, rgb, points in self._loop[1]:
             if self._wake.wait(max(began + at - time.monotonic(), 0)):
@@ -104,7 +108,7 @@ class FramePublisher:
             if _heard(self._preview_image):
                 self._preview_image.publish(image_message(stamped, rgb))
             if _heard(self._preview_points):
-                self._preview_points.publish(cloud_message(stamped, points, rgb[strided]))
+                self._preview_points.publish(cloud_message(stamped, points, rgb[self._strided]))
         self._wake.wait(0.5)
 
 

@@ -12,12 +12,13 @@ from kinema4d_ros.formats.descriptions import read_joint_limits
 from kinema4d_ros.geometry.observation import CAMERA_AXES
 from kinema4d_ros.messages.sensor_buffer import SensorOptions
 from kinema4d_ros.models.options import VIDEO_HELP, VideoOptions
-from kinema4d_ros.models.registry import is_compact
+from kinema4d_ros.models.registry import family_of
 from kinema4d_ros.robot.joint_limits import JointLimits
 from kinema4d_ros.ros.declared import Declared, require_one_of, require_positive
 
 _DECLARED: dict[str, tuple[Any, str]] = {
-    "model": ("compact", "compact, kinema4d, or either model's folder or hub name."),
+    "model": ("compact", "compact, kinema4d, either model's folder or hub name, or package.module:name."),
+    "checks": (str, "Further checks, each as package.module:name."),
     "refine": (
         False,
         "Answer with the compact model at once, and ask `model` only where it can add something.",
@@ -52,6 +53,7 @@ _DECLARED: dict[str, tuple[Any, str]] = {
 }
 _READ_AT_START = (
     "model",
+    "checks",
     "refine",
     *VIDEO_HELP,
     "use_depth",
@@ -71,6 +73,7 @@ class Values:
     video: VideoOptions
     sensor_options: SensorOptions
     model: str
+    checks: tuple[str, ...]
     refine: bool
     use_depth: bool
     samples: int
@@ -96,7 +99,7 @@ def declare_parameters(node: Node) -> Declared[Values]:
 
 
 def _values(fields: dict[str, Any]) -> Values:
-    fields["deadline"] = fields["deadline"] or (120.0 if is_compact(fields["model"]) else 3600.0)
+    fields["deadline"] = fields["deadline"] or family_of(fields["model"]).deadline
     require_positive(fields, "samples", "max_input_age", "cloud_stride", "deadline", "log_size_mb")
     require_one_of(fields, "planning_scene", "auto", "required", "ignore")
     require_one_of(fields, "camera_axes", *CAMERA_AXES)

@@ -157,7 +157,7 @@ def test_engines_are_built_kept_and_rebuilt_when_damaged_or_stale(tiny, tmp_path
         )
         assert "other weights" in other.fault("stem")
 
-    monkeypatch.setattr(building, "export_piece", lambda network, name, path: path.write_text("no ONNX"))
+    monkeypatch.setattr(building, "export_subgraph", lambda network, name, path: path.write_text("no ONNX"))
     with pytest.raises(SetupError, match="could not build stem"):
         building.build_engine(other, "stem")
     assert sorted(tmp_path.glob("*.engine")) == engines

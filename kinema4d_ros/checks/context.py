@@ -1,0 +1,84 @@
+"""Defines what a check is, and all that it may read."""
+
+import copy
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeAlias
+
+from kinema4d_ros.checks.allowed_contact import require_known_links
+from kinema4d_ros.checks.contact import Contact
+from kinema4d_ros.checks.declared_contact import fixture_contacts, world_object_contacts
+from kinema4d_ros.checks.measured_contact import measured_contacts
+from kinema4d_ros.checks.swept_volume import SweptVolume
+from kinema4d_ros.core.findings import Finding
+from kinema4d_ros.core.plan import Plan
+from kinema4d_ros.core.planning_scene import PlanningScene
+from kinema4d_ros.core.settings import Settings
+from kinema4d_ros.geometry.observation import Observation
+from kinema4d_ros.perception.scene import Scene, perceive
+from kinema4d_ros.prediction.world_model import Outcome, Prediction
+from kinema4d_ros.robot.model import Robot
+from kinema4d_ros.robot.spline import TrajectorySpline
+
+
+@dataclass(eq=False)
+class CheckContext:
+    """Holds one plan in one scene. What is costly is computed when a check first reads it.
+
+    `robot` has each attached object as a further link, `joints` is where it stands (rad or m), and
+    `spline` is the curve that its controller would follow. The objects of `planning_scene` are placed in
+    the base frame. `prediction` is None until a model has run, and if it failed.
+    """
+
+    robot: Robot
+    plan: Plan
+    spline: TrajectorySpline
+    joints: Mapping[str, float]
+    observation: Observation
+    planning_scene: PlanningScene
+    settings: Settings
+    prediction: Prediction | None = None
+
+    @cached_property
+    def scene(self) -> Scene:
+        """The observation as supporting surfaces, loose objects and fixed points, without the robot."""
+        return perceive(self.robot, self.observation, self.settings.up)
+
+    @cached_property
+    def swept_volume(self) -> SweptVolume:
+        """Every link's poses along the plan, at most 5 mm apart."""
+        swept = SweptVolume.of(self.scene, self.spline, self.settings, self.planning_scene)
+        require_known_links(swept)
+        return swept
+
+    @cached_property
+    def contacts(self) -> tuple[Contact, ...]:
+        """The first contact with each thing that was measured or declared."""
+        contacts = measured_contacts(self.swept_volume)
+        # A fixture's own points have usually told already.
+        if all(contact.is_allowed or contact.instance_id is not None for contact in contacts):
+            contacts += fixture_contacts(self.swept_volume)
+        return (*contacts, *world_object_contacts(self.swept_volume))
+
+    @property
+    def touched_objects(self) -> dict[int, Contact]:
+        """The contact with each loose object that has one, by its instance id."""
+        return {contact.instance_id: contact for contact in self.contacts if contact.instance_id is not None}
+
+    @property
+    def outcome(self) -> Outcome:
+        """The prediction's sampled motions of the loose objects. Raises ValueError without a prediction."""
+        if self.prediction is None:
+            raise ValueError("there is no prediction")
+        return self.prediction.outcome
+
+    def with_prediction(self, prediction: Prediction | None) -> "CheckContext":
+        """Return a copy with this prediction, which shares all that has been computed."""
+        context = copy.copy(self)
+        context.prediction = prediction
+        return context
+
+
+Check: TypeAlias = Callable[[CheckContext], Iterable[Finding]]
+"""A check returns or yields what it finds, which is nothing if all is well."""

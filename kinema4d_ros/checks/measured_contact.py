@@ -1,0 +1,149 @@
+"""Finds the robot's contacts with what the camera measured, by each link's SDF along the swept volume."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from kinema4d_ros.checks.allowed_contact import is_allowed_contact
+from kinema4d_ros.checks.contact import Contact
+from kinema4d_ros.checks.pressing import MAX_PENETRATION_M
+from kinema4d_ros.checks.swept_volume import BLOCK_SIZE_M, MIN_APPROACH_M, Obstacles, SweptVolume, next_block
+from kinema4d_ros.core.findings import place
+from kinema4d_ros.geometry.compiled import kernel
+from kinema4d_ros.geometry.transforms import Array, apply, inverse, unit
+from kinema4d_ros.perception.scene import FIXED
+from kinema4d_ros.robot.link_sdf import LinkSDF, posed_distance
+
+_TOUCH_GAP_M = 0.001  # a contact is dated when the gap closes to this
+_PLANE_MARGIN_SHARE = 0.75
+_ON_PLANE_M = 1e-4
+_GRADIENT_STENCIL_M = 0.004 * np.vstack([np.eye(3), -np.eye(3)])
+_FLAT_FACE_COSINE = np.cos(np.radians(45))  # friction can lock an object under a face that is flatter
+
+
+@dataclass(frozen=True)
+class _Hit:
+    sample: int
+    sdf: LinkSDF
+    point: Array
+    distance: float
+    is_allowed: bool
+
+
+def measured_contacts(swept: SweptVolume) -> list[Contact]:
+    """Return the first contact with each loose object and with the fixed scene, forbidden ones first."""
+    points, instance_ids = swept.obstacles[:2]
+    hits: dict[int, list[_Hit]] = {}
+    for sdf in swept.sdfs:
+        when, least = approaches(swept, sdf, swept.obstacles, swept.settings.contact_margin)
+        # Part of the margin is for the noise of one reading, which a fitted plane does not have.
+        near = np.flatnonzero(
+            (when >= 0)
+            & (instance_ids == FIXED)
+            & (least > _PLANE_MARGIN_SHARE * swept.settings.contact_margin)
+        )
+        for support in swept.scene.supports:
+            when[near[np.abs(support.plane.height(points[near])) < _ON_PLANE_M]] = -1
+        met = np.flatnonzero(when >= 0)
+        met = met[(instance_ids[met] != FIXED) | ~swept.on_allowed_fixture(sdf.link, points[met])]
+        allowed = is_allowed_contact(swept, sdf, points[met], instance_ids[met])
+        groups = np.unique(np.column_stack([instance_ids[met], allowed]), axis=0)
+        for instance_id, is_allowed in groups.tolist():
+            own = met[(instance_ids[met] == instance_id) & (allowed == is_allowed)]
+            first = own[np.lexsort((least[own], when[own], np.maximum(least[own], _TOUCH_GAP_M)))[0]]
+            hit = _Hit(int(when[first]), sdf, points[first], float(least[own].min()), bool(is_allowed))
+            hits.setdefault(instance_id, []).append(hit)
+    return [_first_contact(swept, instance_id, found) for instance_id, found in hits.items()]
+
+
+def approaches(swept: SweptVolume, sdf: LinkSDF, obstacles: Obstacles, margin: float) -> tuple[Array, Array]:
+    """Return each point's sample of touch or closest approach, and its least distance (m).
+
+    The sample is -1 for a point that stays beyond `margin` (m).
+    """
+    poses = swept.poses[:, sdf.link]
+    grid = sdf.field, sdf.origin, sdf.cell, sdf.bounding_sphere
+    return _approaches(
+        *grid, inverse(poses), poses.copy(), obstacles.points, obstacles.starts, obstacles.centres, margin
+    )
+
+
+def _first_contact(swept: SweptVolume, instance_id: int, hits: list[_Hit]) -> Contact:
+    forced = _drives_in if instance_id == FIXED else _presses_down
+    forcing = [hit for hit in hits if (hit.is_allowed or instance_id != FIXED) and forced(swept, hit)]
+    blocking = forcing or [hit for hit in hits if not hit.is_allowed]
+    hit = min(blocking or hits, key=lambda hit: (max(hit.distance, _TOUCH_GAP_M), hit.sample))
+    verb = "touches" if hit.distance <= _TOUCH_GAP_M else f"comes within {hit.distance * 1000:.0f} mm of"
+    if forcing:
+        verb = "drives into" if instance_id == FIXED else "presses down on"
+    target = "something fixed" if instance_id == FIXED else f"loose object {instance_id}"
+    return Contact(
+        link=swept.scene.robot.link_names[hit.sdf.link],
+        description=f"{verb} {target}",
+        time=float(swept.times[hit.sample]),
+        position=place(hit.point),
+        is_allowed=not blocking,
+        instance_id=None if instance_id == FIXED else instance_id,
+        distance=max(hit.distance, 0.0),
+    )
+
+
+def _drives_in(swept: SweptVolume, hit: _Hit) -> bool:
+    """Return whether it goes deep. A thin link holds no point deeply, so depth behind a plane counts too."""
+    if hit.distance < -MAX_PENETRATION_M:
+        return True
+    scene, poses = swept.scene, swept.poses[hit.sample :, hit.sdf.link]
+    path = apply(poses, hit.sdf.hull).reshape(-1, 3)
+    if any(
+        support.above(path, -3 * MAX_PENETRATION_M, -MAX_PENETRATION_M, overhang=0).any()
+        for support in scene.supports
+    ):
+        return True
+    touched = [wall for wall in scene.walls if abs(wall.height(hit.point)) < MAX_PENETRATION_M]
+    return any(wall.height(path).min() < -MAX_PENETRATION_M for wall in touched)
+
+
+def _presses_down(swept: SweptVolume, hit: _Hit) -> bool:
+    """An object cannot give way downwards: that is driving into its surface."""
+    poses = swept.poses[hit.sample : hit.sample + 4, hit.sdf.link]
+    after = apply(poses[-1] @ inverse(poses[0]), hit.point[None])[0]
+    if hit.distance > -3 * _TOUCH_GAP_M or float(unit(after - hit.point) @ swept.scene.up) > -0.7:
+        return False
+    # A steep side of the link wedges it away instead.
+    around = apply(inverse(poses[0]), hit.point + _GRADIENT_STENCIL_M)
+    gaps = hit.sdf.distance(around)
+    return float(unit(gaps[:3] - gaps[3:]) @ swept.scene.up) < -_FLAT_FACE_COSINE
+
+
+@kernel
+def _approaches(
+    field: Array,
+    origin: Array,
+    cell: float,
+    bounding_sphere: Array,
+    link_T_base: Array,
+    base_T_link: Array,
+    points: Array,
+    starts: Array,
+    centres: Array,
+    margin: float,
+) -> tuple[Array, Array]:
+    """Per point: the sample at which it is touched or nearest (-1 if clear), and its least distance."""
+    when, least = np.full(len(points), -1), np.full(len(points), np.nan)
+    slack = margin + 0.87 * BLOCK_SIZE_M + 2 * cell
+    for sample in range(1, len(link_T_base)):
+        back, pose, block = link_T_base[sample], base_T_link[sample], -1
+        while True:
+            block = next_block(field, origin, cell, bounding_sphere, back, pose, centres, slack, block + 1)
+            if block < 0:
+                break
+            for index in range(starts[block], starts[block + 1]):
+                if np.isnan(least[index]):
+                    at_start = posed_distance(field, origin, cell, link_T_base[0], points[index])
+                    least[index] = min(margin, at_start - MIN_APPROACH_M)
+                distance = posed_distance(field, origin, cell, back, points[index])
+                if distance < least[index]:
+                    if when[index] < 0 or least[index] > _TOUCH_GAP_M:
+                        when[index] = sample
+                    least[index] = distance
+    return when, least

@@ -1,0 +1,152 @@
+"""Runs the pipeline on a live cell: it waits for inputs, checks each job, confirms it and answers."""
+
+import logging
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from kinema4d_ros.checks.start import check_base
+from kinema4d_ros.core.errors import CancelledError, InputError, Kinema4DError
+from kinema4d_ros.core.findings import Finding, Severity
+from kinema4d_ros.core.plan import Plan
+from kinema4d_ros.core.verdict import Verdict, crash_verdict
+from kinema4d_ros.messages.sensor_buffer import Snapshot
+from kinema4d_ros.pipeline.basis import Basis, check_basis
+from kinema4d_ros.pipeline.clock import Clock
+from kinema4d_ros.pipeline.confirmation import check_on_plan, confirm, moved_joint
+from kinema4d_ros.pipeline.jobs import Job, JobQueue, StampedPrediction
+from kinema4d_ros.pipeline.live_cell import LiveCell
+from kinema4d_ros.pipeline.pipeline import Pipeline
+from kinema4d_ros.pipeline.stages import Result
+from kinema4d_ros.prediction.world_model import Prediction
+from kinema4d_ros.robot.model import Robot
+
+_INPUT_WAIT_S = 1.0
+_STILLNESS_WAIT_S = 0.5  # for an image of the arm as it now stands
+
+
+@dataclass(frozen=True, eq=False)
+class LiveCheck:
+    """Holds all that a verdict was made from. `live_findings` are those that the rest cannot give again."""
+
+    robot: Robot
+    snapshot: Snapshot
+    plan: Plan
+    basis: Basis
+    verdict: Verdict
+    live_findings: tuple[Finding, ...]
+
+
+class LiveChecker:
+    """Answers the `jobs` one after another. `on_checked` is given each check once it has been answered."""
+
+    def __init__(
+        self, pipeline: Pipeline, cell: LiveCell, clock: Clock, on_checked: Callable[[LiveCheck], None]
+    ) -> None:
+        self.jobs, self.is_closed = JobQueue(clock), False
+        self._pipeline, self._cell, self._clock, self._on_checked = pipeline, cell, clock, on_checked
+
+    def serve_next(self, seconds: float) -> None:
+        """Answer the next job, if one comes within `seconds`. It never raises, and never leaves one open."""
+        self._cell.load_robot()
+        if (job := self.jobs.take(seconds)) is None or job.is_answered:
+            return
+        try:
+            self._serve(job)
+        except Kinema4DError as error:
+            job.answer_unknown("deadline" if isinstance(error, CancelledError) else "bad_input", str(error))
+        except Exception as error:
+            logging.getLogger(__name__).error(traceback.format_exc())
+            job.answer(crash_verdict("The check", error, job.digest))
+
+    def _serve(self, job: Job) -> None:
+        request, progress, cascade = job.read(), _Progress(self, job), self._pipeline.cascade
+        if isinstance(request.plan, Plan):
+            job.digest = request.plan.digest
+        progress("inputs")
+        robot, snapshot, basis = self._inputs()
+        joints = snapshot.current_joints
+        plan = request.plan if isinstance(request.plan, Plan) else request.plan(robot, joints)
+        job.digest = plan.digest
+        known = (*check_base(snapshot.base_moved), *request.findings)
+
+        def on_provisional(result: Result) -> None:
+            progress.gives_way = job.is_preview and cascade.is_slow
+            if cascade.refine:
+                verdict = result.verdict.with_findings(*known)
+                job.answer_provisionally(verdict, _stamped(result.prediction, snapshot))
+
+        result = self._pipeline.check(
+            robot,
+            snapshot.observation,
+            plan,
+            basis.settings,
+            planning_scene=basis.planning,
+            current_joints=joints,
+            on_stage=progress,
+            on_provisional=on_provisional,
+        )
+        progress.gives_way = False
+        continuous = tuple(joint.name for joint in robot.kinematics.moving if joint.kind == "continuous")
+        verdict = replace(result.verdict.with_findings(*known), continuous_joints=continuous)
+        if result.context is not None and (verdict.status == "safe" or verdict.only_unobserved):
+            if job.is_preview:
+                verdict = verdict.with_findings(*check_on_plan(result.context, self._cell.positions()))
+            else:
+                patience = basis.max_input_age + _INPUT_WAIT_S
+                verdict = confirm(
+                    verdict, result.context, snapshot, self._cell, self._clock, patience, progress
+                )
+        verdict = verdict.with_findings(*self._changes_since(basis))
+        job.answer(verdict, _stamped(result.prediction, snapshot))
+
+        live = [finding for finding in verdict.findings if finding not in result.verdict.findings]
+        self._on_checked(LiveCheck(robot, snapshot, plan, basis, verdict, (*live, *result.user_findings)))
+        if job.on_frames and result.prediction and verdict.model != cascade.name:
+            for_frames = _Progress(self, job, gives_way=job.is_preview and cascade.is_slow)
+            job.on_frames(_stamped(self._pipeline.second_prediction(result, for_frames), snapshot))
+
+    def _inputs(self) -> tuple[Robot, Snapshot, Basis]:
+        """Wait for the inputs. Images lag, so just after a motion the newest shows the arm on its way."""
+        until = self._clock.now() + _STILLNESS_WAIT_S
+
+        def settled() -> tuple[Robot, Snapshot, Basis]:
+            self._cell.load_robot()
+            # The basis comes first, so that a change in between shows as one.
+            basis, (robot, snapshot) = self._cell.basis(), self._cell.snapshot()
+            name = moved_joint(robot, snapshot.observation.joints, snapshot.current_joints)
+            if name and self._clock.now() < until:
+                raise InputError(f"{name} is still moving.")
+            return robot, snapshot, replace(basis, description=robot.urdf)
+
+        robot, snapshot, basis = self._clock.retry(settled, _INPUT_WAIT_S)
+        return self._cell.declared(robot, basis), snapshot, basis
+
+    def _changes_since(self, basis: Basis) -> list[Finding]:
+        try:
+            return check_basis(basis, self._cell.basis())
+        except InputError as error:
+            return [Finding("bad_input", Severity.UNKNOWN, str(error))]
+
+
+class _Progress:
+    """Tells a job of each new stage, and raises CancelledError once the work is no longer wanted."""
+
+    def __init__(self, checker: LiveChecker, job: Job, gives_way: bool = False) -> None:
+        self.gives_way = gives_way
+        self._checker, self._job, self._stage, self._only_for_frames = checker, job, "", job.is_answered
+
+    def __call__(self, stage: str) -> None:
+        if self._checker.is_closed or (self._job.is_answered and not self._only_for_frames):
+            raise CancelledError("The check was cancelled.")
+        if self.gives_way and len(self._checker.jobs):
+            raise CancelledError("A newer plan arrived before the Kinema4D model had finished.")
+        if stage != self._stage:
+            self._stage = stage
+            self._job.on_stage(stage)
+
+
+def _stamped(prediction: Prediction | None, snapshot: Snapshot) -> StampedPrediction | None:
+    if prediction is None:
+        return None
+    return StampedPrediction(prediction, snapshot.stamp, snapshot.observation.optical_frame)

@@ -1,0 +1,94 @@
+"""Reports the predictor's readiness on /diagnostics, from a thread of its own since it renders the robot."""
+
+import threading
+import time
+from typing import Any
+
+from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
+from rclpy.node import Node
+from tf2_msgs.msg import TFMessage
+
+from kinema4d_ros.core.errors import InputError
+from kinema4d_ros.geometry.observation import X_FORWARD_T_OPTICAL
+from kinema4d_ros.messages.sensor_buffer import OWN_OPTICAL
+from kinema4d_ros.perception.calibration import calibration_fault, depth_residual, render_robot
+from kinema4d_ros.pipeline.jobs import JobQueue
+from kinema4d_ros.ros.conversion.messages import LATCHED, header
+from kinema4d_ros.ros.conversion.transforms import transform_message
+from kinema4d_ros.ros.conversion.verdicts import status_message
+from kinema4d_ros.ros.predictor.announcer import Announcer
+from kinema4d_ros.ros.predictor.cell import RosCell
+from kinema4d_ros.ros.predictor.inputs import Inputs
+
+_REPORT_PERIOD_S = 1.0
+_WARNING_PERIOD_S = 4.5
+
+
+class HealthReporter:
+    """Says once a second whether a plan could be checked, and logs why not."""
+
+    def __init__(
+        self, node: Node, cell: RosCell, inputs: Inputs, jobs: JobQueue, announcer: Announcer, model: str
+    ) -> None:
+        self._node, self._cell, self._inputs = node, cell, inputs
+        self._jobs, self._announcer, self._model = jobs, announcer, model
+        self._diagnostics = node.create_publisher(DiagnosticArray, "/diagnostics", 10)
+        self._optical_frame, self._was_ready, self._warned = "", False, time.monotonic()
+        self._closed = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="health", daemon=True)
+        self._thread.start()
+
+    def close(self) -> None:
+        """Stop the thread, waiting a few seconds at most."""
+        self._closed.set()
+        self._thread.join(timeout=5)
+
+    def _run(self) -> None:
+        while not self._closed.wait(_REPORT_PERIOD_S):
+            values: dict[str, Any] = {"model": self._model, "queue": len(self._jobs)}
+            try:
+                problem = self._examine(values)
+            except InputError as error:
+                problem = str(error)
+            except Exception as error:  # the reports must go on
+                problem = f"Reading the inputs crashed: {error!r}."
+            self._log(problem)
+            self._publish(problem, values)
+
+    def _examine(self, values: dict[str, Any]) -> str:
+        """Return what is wrong with the calibration, if anything, and add the residual to `values`."""
+        robot, snapshot = self._cell.snapshot()
+        observation = snapshot.observation
+        self._publish_optical_frame(observation.optical_frame)
+        rendered = render_robot(robot, observation)
+        if found := depth_residual(robot, observation, rendered):
+            values["depth residual (mm)"] = round(found.residual * 1000, 1)
+        self._cell.require_ready()
+        return calibration_fault(robot, observation, rendered)
+
+    def _log(self, problem: str) -> None:
+        if problem and time.monotonic() - self._warned >= _WARNING_PERIOD_S:
+            self._warned = time.monotonic()
+            self._node.get_logger().warning(f"Not ready. {problem}")
+        elif not problem and not self._was_ready:
+            self._node.get_logger().info("Ready: waiting for plans.")
+        self._was_ready = not problem
+
+    def _publish(self, problem: str, values: dict[str, Any]) -> None:
+        values |= {f"age of {name} (s)": round(age, 3) for name, age in self._inputs.ages().items()}
+        if (last := self._announcer.last) is not None:
+            values |= {f"time for {stage} (s)": round(seconds, 3) for stage, seconds in last.timings.items()}
+        level = DiagnosticStatus.WARN if problem else DiagnosticStatus.OK
+        status = status_message(self._node.get_fully_qualified_name(), level, problem or "ready", values)
+        self._diagnostics.publish(DiagnosticArray(header=header(self._cell.sensor_time()), status=[status]))
+        self._announcer.refresh_markers()
+
+    def _publish_optical_frame(self, name: str) -> None:
+        """Publish the optical frame in which predictions are stamped, if an x-forward camera lacks it."""
+        if name.endswith(OWN_OPTICAL) and name != self._optical_frame:
+            parent = name.removesuffix(OWN_OPTICAL)
+            edge = transform_message(self._cell.sensor_time(), parent, name, X_FORWARD_T_OPTICAL)
+            self._node.create_publisher(TFMessage, "/tf_static", LATCHED).publish(
+                TFMessage(transforms=[edge])
+            )
+            self._optical_frame = name
