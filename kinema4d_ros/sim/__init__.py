@@ -1,1 +1,1 @@
-"""The MuJoCo cell: the demo, training episodes and their ground truth."""
+"""Simulates a cell in MuJoCo, for the demo, for training episodes and for their ground truth."""

@@ -1,4 +1,4 @@
-"""The robots of the simulated episodes."""
+"""Loads the robots of the simulated episodes."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -12,18 +12,18 @@ from kinema4d_ros.geometry.transforms import Array
 from kinema4d_ros.robot.meshes import resolve
 from kinema4d_ros.robot.model import Robot
 
-_REAL = {
+_REAL_ARMS = {
     "panda": ("panda_description/urdf/panda.urdf", "panda_hand_tcp", (0, -0.3, 0, -2.2, 0, 1.9, 0.785, 0.02)),
     "ur5": ("ur_description/urdf/ur5_robot.urdf", "tool0", (0, -1.7, 1.7, -1.57, -1.57, 0)),
     "xarm7": ("xarm_description/urdf/xarm7.urdf", "link_eef", (0, -0.2, 0, 1.0, 0, 1.2, 0)),
 }
 PROBES = tuple(f"probe{number}" for number in range(16))
-NAMES = (*_REAL, "probe")
+NAMES = (*_REAL_ARMS, "probe")
 
 
 @dataclass(frozen=True, eq=False)
 class Arm:
-    """A robot, the link at its working tip (z pointing out of it), and a pose that points it down."""
+    """Holds a robot, the link at its tip (z pointing out of it), and joint positions that point it down."""
 
     name: str
     robot: Robot
@@ -32,20 +32,20 @@ class Arm:
 
 
 def example_urdf(name: str) -> str:
-    """The path of a real arm's URDF in example-robot-data."""
+    """Return the path of a real arm's URDF in example-robot-data."""
     try:
-        return str(resolve(f"package://example-robot-data/robots/{_REAL[name][0]}"))
+        return str(resolve(f"package://example-robot-data/robots/{_REAL_ARMS[name][0]}"))
     except InputError as error:
         raise SetupError("The simulated arms need `pip install example-robot-data`.") from error
 
 
 @cache
 def load_arm(name: str) -> Arm:
-    """A real arm by name, or one of PROBES: plain tools of many sizes on a gantry."""
-    if name in _REAL:
+    """Load a real arm by name, or one of PROBES, which are plain tools of many sizes on a gantry."""
+    if name in _REAL_ARMS:
         urdf = Path(example_urdf(name))
         robot = Robot(read_text(urdf), srdf=read_text(urdf.parents[1] / "srdf" / f"{name}.srdf"))
-        return Arm(name, robot, robot.link_names.index(_REAL[name][1]), np.array(_REAL[name][2]))
+        return Arm(name, robot, robot.link_names.index(_REAL_ARMS[name][1]), np.array(_REAL_ARMS[name][2]))
     robot = Robot(_probe_urdf(np.random.default_rng(PROBES.index(name))))
     return Arm(name, robot, robot.link_names.index("tip"), np.array([0.4, 0, 0.3, 0, 0, 0]))
 

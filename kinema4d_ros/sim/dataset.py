@@ -18,9 +18,9 @@ from kinema4d_ros.formats.outputs import in_the_way, other_recipe, require_same_
 from kinema4d_ros.sim.episodes import Recipe, simulate_episode
 
 Job = tuple[int, Path]
-"""An episode's number, and its file or bag."""
+"""A job is an episode's number, and its file or bag."""
 
-_MOVED = 0.01  # m, or rad; an object that went this far shows its friction
+_MIN_MOTION_M_OR_RAD = 0.01  # an object that moved this far shows its friction
 
 
 def simulate_dataset(
@@ -39,7 +39,7 @@ def simulate_dataset(
 
 
 def _options(recipe: Recipe) -> dict[str, Any]:
-    """What an episode's name does not tell."""
+    """Return the options that an episode's file name does not record."""
     return {
         "--arms": recipe.arms,
         "--width": recipe.width,
@@ -83,7 +83,7 @@ def _require_same(existing: Sequence[Job], recipe: Recipe) -> None:
 
 
 def _require_repeatable(job: Job, recipe: Recipe) -> bool:
-    """Refuse an episode that the recipe does not give. Returns whether an object moves in it."""
+    """Refuse an episode that the recipe does not reproduce, and return whether an object moves in it."""
     number, path = job
     episode = simulate_episode(recipe, number)
     if path.suffix:
@@ -97,9 +97,9 @@ def _require_repeatable(job: Job, recipe: Recipe) -> bool:
         )
     else:
         with tempfile.TemporaryDirectory() as scratch:
-            _write(again := Path(scratch) / path.name, episode, {})
-            stored_file, new_file = (bag / f"{path.name}.mcap" for bag in (path, again))
+            _write(repeated := Path(scratch) / path.name, episode, {})
+            stored_file, new_file = (bag / f"{path.name}.mcap" for bag in (path, repeated))
             same = stored_file.is_file() and checksum(stored_file) == checksum(new_file)
     if not same:
         raise other_recipe(path, "--arms, --width, --frames or --friction differ")
-    return bool((np.abs(episode.object_motion[-1] - np.eye(4)) > _MOVED).any())
+    return bool((np.abs(episode.object_motion[-1] - np.eye(4)) > _MIN_MOTION_M_OR_RAD).any())

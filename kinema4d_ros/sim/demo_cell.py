@@ -1,4 +1,4 @@
-"""The demo's cell: a Panda at a table with a bottle, a box and a mug, and its two plans."""
+"""Defines the demo's cell, a Panda at a table with a bottle, a box and a mug, and its two plans."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -18,7 +18,7 @@ from kinema4d_ros.sim.world import World
 
 OPTICAL_FRAME = "camera_color_optical_frame"
 HOME = np.array([0, -0.3, 0, -2.2, 0, 1.9, 0.785, 0.01])
-_SQUEEZE = 0.0015  # m
+_MAX_GRIP_PENETRATION_M = 0.0015
 
 PROPS = (
     Prop(bottle(0.06, 0.22), color=(40, 150, 80), friction=0.6).placed(0.52, 0.0, 0),
@@ -31,7 +31,7 @@ PROPS = (
 
 
 def demo_urdf() -> str:
-    """The cell's description, with mesh paths that RViz can open too."""
+    """Return the cell's URDF, with mesh paths that RViz can open too."""
     panda = Path(example_urdf("panda"))
     document = xacro.process_file(
         str(share_file("urdf/demo_cell.urdf.xacro")), mappings={"panda": str(panda)}
@@ -40,7 +40,7 @@ def demo_urdf() -> str:
 
 
 class DemoCell:
-    """The physics, and the camera that the URDF mounts."""
+    """Simulates the cell's physics, and the camera that the URDF mounts."""
 
     def __init__(self) -> None:
         self.robot = Robot(demo_urdf())
@@ -51,14 +51,14 @@ class DemoCell:
         self._stage, self._rng = sensor.Stage(self.robot, PROPS), np.random.default_rng(0)
 
     def until_gripping(self, wanted: Array) -> Array:
-        """The positions `wanted` [J], but with the fingers closing no further on what they squeeze."""
+        """Return the positions `wanted` [J], with the fingers closing no further on what they squeeze."""
         now = self.world.positions
-        if (self.world.arm_penetration() or 0) > _SQUEEZE:
+        if (self.world.arm_penetration() or 0) > _MAX_GRIP_PENETRATION_M:
             return np.maximum(wanted, now)
-        return np.maximum(wanted, now - _SQUEEZE / 2)
+        return np.maximum(wanted, now - _MAX_GRIP_PENETRATION_M / 2)
 
     def photograph(self) -> tuple[Array, Array]:
-        """RGB, and noisy depth in 16-bit millimetres."""
+        """Render an RGB image, and noisy depth in 16-bit millimetres."""
         view = self._stage.draw(
             self.world.positions, self.world.prop_poses(), self.camera, self.base_T_optical
         )
@@ -66,7 +66,7 @@ class DemoCell:
 
 
 def demo_plans(robot: Robot) -> dict[str, Plan]:
-    """A clear move from HOME to beside the bottle, and from there a stroke that knocks it over."""
+    """Return a clear move from HOME to beside the bottle, and a stroke from there that knocks it over."""
     arm = Arm("panda", robot, robot.link_names.index("panda_hand_tcp"), HOME)
     home = robot.link_poses(HOME)[arm.tip, :3, 3]
     beside, beyond = np.array([0.52, -0.2, 0.15]), np.array([0.52, 0.05, 0.15])

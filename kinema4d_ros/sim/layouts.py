@@ -1,4 +1,4 @@
-"""Random tabletop cells. The robot's base is at the origin, and looks along x."""
+"""Generates random tabletop cells. The robot's base is at the origin, and faces along x."""
 
 from dataclasses import dataclass
 
@@ -11,7 +11,7 @@ from kinema4d_ros.sim.props import Part, Prop, block, bottle, slab, vessel
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    """Loose props and fixed ones. `table` holds its top's low and high corners, [2, 3]."""
+    """Holds a cell's loose and fixed props. `table` [2, 3] is the low and the high corner of its top."""
 
     loose: tuple[Prop, ...]
     fixed: tuple[Prop, ...]
@@ -19,33 +19,35 @@ class Layout:
 
     @property
     def props(self) -> tuple[Prop, ...]:
-        """The loose props, then the fixed ones."""
+        """Return the loose props, then the fixed ones."""
         return self.loose + self.fixed
 
 
 def random_layout(rng: Generator) -> Layout:
-    """A table with one to five objects, upright, lying, touching or stacked, and perhaps a wall."""
+    """Sample a table with one to five objects, upright, lying, touching or stacked, and perhaps a wall."""
     level = -rng.uniform(0, 0.1) * (rng.random() < 0.3)
     left, right, far = rng.uniform(0.22, 0.55), -rng.uniform(0.22, 0.55), rng.uniform(0.6, 0.9)
     floor = level - rng.uniform(0.7, 0.8)
     fixed = [
-        slab((-0.25, right, level - 0.04), (far, left, level), _color(rng)),
-        slab((-6, -6, floor - 0.1), (6, 6, floor), _color(rng)),
+        slab((-0.25, right, level - 0.04), (far, left, level), _random_color(rng)),
+        slab((-6, -6, floor - 0.1), (6, 6, floor), _random_color(rng)),
     ]
     if rng.random() < 0.25:
         near, away = (left, left + 0.05) if rng.random() < 0.5 else (right - 0.05, right)
-        fixed.append(slab((-0.5, near, floor), (1.3, away, 0.9), _color(rng)))
+        fixed.append(slab((-0.5, near, floor), (1.3, away, 0.9), _random_color(rng)))
     table = np.array([[-0.25, right, level], [far, left, level]])
     loose: list[Prop] = []
     for _ in range(rng.choice([1, 2, 3, 4, 5], p=[0.2, 0.3, 0.25, 0.15, 0.1])):
         parts, can_lie = _random_shape(rng)
-        prop = Prop(parts, color=_color(rng), friction=rng.uniform(0.25, 0.8), density=rng.uniform(150, 1000))
+        prop = Prop(
+            parts, color=_random_color(rng), friction=rng.uniform(0.25, 0.8), density=rng.uniform(150, 1000)
+        )
         if placed := _place(prop, can_lie and rng.random() < 0.25, loose, table, rng):
             loose.append(placed)
     return Layout(tuple(loose), tuple(fixed), table)
 
 
-def _color(rng: Generator) -> tuple[int, ...]:
+def _random_color(rng: Generator) -> tuple[int, ...]:
     return tuple(rng.integers(40, 240, 3).tolist())
 
 
@@ -89,7 +91,7 @@ def _place(prop: Prop, lying: bool, others: list[Prop], table: Array, rng: Gener
 
 
 def _separation(prop: Prop, other: Prop) -> tuple[float, Array]:
-    """The gap (m) between two footprints, and the direction from `other` along which it is widest."""
+    """Return the gap (m) between two footprints, and the direction from `other` in which it is widest."""
     angles = np.linspace(0, 2 * np.pi, 72, endpoint=False)
     directions = np.array([np.cos(angles), np.sin(angles)])
     gaps = (prop.vertices[:, :2] @ directions).min(0) - (other.vertices[:, :2] @ directions).max(0)

@@ -1,4 +1,4 @@
-"""The things in a simulated cell, each built from boxes and cylinders."""
+"""Builds the objects of a simulated cell from boxes and cylinders."""
 
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
@@ -11,12 +11,12 @@ from kinema4d_ros.geometry.transforms import Array, apply, transform
 from kinema4d_ros.robot.parts import primitive
 
 SLIPPERIEST = 0.05
-"""The friction of fixed things. A contact has the larger of its two bodies'."""
+"""Fixed props have this friction. A contact takes the larger friction of its two bodies."""
 
 
 @dataclass(frozen=True, eq=False)
 class Part:
-    """A `box` or a `cylinder` along z with the given side lengths (m), placed in its prop."""
+    """Describes a `box` or a `cylinder` along z by its side lengths (m) and its pose in its prop."""
 
     kind: str
     sides: tuple[float, float, float]
@@ -25,7 +25,7 @@ class Part:
 
 @dataclass(frozen=True, eq=False)
 class Prop:
-    """A rigid body. `density` is kg/m^3; a `fixed` one never moves."""
+    """Describes a rigid body. `density` is in kg/m^3, and a `fixed` one never moves."""
 
     parts: tuple[Part, ...]
     base_T_prop: Array = field(default_factory=transform)
@@ -36,22 +36,22 @@ class Prop:
 
     @cached_property
     def triangles(self) -> tuple[Array, Array]:
-        """Vertices in the prop's frame, and faces."""
-        pieces = []
+        """Return the vertices in the prop's frame, and the faces."""
+        meshes = []
         for part in self.parts:
             vertices, faces = _unit_shape(part.kind)
-            pieces.append(Mesh.of(apply(part.prop_T_part, vertices * part.sides), faces, np.zeros(3)))
-        mesh = Mesh.join(pieces)
+            meshes.append(Mesh.of(apply(part.prop_T_part, vertices * part.sides), faces, np.zeros(3)))
+        mesh = Mesh.join(meshes)
         return mesh.vertices, mesh.faces
 
     @property
     def vertices(self) -> Array:
-        """Its vertices in the base frame."""
+        """Return the vertices in the base frame."""
         return apply(self.base_T_prop, self.triangles[0])
 
     def placed(self, x: float, y: float, level: float, yaw: float = 0, lying: bool = False) -> "Prop":
-        """The same prop resting at the height `level`, with its middle over (x, y)."""
-        rotation = Rotation.from_euler("xz", [np.pi / 2 * lying, yaw]).as_matrix()
+        """Return the same prop resting at the height `level`, with its middle over (x, y)."""
+        rotation = Rotation.from_euler("xz", [np.pi / 2 if lying else 0.0, yaw]).as_matrix()
         turned = self.triangles[0] @ rotation.T
         low, high = turned.min(axis=0), turned.max(axis=0)
         shift = np.array([x, y, level]) - [*(low[:2] + high[:2]) / 2, low[2]]
@@ -65,12 +65,12 @@ def _unit_shape(kind: str) -> tuple[Array, Array]:
 
 
 def block(kind: str, x: float, y: float, height: float, bottom: float = 0.0) -> tuple[Part, ...]:
-    """A box or cylinder that rises from z = `bottom`."""
+    """Return a box or cylinder that rises from z = `bottom`."""
     return (Part(kind, (x, y, height), transform(translation=(0, 0, bottom + height / 2))),)
 
 
 def bottle(width: float, height: float, kind: str = "cylinder", body: float = 0.72) -> tuple[Part, ...]:
-    """A round or square body (`body` of the height), a shoulder and a neck."""
+    """Return a round or square body (the share `body` of the height), a shoulder and a neck."""
     neck = max(0.42 * width, 0.018)
     shoulder, step = (width + neck) / 2, (1 - body) * height / 3
     return (
@@ -81,7 +81,7 @@ def bottle(width: float, height: float, kind: str = "cylinder", body: float = 0.
 
 
 def vessel(foot: float, rim: float, height: float, handle: bool = False) -> tuple[Part, ...]:
-    """A hollow mug or bowl, from the diameters of its foot and rim."""
+    """Return a hollow mug or bowl, from the diameters of its foot and rim."""
     staves, wall = 10, 0.005
     flare = np.arctan2((rim - foot) / 2, height - wall)
     sides = (wall, rim * np.tan(np.pi / staves), (height - wall) / np.cos(flare))
@@ -97,7 +97,7 @@ def vessel(foot: float, rim: float, height: float, handle: bool = False) -> tupl
 
 
 def slab(low: tuple[float, ...], high: tuple[float, ...], color: tuple[int, ...]) -> Prop:
-    """A fixed box between two corners of the base frame: a table, a wall or the floor."""
+    """Return a fixed box between two corners in the base frame: a table, a wall or the floor."""
     x, y, z = np.subtract(high, low)
     pose = transform(translation=np.add(low, high) / 2)
     return Prop((Part("box", (x, y, z), transform()),), pose, color, friction=SLIPPERIEST, fixed=True)

@@ -1,4 +1,4 @@
-"""Plans for the simulated arms: the tip moves through straight strokes, timed as MoveIt would."""
+"""Plans straight strokes of a simulated arm's tip, timed as MoveIt would time them."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -19,20 +19,20 @@ DOWN = np.diag([1.0, -1.0, -1.0])
 def stroke_plan(
     arm: Arm, seed: Array, corners: Sequence[Array], rotation: Array, speeds: Sequence[float]
 ) -> Plan | None:
-    """The tip goes from corner to corner at the mean `speeds` (m/s), stopping at each.
+    """Plan the tip from corner to corner at the mean `speeds` (m/s), stopping at each.
 
     Returns None where it cannot reach. The plan's `start` is its first point.
     """
-    times, places, stops = [0.0], [corners[0]], [0]
+    times, tip_positions, stops = [0.0], [corners[0]], [0]
     for (start, end), speed in zip(pairwise(corners), speeds, strict=True):
-        span = max(float(np.linalg.norm(end - start)) / speed, 0.25)
-        phases = np.linspace(0, 1, max(int(span / 0.12), 4) + 1)[1:]
-        times += list(times[-1] + span * phases)
-        places += [start + (end - start) * (3 - 2 * phase) * phase**2 for phase in phases]
+        duration = max(float(np.linalg.norm(end - start)) / speed, 0.25)
+        phases = np.linspace(0, 1, max(int(duration / 0.12), 4) + 1)[1:]
+        times += list(times[-1] + duration * phases)
+        tip_positions += [start + (end - start) * (3 - 2 * phase) * phase**2 for phase in phases]
         stops.append(len(times) - 1)
     path: list[Array] = []
-    for place in places:
-        positions = reach(arm.robot.kinematics, arm.tip, transform(rotation, place), seed)
+    for tip_position in tip_positions:
+        positions = reach(arm.robot.kinematics, arm.tip, transform(rotation, tip_position), seed)
         if positions is None or (path and np.abs(positions - seed).max() > 0.6):
             return None
         path.append(seed := positions)
@@ -47,7 +47,7 @@ def stroke_plan(
 
 
 def random_push(arm: Arm, layout: Layout, rng: Generator) -> Plan | None:
-    """A stroke at one of the loose props: it may miss, graze, push, topple or sweep it off."""
+    """Sample a stroke at one of the loose props, which may miss, graze, push, topple or sweep it off."""
     level = layout.table[0, 2]
     target = layout.loose[rng.integers(len(layout.loose))].vertices
     middle, top = (target.min(axis=0) + target.max(axis=0)) / 2, target[:, 2].max()
@@ -80,7 +80,7 @@ def random_push(arm: Arm, layout: Layout, rng: Generator) -> Plan | None:
 
 
 def random_posture(arm: Arm, rng: Generator) -> tuple[Array, Array]:
-    """An IK seed with the fingers, if any, opened at random, and a tip rotation near straight down."""
+    """Sample an IK seed with the fingers, if any, opened at random, and a tip rotation near straight down."""
     seed = arm.home.copy()
     for index, joint in enumerate(arm.robot.kinematics.joints):
         if "finger" in joint.name:
@@ -91,7 +91,7 @@ def random_posture(arm: Arm, rng: Generator) -> tuple[Array, Array]:
 
 
 def hand_points(arm: Arm, positions: Array, rotation: Array) -> Array:
-    """Surface points [N, 3] within 25 cm of the tip, relative to it, when it has `rotation`."""
+    """Return the surface points [N, 3] within 25 cm of the tip, relative to it, when it has `rotation`."""
     poses = arm.robot.link_poses(positions)
     points = np.concatenate([apply(poses[sdf.link], sdf.surface_points) for sdf in arm.robot.visible_sdfs])
     local = (points - poses[arm.tip, :3, 3]) @ poses[arm.tip, :3, :3]

@@ -1,4 +1,4 @@
-"""The benchmark's plans other than pushes. What each turns out to be is measured, not assumed."""
+"""Generates the benchmark's plans other than pushes. What each turns out to be is measured, not assumed."""
 
 from dataclasses import replace
 
@@ -15,7 +15,7 @@ UP = np.array([0.0, 0.0, 1.0])
 
 
 def passing(arm: Arm, layout: Layout, gap: float, rng: Generator) -> Plan | None:
-    """The hand passes beside or over a loose prop, or stops short of it, about `gap` (m) away."""
+    """Plan the hand to pass beside or over a loose prop, or to stop short of it, about `gap` (m) away."""
     target = layout.loose[rng.integers(len(layout.loose))].vertices
     seed, rotation = random_posture(arm, rng)
     hand, level, top = hand_points(arm, seed, rotation), layout.table[0, 2], target[:, 2].max()
@@ -33,7 +33,7 @@ def passing(arm: Arm, layout: Layout, gap: float, rng: Generator) -> Plan | None
 
 
 def into_fixed(arm: Arm, layout: Layout, rng: Generator) -> Plan | None:
-    """The hand goes 2 to 40 mm into the table, the wall or the post."""
+    """Plan the hand to go 2 to 40 mm into the table, the wall or the post."""
     seed, rotation = random_posture(arm, rng)
     hand, level = hand_points(arm, seed, rotation), layout.table[0, 2]
     place = np.mean([prop.base_T_prop[:3, 3] for prop in layout.loose], axis=0) + rng.normal(0, 0.1, 3)
@@ -50,7 +50,7 @@ def into_fixed(arm: Arm, layout: Layout, rng: Generator) -> Plan | None:
 
 
 def pregrasp(arm: Arm, layout: Layout, rng: Generator) -> Plan | None:
-    """From high above the table to 8 to 12 cm over a loose prop."""
+    """Plan a move from high above the table to 8 to 12 cm over a loose prop."""
     target = layout.loose[rng.integers(len(layout.loose))].vertices
     goal = target.mean(axis=0) * (1, 1, 0) + UP * (target[:, 2].max() + rng.uniform(0.08, 0.12))
     home = np.array([0.45, 0, layout.table[0, 2] + 0.5]) + rng.normal(0, 0.02, 3)
@@ -58,15 +58,19 @@ def pregrasp(arm: Arm, layout: Layout, rng: Generator) -> Plan | None:
 
 
 def within_limits(arm: Arm, plan: Plan) -> Plan:
-    """The plan slowed, as time parameterisation would, to 80% of the speed limits and 5 rad/s^2."""
+    """Slow the plan, as time parameterisation would, to 80% of the speed limits and 5 rad/s^2."""
     spline = TrajectorySpline(arm.robot, plan, arm.robot.positions(plan.start))
     times = np.linspace(0, spline.duration, 400)
     limits = np.array([joint.velocity for joint in arm.robot.kinematics.joints])
-    too_fast = (np.abs(spline.velocities(times)) / (0.8 * limits)).max()
-    slower = float(max(1, too_fast, np.sqrt(np.abs(spline.accelerations(times)).max() / 5)))
-    (part,) = plan.trajectories
+    speed_ratio = (np.abs(spline.velocities(times)) / (0.8 * limits)).max()
+    time_scale = float(max(1, speed_ratio, np.sqrt(np.abs(spline.accelerations(times)).max() / 5)))
+    (trajectory,) = plan.trajectories
     points = tuple(
-        Waypoint(round(point.time * slower, 6), point.positions, tuple(v / slower for v in point.velocities))
-        for point in part.points
+        Waypoint(
+            round(point.time * time_scale, 6),
+            point.positions,
+            tuple(v / time_scale for v in point.velocities),
+        )
+        for point in trajectory.points
     )
-    return replace(plan, trajectories=(Trajectory(part.joint_names, points),))
+    return replace(plan, trajectories=(Trajectory(trajectory.joint_names, points),))

@@ -1,4 +1,4 @@
-"""What really happened in a trial, from the simulator's shapes and none of the product's perception."""
+"""Computes a trial's ground truth from the simulator's shapes, with none of the product's perception."""
 
 from functools import cache
 from itertools import combinations
@@ -18,31 +18,31 @@ from kinema4d_ros.sim.arms import Arm
 from kinema4d_ros.sim.layouts import Layout
 from kinema4d_ros.sim.world import World
 
-_HORIZON = 0.05  # m
+_CLEARANCE_RANGE_M = 0.05
 
 
 def clearance(arm: Arm, layout: Layout, spline: TrajectorySpline) -> tuple[float, float]:
-    """The least gap (m, at most 0.05) to the loose props where they start, and to the fixed ones."""
+    """Return the least gap (m, at most 0.05) to the loose props where they start, and to the fixed ones."""
     path = spline.positions(spline.sample_by_distance(arm.robot.visible_sdfs, 0.006)[0])
-    return World(arm.robot, layout.props, path[0]).clearance(path, _HORIZON)
+    return World(arm.robot, layout.props, path[0]).clearance(path, _CLEARANCE_RANGE_M)
 
 
 def self_collides(arm: Arm, spline: TrajectorySpline) -> bool:
-    """Whether the URDF's collision shapes meet, in a pair that the SRDF does not allow. By coal."""
+    """Return whether coal finds a collision between URDF shapes that the SRDF does not allow to touch."""
     model, geometry = collision_model(arm.robot)
     state, geometry_state = model.createData(), geometry.createData()
-    order = [
-        [joint.name for joint in arm.robot.kinematics.moving].index(name) for name in list(model.names)[1:]
-    ]
+    moving_names = [joint.name for joint in arm.robot.kinematics.moving]
+    order = [moving_names.index(name) for name in list(model.names)[1:]]
     path = arm.robot.kinematics.with_mimics(spline.positions(np.arange(0, spline.duration + 0.05, 0.05)))
+    stop_at_first_collision = True
     return any(
-        pinocchio.computeCollisions(model, state, geometry, geometry_state, row, True)
+        pinocchio.computeCollisions(model, state, geometry, geometry_state, row, stop_at_first_collision)
         for row in path[:, order]
     )
 
 
 def passes_limit(spline: TrajectorySpline) -> bool:
-    """Whether the curve between the waypoints takes a joint beyond the URDF's range."""
+    """Return whether the spline between the waypoints takes a joint beyond the URDF's range."""
     path = spline.positions(np.arange(0, spline.duration, 0.005))
     lower, upper = np.array([(joint.lower, joint.upper) for joint in spline.robot.kinematics.joints]).T
     return bool(((path < lower - 1e-3) | (path > upper + 1e-3)).any())
@@ -50,7 +50,7 @@ def passes_limit(spline: TrajectorySpline) -> bool:
 
 @cache
 def collision_model(robot: Robot) -> tuple[Any, Any]:
-    """Pinocchio's own reading of the URDF, and its collision shapes with the pairs that may not touch."""
+    """Return Pinocchio's model of the URDF, and its collision shapes with the pairs that may not touch."""
     model = pinocchio.buildModelFromXML(robot.urdf)
     folders = [str(root) for root in package_roots()]
     geometry = pinocchio.buildGeomFromUrdfString(model, robot.urdf, pinocchio.COLLISION, package_dirs=folders)
@@ -63,7 +63,7 @@ def collision_model(robot: Robot) -> tuple[Any, Any]:
 
 
 def stays_in_view(arm: Arm, layout: Layout, spline: TrajectorySpline, episode: Episode) -> bool:
-    """Whether no prop hides, and the image holds, all that the wrist and hand sweep low over the table."""
+    """Return whether all that the wrist and hand sweep low over the table is in view and unoccluded."""
     camera, pose = episode.observation().camera, np.array(episode.source["true_base_T_optical"])
     props = Mesh.join([Mesh.of(prop.vertices, prop.triangles[1], np.zeros(3)) for prop in layout.props])
     depth = render(props, inverse(pose)[None], camera).depth
@@ -77,12 +77,12 @@ def stays_in_view(arm: Arm, layout: Layout, spline: TrajectorySpline, episode: E
 
 
 def harm(layout: Layout, episode: Episode) -> tuple[Array, Array, Array]:
-    """Per loose prop: whether it toppled on the table, fell off it, or came up against a wall or post."""
+    """Return, per loose prop, whether it toppled on the table, fell off it, or met a wall or post."""
     events, level = [], layout.table[0, 2]
-    for prop, spline in zip(layout.loose, np.swapaxes(episode.object_motion, 0, 1), strict=True):
-        path = apply(spline, prop.vertices[:: len(prop.vertices) // 60 + 1])
+    for prop, motion in zip(layout.loose, np.swapaxes(episode.object_motion, 0, 1), strict=True):
+        path = apply(motion, prop.vertices[:: len(prop.vertices) // 60 + 1])
         height = (path[..., 2].min(axis=1) + path[..., 2].max(axis=1)) / 2 - level
-        tipped = spline[:, 2, 2] < np.cos(np.pi / 4)
+        tipped = motion[:, 2, 2] < np.cos(np.pi / 4)
         if prop.base_T_prop[2, 2] < 0.5:  # on its side, it may roll as long as it does not drop
             tipped &= height < 0.8 * height[0]
         jammed = any(
