@@ -1,1 +1,1 @@
-"""Benchmarks, metrics and policy evaluation."""
+"""Evaluates the models and the verdict with benchmarks and metrics, and evaluates policies."""

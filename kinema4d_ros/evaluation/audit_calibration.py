@@ -20,12 +20,12 @@ def calibrate(folder: Path, model: WorldModel, out: Path, log: Callable[[str], N
     for path, episode in readable_episodes(with_progress(paths, "Predicting", len(paths)), log):
         result = check_plan(episode_robot(episode.urdf, folder), episode.observation(), episode.plan, model)
         if result.prediction and result.prediction.audit:
-            clips.append({name: one.value for name, one in result.prediction.audit.measures.items()})
+            clips.append({name: measure.value for name, measure in result.prediction.audit.measures.items()})
         else:
             log(f"Skipped {path}: {result.verdict.summary}")
     if len(clips) < MIN_EPISODES:
         raise InputError(f"Only {len(clips)} episodes gave a prediction: give {MIN_EPISODES}, or better 100.")
     write_limits(out, model.name, limits := calibrated_limits(clips))
     for name, limit in limits.items():
-        over = sum(clip.get(name, 0) > limit for clip in clips)
-        log(f"{name:14} limit {limit:6.3f}, which {over} of {len(clips)} predictions fail")
+        failures = sum(clip.get(name, 0) > limit for clip in clips)
+        log(f"{name:14} limit {limit:6.3f}, which {failures} of {len(clips)} predictions fail")

@@ -1,4 +1,4 @@
-"""What a faster preset of the Kinema4D model costs in accuracy, on one plan."""
+"""Measures what a faster preset of the Kinema4D model costs in accuracy, on one plan."""
 
 import gc
 import time
@@ -29,12 +29,13 @@ def compare_with_reference(
     seed: int,
     on_stage: Callable[[str], None],
 ) -> dict[str, Any]:
-    """Both run from the same noise. The reference is the authors' sampling in torch, with no further LoRA."""
+    """Run the preset and the reference from the same noise, and compare their predictions.
+
+    The reference is the authors' sampling in torch, with no further LoRA.
+    """
     checkpoint_of(model)
-    scene, spline = (
-        perceive(robot, observation),
-        TrajectorySpline(robot, plan, robot.positions(observation.joints)),
-    )
+    scene = perceive(robot, observation)
+    spline = TrajectorySpline(robot, plan, robot.positions(observation.joints))
     reference = replace(options, preset="reference", steps=0, guidance=0.0, lora="", runtime="torch")
     figures: dict[str, Any] = {}
     predictions = []
@@ -54,13 +55,13 @@ def compare_with_reference(
 
 
 def difference(one: Prediction, other: Prediction) -> dict[str, float | None]:
-    """The distance (mm) between their points, and the PSNR (dB; None if equal) of their colours."""
-    gaps, squares = [], []
+    """Return the distance (mm) between their points, and the PSNR (dB; None if equal) of their colours."""
+    gaps, frame_mses = [], []
     for first, second in zip(one.frames(), other.frames(), strict=True):
         gap = 1000 * np.linalg.norm(first.points[::4, ::4] - second.points[::4, ::4], axis=2)
         gaps.append(gap[np.isfinite(gap)])
-        squares.append(np.square(first.rgb.astype(np.float32) - second.rgb).mean())
-    every, square = np.concatenate(gaps), float(np.mean(squares))
-    median, high = np.percentile(every, [50, 95]).round(1).tolist() if len(every) else (None, None)
-    psnr = round(float(10 * np.log10(255**2 / square)), 2) if square else None
+        frame_mses.append(np.square(first.rgb.astype(np.float32) - second.rgb).mean())
+    all_gaps, mse = np.concatenate(gaps), float(np.mean(frame_mses))
+    median, high = np.percentile(all_gaps, [50, 95]).round(1).tolist() if len(all_gaps) else (None, None)
+    psnr = round(float(10 * np.log10(255**2 / mse)), 2) if mse else None
     return {"median_error_mm": median, "95th_percentile_error_mm": high, "psnr_db": psnr}

@@ -29,7 +29,10 @@ cached_model = cache(load_model)
 
 @dataclass(frozen=True)
 class Evaluation:
-    """What to measure. `frames` is how many of each episode's are compared, and `i3d` is FVD's network."""
+    """Describes what to measure.
+
+    `frames` is how many of each episode's frames are compared, and `i3d` is FVD's network.
+    """
 
     model: str = "compact"
     options: VideoOptions = VideoOptions()  # noqa: RUF009
@@ -38,7 +41,7 @@ class Evaluation:
     i3d: Path | None = None
 
     def predict(self, episode: Episode, folder: Path) -> Result:
-        """Through the product's own road. Raises InputError if that ends without a prediction."""
+        """Run the pipeline on an episode. Raises InputError if that ends without a prediction."""
         model, robot = cached_model(self.model, options=self.options), episode_robot(episode.urdf, folder)
         result = check_plan(robot, episode.observation(), episode.plan, model, self.settings)
         if result.prediction is None:
@@ -48,13 +51,16 @@ class Evaluation:
     def over(
         self, work: Callable[[Path], Any], folder: Path, workers: int, skip: Callable[[str], None]
     ) -> list[Any]:
-        """`work` on each episode. One for which it raises InputError is named to `skip`."""
+        """Run `work` on each episode. One for which it raises InputError is reported to `skip`."""
         paths = episode_paths(folder)
         cached_model(self.model, options=self.options)
         results: list[Any] = []
         workers = workers if is_compact(self.model) else 1  # one GPU holds one model
         for result in process_map(partial(_attempt, work), paths, "Evaluating", workers):
-            (skip if isinstance(result, str) else results.append)(result)
+            if isinstance(result, str):
+                skip(result)
+            else:
+                results.append(result)
         if not results:
             raise InputError(f"No episode of {folder} could be used: see the reasons above.")
         return results
@@ -70,7 +76,7 @@ class _Scores:
 def evaluate(
     folder: Path, how: Evaluation, workers: int = 0, log: Callable[[str], None] = print
 ) -> dict[str, Any]:
-    """The figures over a folder of episodes. Those of frames need episodes that have more than one."""
+    """Return the figures over a folder of episodes. Frame metrics need episodes of more than one frame."""
     scores: list[_Scores] = how.over(partial(_score, how), folder, workers, log)
     audits, frames = [one.audit for one in scores], [one.frames for one in scores if one.frames]
     names = dict.fromkeys(name for audit in audits for name in audit["measures"])
@@ -115,33 +121,38 @@ def _score(how: Evaluation, path: Path) -> _Scores:
         )
         robot_only = render_prediction(swept.scene, swept.spline, unmoved)
         recorded, *clips = _clips(episode, how.frames, prediction, robot_only)
-        held = replace(
+        static = replace(
             recorded,
             rgb=recorded.rgb[[0] * len(recorded.rgb)],
             points=recorded.points[[0] * len(recorded.rgb)],
         )
         scorer = frame_scorer(how.model, how.options, how.i3d)
-        frames = scorer(recorded, {"model": clips[0], "static": held, "robot_only": clips[1]})
+        frames = scorer(recorded, {"model": clips[0], "static": static, "robot_only": clips[1]})
     return _Scores(
         object_errors(episode, swept.scene, prediction.outcome), dict(result.verdict.audit), frames
     )
 
 
 def _clips(episode: Episode, count: int, *predictions: Prediction) -> Iterator[Clip]:
-    """The recording, then each prediction, on the first one's grid and at the same moments."""
+    """Yield the recording, then each prediction, on the first prediction's grid and at the same times."""
     camera, times = predictions[0].camera, predictions[0].times
     wanted = np.linspace(0, max(episode.frame_times[-1], 0), min(count, len(episode.frame_times)))
     if len(times) < len(wanted):
         wanted = times
     recorded = episode.frames_near(wanted)
-    depth = np.array([covering(depth_in_metres(episode.depth[at]), *camera.shape, False) for at in recorded])
-    color = np.array([covering(episode.color[at], *camera.shape, True) for at in recorded])
+    depth = np.array(
+        [covering(depth_in_metres(episode.depth[index]), *camera.shape, smooth=False) for index in recorded]
+    )
+    color = np.array([covering(episode.color[index], *camera.shape, smooth=True) for index in recorded])
     yield Clip(color, camera.rays * np.where(depth > 0, depth, np.nan)[..., None])
     for prediction in predictions:
         nearest = np.abs(prediction.times - episode.frame_times[recorded, None]).argmin(axis=1)
         kept = {
-            at: (covering(frame.rgb, *camera.shape, True), covering(frame.points, *camera.shape, False))
-            for at, frame in enumerate(prediction.frames())
-            if at in nearest
+            index: (
+                covering(frame.rgb, *camera.shape, smooth=True),
+                covering(frame.points, *camera.shape, smooth=False),
+            )
+            for index, frame in enumerate(prediction.frames())
+            if index in nearest
         }
-        yield Clip(*(np.array([kept[at][part] for at in nearest]) for part in (0, 1)))
+        yield Clip(*(np.array([kept[index][part] for index in nearest]) for part in (0, 1)))

@@ -1,4 +1,4 @@
-"""Policy evaluation: how often a policy's rollouts are predicted to succeed, beside how often they did."""
+"""Evaluates a policy: how often its rollouts are predicted to succeed, beside how often they did."""
 
 import runpy
 from collections.abc import Callable, Sequence
@@ -23,7 +23,7 @@ FORMAT = "kinema4d.policies/1"
 
 @dataclass(frozen=True, eq=False)
 class ObjectEnd:
-    """A loose object's centre at the `start` and the `end` (m, base frame), and what befell it.
+    """Holds a loose object's centre at the `start` and the `end` (m, base frame), and what happened to it.
 
     `motion` [4, 4] carries its base-frame points from the one to the other.
     """
@@ -39,7 +39,7 @@ SuccessTest = Callable[[Sequence[ObjectEnd]], bool]
 
 
 def into_box(box: Sequence[float], objects: Sequence[ObjectEnd]) -> bool:
-    """Whether one went into the box (low corner, then high), and none toppled or fell."""
+    """Return whether an object went into the box (low corner, then high), and none toppled or fell."""
 
     def inside(point: Array) -> bool:
         return bool((point >= box[:3]).all() and (point <= box[3:]).all())
@@ -49,38 +49,38 @@ def into_box(box: Sequence[float], objects: Sequence[ObjectEnd]) -> bool:
 
 
 def users_test(name: str) -> SuccessTest:
-    """The function that `FILE.py:NAME` names. Worker processes load it again for themselves."""
-    _function(name)
-    return partial(_call, name)
+    """Load the function that `FILE.py:NAME` names. Worker processes load it again for themselves."""
+    _load_test(name)
+    return partial(_call_test, name)
 
 
 def evaluate_policy(
     folder: Path, test: SuccessTest, how: Evaluation, workers: int = 0, log: Callable[[str], None] = print
 ) -> dict[str, Any]:
-    """For a folder of one policy's rollouts. A rollout's chance is the share of samples that pass."""
-    rollouts = how.over(partial(_rollout, how, test), folder, workers, log)
+    """Evaluate a folder of one policy's rollouts. A rollout's chance is the share of samples that pass."""
+    rollouts = how.over(partial(_evaluate_rollout, how, test), folder, workers, log)
     chance, actual = (np.array([one[name] for one in rollouts]) for name in ("predicted", "actual"))
-    said = chance > 0.5
+    predicted = chance > 0.5
     return {
         "rollouts": len(rollouts),
         "skipped": len(episode_paths(folder)) - len(rollouts),
         "predicted_rate": float(chance.mean()),
         "actual_rate": float(actual.mean()),
-        "agreement": float((said == actual).mean()),
-        "false_successes": int((said & ~actual).sum()),
-        "false_failures": int((~said & actual).sum()),
+        "agreement": float((predicted == actual).mean()),
+        "false_successes": int((predicted & ~actual).sum()),
+        "false_failures": int((~predicted & actual).sum()),
         "untrusted": sum(not one["trusted"] for one in rollouts),
         "each": rollouts,
     }
 
 
-def _rollout(how: Evaluation, test: SuccessTest, path: Path) -> dict[str, Any]:
+def _evaluate_rollout(how: Evaluation, test: SuccessTest, path: Path) -> dict[str, Any]:
     episode = read_episode(path)
     result = how.predict(episode, path.parent)
     assert result.prediction and result.swept and result.verdict.audit
     outcome = result.prediction.outcome
     passes = [
-        bool(test([_end(item, sample[:, k]) for k, item in enumerate(outcome.objects)]))
+        bool(test([_object_end(item, sample[:, k]) for k, item in enumerate(outcome.objects)]))
         for sample in outcome.motions
     ]
     label = episode.source.get("success")
@@ -97,11 +97,12 @@ def _actual_ends(episode: Episode, scene: Scene) -> list[ObjectEnd]:
         raise InputError("The recording does not show where every object ends.")
     matches = matching_objects(scene, episode)
     return [
-        _end(scene.objects[k], episode.object_motion[:, true].astype(float)) for k, true in matches.items()
+        _object_end(scene.objects[k], episode.object_motion[:, true].astype(float))
+        for k, true in matches.items()
     ]
 
 
-def _end(item: LooseObject, motions: Array) -> ObjectEnd:
+def _object_end(item: LooseObject, motions: Array) -> ObjectEnd:
     happened = events(item, motions)[1]
     end = apply(motions[-1], item.centre[None])[0]
     return ObjectEnd(
@@ -110,12 +111,12 @@ def _end(item: LooseObject, motions: Array) -> ObjectEnd:
 
 
 @cache
-def _function(name: str) -> SuccessTest:
+def _load_test(name: str) -> SuccessTest:
     file, _, function = name.rpartition(":")
     if not Path(file).is_file() or not callable(found := runpy.run_path(file).get(function)):
         raise InputError(f"'{name}' is no function in a Python file: give the success test as FILE.py:NAME.")
     return found
 
 
-def _call(name: str, objects: Sequence[ObjectEnd]) -> bool:
-    return _function(name)(objects)
+def _call_test(name: str, objects: Sequence[ObjectEnd]) -> bool:
+    return _load_test(name)(objects)

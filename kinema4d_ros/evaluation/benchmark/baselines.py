@@ -1,4 +1,4 @@
-"""Two other answers to where the objects end: a hand-made push, and the simulator with true shapes."""
+"""Predicts where objects end with two baselines: a heuristic push, and the simulator with true shapes."""
 
 from dataclasses import replace
 from itertools import product
@@ -13,13 +13,13 @@ from kinema4d_ros.sim.arms import load_arm
 from kinema4d_ros.sim.episodes import execute, settled_world
 from kinema4d_ros.sim.trials import Trial
 
-_TABLE_HEIGHT = 0.75  # m
+_TABLE_HEIGHT_M = 0.75
 _NORMALS = unit(np.array([way for way in product((-1.0, 0.0, 1.0), repeat=3) if any(way)]))
-_SIDES = _NORMALS[:, 2] == 0
+_IS_SIDE_NORMAL = _NORMALS[:, 2] == 0
 
 
 def pushed(scene: Scene, spline: TrajectorySpline) -> Array:
-    """Final motions [K, 4, 4]: each object slides out of the robot's way, and drops at the edge."""
+    """Return final motions [K, 4, 4] in which each object slides out of the way, and drops at the edge."""
     poses = spline.sample_by_distance(scene.moving_sdfs, 0.01)[1]
     final = np.tile(np.eye(4), (len(scene.objects), 1, 1))
     for index, item in enumerate(scene.objects):
@@ -33,24 +33,28 @@ def pushed(scene: Scene, spline: TrajectorySpline) -> Array:
             centres = (
                 np.einsum("sij,sj->si", local[:, :3, :3], setting.bounding_spheres[:, :3]) + local[:, :3, 3]
             )
-            for sdf in np.flatnonzero(
+            for sdf_index in np.flatnonzero(
                 np.linalg.norm(centres, axis=1) < setting.bounding_spheres[:, 3] + hull.max()
             ):
-                surface_points = setting.surface_points[setting.spans[sdf] : setting.spans[sdf + 1]]
-                beyond = apply(inverse(pose) @ track[sdf], surface_points) @ _NORMALS.T - hull
-                inside = beyond[beyond.max(axis=1) < 0][:, _SIDES]
+                surface_points = setting.surface_points[
+                    setting.spans[sdf_index] : setting.spans[sdf_index + 1]
+                ]
+                face_distances = apply(inverse(pose) @ track[sdf_index], surface_points) @ _NORMALS.T - hull
+                inside = face_distances[face_distances.max(axis=1) < 0][:, _IS_SIDE_NORMAL]
                 if len(inside):
                     depths = -inside.min(axis=0)
-                    pose = pose @ transform(translation=-_NORMALS[_SIDES][depths.argmin()] * depths.min())
+                    pose = pose @ transform(
+                        translation=-_NORMALS[_IS_SIDE_NORMAL][depths.argmin()] * depths.min()
+                    )
             if item.support.edge[item.support.cells(pose[:3, 3])] < 0:
-                pose[2, 3] -= _TABLE_HEIGHT
+                pose[2, 3] -= _TABLE_HEIGHT_M
                 break
         final[index] = item.support.base_T_support @ pose @ inverse(item.support.base_T_support @ start)
     return final
 
 
 def resimulated(trial: Trial, spline: TrajectorySpline, rng: np.random.Generator, runs: int = 4) -> Array:
-    """The mean final motion [K, 4, 4] of the true props, with their friction and density drawn again."""
+    """Return the mean final motion [K, 4, 4] of the true props, with friction and density resampled."""
     finals, start = [], spline.positions(np.zeros(1))[0]
     for _ in range(runs):
         loose = [

@@ -1,4 +1,4 @@
-"""The check that users already have: collision geometry against an octree of the depth, as in MoveIt."""
+"""Implements the baseline check: collision geometry against an octree of the depth, as in MoveIt."""
 
 from functools import cache
 from typing import Any
@@ -12,10 +12,10 @@ from kinema4d_ros.robot.model import Robot, distance_to
 from kinema4d_ros.robot.spline import TrajectorySpline
 from kinema4d_ros.sim.truth import collision_model
 
-RESOLUTION = 0.01  # m
-PADDING = 0.02  # m of the self-filter
-WAYPOINTS = 0.1  # s apart
-_RANGE = 2.0  # m
+_RESOLUTION_M = 0.01
+_FILTER_PADDING_M = 0.02
+_WAYPOINT_INTERVAL_S = 0.1
+_MAX_RANGE_M = 2.0
 
 
 def octree_collides(robot: Robot, observation: Observation, spline: TrajectorySpline) -> bool:
@@ -24,16 +24,18 @@ def octree_collides(robot: Robot, observation: Observation, spline: TrajectorySp
 
     # Flying pixels around the arm would fail most plans, so it gets the product's filters for them.
     camera = observation.camera
-    depth = without_flying_pixels(np.where(observation.depth < _RANGE, observation.depth, np.nan), camera)
+    depth = without_flying_pixels(
+        np.where(observation.depth < _MAX_RANGE_M, observation.depth, np.nan), camera
+    )
     labels = patches(depth, np.isfinite(depth), camera)
     depth[(np.bincount(labels.ravel()) < 20)[labels]] = np.nan
     points = back_project(depth, observation.camera, observation.base_T_optical).reshape(-1, 3)
     points = points[np.isfinite(points[:, 0])]
-    cells = np.floor(points[voxel_downsample(points, RESOLUTION)] / RESOLUTION).astype(np.int64)
-    centres = (cells + 0.5) * RESOLUTION
-    poses = spline.link_poses(np.append(np.arange(0, spline.duration, WAYPOINTS), spline.duration))
+    cells = np.floor(points[voxel_downsample(points, _RESOLUTION_M)] / _RESOLUTION_M).astype(np.int64)
+    centres = (cells + 0.5) * _RESOLUTION_M
+    poses = spline.link_poses(np.append(np.arange(0, spline.duration, _WAYPOINT_INTERVAL_S), spline.duration))
     octree = coal.makeOctree(
-        centres[distance_to(robot.visible_sdfs, poses[0], centres)[0] > PADDING], RESOLUTION
+        centres[distance_to(robot.visible_sdfs, poses[0], centres)[0] > _FILTER_PADDING_M], _RESOLUTION_M
     )
     request, origin = coal.CollisionRequest(), coal.Transform3s()
     for waypoint in poses:
@@ -47,7 +49,7 @@ def octree_collides(robot: Robot, observation: Observation, spline: TrajectorySp
 
 @cache
 def _collision_shapes(robot: Robot) -> list[tuple[int, Any, Any]]:
-    """The moving links' shapes, as Pinocchio reads them from the URDF."""
+    """Return the moving links' shapes, as Pinocchio reads them from the URDF."""
     model, geometry = collision_model(robot)
     shapes = []
     for item in geometry.geometryObjects:

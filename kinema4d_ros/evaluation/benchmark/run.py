@@ -42,7 +42,7 @@ def run_benchmark(out: Path, count: int, split: str, seed: int, model: str, work
 
 
 def _recognise(folder: Path) -> Iterator[str]:
-    """The files of a result that has no manifest. The table must be the one that the figures give."""
+    """Yield the files of a result that has no manifest. The table must be the one that the figures give."""
     figures, table = json_fields(folder / "benchmark.json", FORMAT).get("figures"), folder / "benchmark.md"
     if not (figures and table.is_file() and table.read_bytes() == as_markdown(figures).encode()):
         return

@@ -1,4 +1,4 @@
-"""Runs one trial through the product's road and through every baseline."""
+"""Runs one trial through the pipeline and through every baseline."""
 
 import time
 from dataclasses import dataclass, field
@@ -23,7 +23,7 @@ PREDICTORS = ("static", "push", "model", "floor")
 
 @dataclass
 class Score:
-    """One trial's truth beside what each check said.
+    """Holds one trial's ground truth beside what each check said.
 
     `allowed` is the status with contact allowed. `errors` sums each predictor's final point error (m)
     over the `moved` objects. `chances` pairs each predicted topple or fall's probability with the fact.
@@ -50,13 +50,13 @@ class Score:
 
 
 def judge(trial: Trial, model: WorldModel, allow_contact: bool) -> Result:
-    """The product's answer, from the depth image alone."""
+    """Run the pipeline on a trial, which it sees only through the depth image."""
     episode, settings = trial.episode, Settings(allow_contact=allow_contact)
     return check_plan(load_arm(trial.arm).robot, episode.observation(), episode.plan, model, settings)
 
 
 def score_trial(number: int, trial: Trial, model: WorldModel) -> Score:
-    """Everything that the summary needs of one trial."""
+    """Compute everything that the summary needs of one trial."""
     robot, episode = load_arm(trial.arm).robot, trial.episode
     observation = episode.observation()
     spline = TrajectorySpline(robot, episode.plan, robot.positions(observation.joints))
@@ -68,10 +68,19 @@ def score_trial(number: int, trial: Trial, model: WorldModel) -> Score:
     octree_seconds = time.perf_counter() - began
     harmful = bool(trial.toppled.any() or trial.fell.any())
     score = Score(
-        *(number, trial.kind, trial.arm, min(trial.gaps), trial.in_view, harmful),
-        trial.kind == "push" and not harmful and not trial.jammed.any(),
-        *(result.verdict.status, allowed.verdict.status, allowed.verdict.summary),
-        *(collides, result.verdict.timings["total"], octree_seconds),
+        number=number,
+        kind=trial.kind,
+        arm=trial.arm,
+        gap=min(trial.gaps),
+        in_view=trial.in_view,
+        harmful=harmful,
+        harmless_push=trial.kind == "push" and not harmful and not trial.jammed.any(),
+        status=result.verdict.status,
+        allowed=allowed.verdict.status,
+        summary=allowed.verdict.summary,
+        octree_collides=collides,
+        seconds=result.verdict.timings["total"],
+        octree_seconds=octree_seconds,
     )
     _add_objects(score, trial, spline, result)
     return score
@@ -85,22 +94,19 @@ def _add_objects(score: Score, trial: Trial, spline: TrajectorySpline, result: R
         finals[0] = result.prediction.outcome.motions[result.prediction.outcome.typical, -1]
     floor = None
     if np.abs(episode.object_motion[-1] - np.eye(4)).max() > 0.005:
-        finals[1], floor = (
-            pushed(scene, spline),
-            resimulated(trial, spline, np.random.default_rng(score.number)),
-        )
-    for index, start, true, (predicted, slid) in object_ends(episode, scene, finals):
-        if (moved := mean_distance(true, start)) > MIN_MOVED_M and floor is not None:
+        finals[1] = pushed(scene, spline)
+        floor = resimulated(trial, spline, np.random.default_rng(score.number))
+    for index, start, true_end, (predicted, slid) in object_ends(episode, scene, finals):
+        if (moved := mean_distance(true_end, start)) > MIN_MOVED_M and floor is not None:
             score.moved += 1
-            for name, end in zip(
-                PREDICTORS, (start, slid, predicted, apply(floor[index], start)), strict=True
-            ):
-                score.errors[name] += mean_distance(end, true)
+            ends = (start, slid, predicted, apply(floor[index], start))
+            for name, end in zip(PREDICTORS, ends, strict=True):
+                score.errors[name] += mean_distance(end, true_end)
         elif moved < MAX_UNTOUCHED_M:
             score.untouched += 1
             score.untouched_moved += mean_distance(predicted, start) > MIN_MOVED_M
         instance_id = int(np.bincount(scene.instance_id[episode.object_mask == index] + 1).argmax()) - 1
-        said = {f.kind: f.probability for f in result.verdict.findings if f.object == instance_id}
-        if moved >= MAX_UNTOUCHED_M or "push" in said:
+        probabilities = {f.kind: f.probability for f in result.verdict.findings if f.object == instance_id}
+        if moved >= MAX_UNTOUCHED_M or "push" in probabilities:
             for kind, happened in (("topple", trial.toppled), ("fall", trial.fell)):
-                score.chances.append((kind, said.get(kind) or 0.0, bool(happened[index])))
+                score.chances.append((kind, probabilities.get(kind) or 0.0, bool(happened[index])))

@@ -1,4 +1,4 @@
-"""The benchmark's measures, each with a 95% interval, overall and per arm."""
+"""Computes the benchmark's measures with their 95% intervals, overall and per arm."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -12,10 +12,10 @@ from kinema4d_ros.sim.trials import ARMS
 
 Measure = dict[str, Any]
 
-_PREGRASP = ("wrist_camera", "low_camera")
+_PREGRASP_KINDS = ("wrist_camera", "low_camera")
 GROUPS: dict[str, Callable[[Score], bool]] = {
     "contact": lambda s: s.gap <= 0,
-    "clear by 3 cm and in view": lambda s: s.gap >= 0.03 and s.in_view and s.kind not in _PREGRASP,
+    "clear by 3 cm and in view": lambda s: s.gap >= 0.03 and s.in_view and s.kind not in _PREGRASP_KINDS,
     "miss by 1.5 to 3 cm": lambda s: 0.015 <= s.gap < 0.03,
     "miss by 0.5 to 1.5 cm": lambda s: 0.005 <= s.gap < 0.015,
     "pregrasp, wrist camera": lambda s: s.kind == "wrist_camera",
@@ -24,7 +24,7 @@ GROUPS: dict[str, Callable[[Score], bool]] = {
 
 
 def summarise(scores: Sequence[Score]) -> dict[str, dict[str, Measure]]:
-    """For `all` and each arm, the measures by name."""
+    """Return the measures by name, for `all` and for each arm."""
     columns = {"all": scores} | {arm: [score for score in scores if score.arm == arm] for arm in ARMS}
     figures = {name: _measures(members) for name, members in columns.items() if members}
     figures["all"]["model error, unseen arms over the Panda"] = _unseen_over_seen(scores)
@@ -32,10 +32,12 @@ def summarise(scores: Sequence[Score]) -> dict[str, dict[str, Measure]]:
 
 
 def as_markdown(figures: dict[str, dict[str, Measure]]) -> str:
-    """A table with a row per measure."""
+    """Format the figures as a table with a row per measure."""
     lines = [f"| Measure | {' | '.join(figures)} |", "|---" * (len(figures) + 1) + "|"]
     for name in figures["all"]:
-        lines.append(f"| {name} | {' | '.join(_cell(column.get(name)) for column in figures.values())} |")
+        lines.append(
+            f"| {name} | {' | '.join(_format_cell(column.get(name)) for column in figures.values())} |"
+        )
     return "\n".join(lines) + "\n"
 
 
@@ -67,20 +69,23 @@ def _measures(scores: Sequence[Score]) -> dict[str, Measure]:
         measures[f"final point error, {name} (cm)"] = ratio_with_interval(100 * errors[name], moved)
     for name in ("static", "push"):
         measures[f"model error over {name}"] = ratio_with_interval(errors["model"], errors[name])
-    stirred, untouched = sum(s.untouched_moved for s in scores), sum(s.untouched for s in scores)
-    measures["untouched objects predicted to move"] = share_with_interval(stirred, untouched)
-    ours, theirs = np.median([(score.seconds, score.octree_seconds) for score in scores], axis=0)
-    measures["median time to the verdict (s)"] = {"value": float(ours)}
-    measures["the same, over the octree check"] = {"value": float(ours / theirs)}
+    wrongly_moved, untouched = sum(s.untouched_moved for s in scores), sum(s.untouched for s in scores)
+    measures["untouched objects predicted to move"] = share_with_interval(wrongly_moved, untouched)
+    verdict_seconds, octree_seconds = np.median(
+        [(score.seconds, score.octree_seconds) for score in scores], axis=0
+    )
+    measures["median time to the verdict (s)"] = {"value": float(verdict_seconds)}
+    measures["the same, over the octree check"] = {"value": float(verdict_seconds / octree_seconds)}
     return measures
 
 
 def _unseen_over_seen(scores: Sequence[Score]) -> Measure:
+    """Return the model's error on the other arms over that on the Panda, with a 95% bootstrap interval."""
     table = np.array([(score.errors["model"], score.moved, score.arm == "panda") for score in scores])
-    draws = np.vstack(
+    resamples = np.vstack(
         [np.arange(len(table)), np.random.default_rng(0).integers(len(table), size=(1000, len(table)))]
     )
-    error, moved, seen = np.moveaxis(table[draws], -1, 0)
+    error, moved, seen = np.moveaxis(table[resamples], -1, 0)
     with np.errstate(invalid="ignore", divide="ignore"):
         unseen_error, seen_error = ((error * arm).sum(1) / (moved * arm).sum(1) for arm in (1 - seen, seen))
         ratios = unseen_error / seen_error
@@ -93,14 +98,14 @@ def _unseen_over_seen(scores: Sequence[Score]) -> Measure:
 
 
 def share_with_interval(count: int, total: int) -> Measure:
-    """A share with its 95% Wilson interval."""
+    """Return a proportion with its 95% Wilson interval."""
     if not total:
         return {"value": None}
     interval = binomtest(count, total).proportion_ci(method="wilson")
     return {"value": count / total, "interval": [float(interval.low), float(interval.high)], "of": total}
 
 
-def _cell(measure: Measure | None) -> str:
+def _format_cell(measure: Measure | None) -> str:
     if not measure or measure["value"] is None:
         return ""
     if "of" in measure:

@@ -1,1 +1,1 @@
-"""The paper's measures of predicted frames against recorded ones."""
+"""Computes the paper's metrics of predicted frames against recorded ones."""

@@ -1,4 +1,4 @@
-"""Clips, what moves in them, and their scores over many episodes."""
+"""Finds what moves in a clip, and aggregates the scores of clips over many episodes."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -9,26 +9,26 @@ import numpy as np
 
 from kinema4d_ros.geometry.transforms import Array
 
-_OTHER_COLOR = 25  # levels of 255
-_OTHER_DEPTH = 0.02  # m at one metre; a stereo camera's noise grows with the square
+_MIN_COLOR_CHANGE_LEVELS = 25  # of 255
+_MIN_DEPTH_CHANGE_M = 0.02  # at one metre; a stereo camera's noise grows with the square
 Key = tuple[str, str, str]
-"""A region (`all` or `moving`), a measure, and a predictor."""
+"""A key is a region (`all` or `moving`), a metric, and a predictor."""
 
 
 @dataclass(frozen=True, eq=False)
 class Clip:
-    """8-bit `rgb` and optical-frame `points` (m, NaN where empty), each [T, H, W, 3]."""
+    """Holds 8-bit `rgb` and optical-frame `points` (m, NaN where empty), each [T, H, W, 3]."""
 
     rgb: Array
     points: Array
 
     def moving(self) -> Array:
-        """[T, H, W]: where a frame differs from the first in colour or depth, less the sensor's specks."""
+        """Return where [T, H, W] a frame differs from the first in colour or depth, less sensor speckle."""
         first = self.points[0, ..., 2]
         masks = []
         for rgb, points in zip(self.rgb, self.points, strict=True):
-            changed = cv2.absdiff(rgb, self.rgb[0]).max(axis=2) > _OTHER_COLOR
-            changed |= np.abs(points[..., 2] - first) > _OTHER_DEPTH * np.fmax(first, 1) ** 2
+            changed = cv2.absdiff(rgb, self.rgb[0]).max(axis=2) > _MIN_COLOR_CHANGE_LEVELS
+            changed |= np.abs(points[..., 2] - first) > _MIN_DEPTH_CHANGE_M * np.fmax(first, 1) ** 2
             masks.append(
                 cv2.morphologyEx(changed.astype(np.uint8), cv2.MORPH_OPEN, np.ones((3, 3), np.uint8))
             )
@@ -37,7 +37,7 @@ class Clip:
 
 @dataclass
 class FrameScores:
-    """One episode's `values`, the `features` [N, D] of the Fréchet distances, and why some are missing."""
+    """Holds an episode's `values`, the `features` [N, D] for Fréchet distances, and why some are missing."""
 
     values: dict[Key, float] = field(default_factory=dict)
     features: dict[Key, Array] = field(default_factory=dict)
@@ -45,18 +45,23 @@ class FrameScores:
 
 
 def frechet_distance(one: Array, other: Array) -> float:
-    """Between the Gaussians that fit two sets of features [N, D]. Exact for fewer rows than columns too."""
-    spreads: list[Any] = [
+    """Return the squared Fréchet distance between Gaussians fitted to two sets of features [N, D].
+
+    It is exact for fewer rows than columns too.
+    """
+    factors: list[Any] = [
         np.linalg.qr((x - x.mean(axis=0)) / np.sqrt(len(x) - 1), mode="r") for x in (one, other)
     ]
-    shared = np.linalg.svd(spreads[0] @ spreads[1].T, compute_uv=False).sum()
-    apart = ((one.mean(axis=0) - other.mean(axis=0)) ** 2).sum()
-    return float(max(apart + sum((spread**2).sum() for spread in spreads) - 2 * shared, 0))
+    cross_term = np.linalg.svd(factors[0] @ factors[1].T, compute_uv=False).sum()
+    mean_term = ((one.mean(axis=0) - other.mean(axis=0)) ** 2).sum()
+    return float(max(mean_term + sum((factor**2).sum() for factor in factors) - 2 * cross_term, 0))
 
 
 def summarise_frames(episodes: Sequence[FrameScores]) -> dict[str, Any]:
-    """By region, measure and predictor: the mean over the episodes, or the distance over all their
-    features."""
+    """Aggregate the scores by region, metric and predictor.
+
+    Each figure is the mean over the episodes, or the Fréchet distance over all their features.
+    """
     figures: dict[str, Any] = {"episodes": len(episodes), "all": {}, "moving": {}}
     unavailable = {name: reason for one in episodes for name, reason in one.unavailable.items()}
 
