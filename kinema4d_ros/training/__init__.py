@@ -1,1 +1,1 @@
-"""The training loop, its checkpoints, the training of each model, and episodes from bags."""
+"""Trains each model with one loop and its checkpoints, and imports episodes from bags."""

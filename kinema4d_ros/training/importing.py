@@ -1,4 +1,4 @@
-"""Episodes from bags. How the objects moved is recovered from the recorded colour and depth."""
+"""Imports episodes from bags. The objects' motion is recovered from the recorded colour and depth."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -31,8 +31,8 @@ from kinema4d_ros.prediction.tracking.tracker import TRACKED, Tracker
 from kinema4d_ros.prediction.tracking.view import View, robot_mesh
 from kinema4d_ros.robot.model import Robot
 
-_NOISE = 0.007  # m, with the calibration's error
-_RECORDED = {
+_DEPTH_NOISE_M = 0.007  # includes the calibration's error
+_RECORDED_FIELDS = {
     "color": "the colour images",
     "depth": "the depth images",
     "camera_matrix": "the camera's intrinsics",
@@ -42,8 +42,8 @@ _RECORDED = {
 
 
 @dataclass
-class _Outcome:
-    """Of one bag: its episodes that the folder has and lacks, and why other plans gave none."""
+class _BagResult:
+    """Counts one bag's episodes that the folder has and lacks, and notes why other plans gave none."""
 
     present: int = 0
     missing: int = 0
@@ -70,7 +70,7 @@ def import_bags(
     # What is already there is compared first, so that a refusal comes before anything is written.
     stems = {path.name.rpartition("-")[0] for path in out.glob("*.npz")}
     known = [bag for bag in bags if bag.resolve().stem in stems]
-    outcomes: dict[Path, _Outcome] = {}
+    outcomes: dict[Path, _BagResult] = {}
     if known:
         compare = partial(_import_bag, out, options, split, writes=False)
         outcomes.update(zip(known, process_map(compare, known, "Comparing", workers), strict=True))
@@ -88,16 +88,13 @@ def import_bags(
 
 
 def with_recovered_motion(robot: Robot, episode: Episode) -> Episode:
-    """The episode with the objects that the product finds, tracked. One that is lost is left out."""
+    """Return the episode with its objects segmented and tracked. One that is lost is left out."""
     scene = perceive(robot, episode.observation())
     if not scene.objects:
         return episode
     camera, optical_T_base = scene.observation.camera, inverse(episode.base_T_optical)
-    tracker, mesh, coarse = (
-        Tracker(scene, View.of(scene, *camera.shape), _NOISE),
-        robot_mesh(scene),
-        camera.every(2),
-    )
+    tracker = Tracker(scene, View.of(scene, *camera.shape), _DEPTH_NOISE_M)
+    mesh, coarse = robot_mesh(scene), camera.every(2)
     links = robot.link_poses(episode.positions(robot, episode.frame_times))
     for time, color, millimetres, base_T_link in zip(
         episode.frame_times, episode.color, episode.depth, links, strict=True
@@ -123,8 +120,8 @@ def with_recovered_motion(robot: Robot, episode: Episode) -> Episode:
     )
 
 
-def _import_bag(out: Path, options: BagOptions, split: str, bag: Path, *, writes: bool) -> _Outcome:
-    outcome = _Outcome()
+def _import_bag(out: Path, options: BagOptions, split: str, bag: Path, *, writes: bool) -> _BagResult:
+    outcome = _BagResult()
     try:
         robot = bag_robot(bag, options.urdf)
         with adding_to(out) as scratch:
@@ -156,7 +153,7 @@ def _require_same(path: Path, episode: Episode) -> None:
         raise in_the_way(path, "cannot be read as an episode") from error
     splits = ({"--split": one.source.get("split", "train")} for one in (stored, episode))
     require_same_recipe(path, *splits)
-    differing = [what for name, what in _RECORDED.items() if not _equal(stored, episode, name)]
+    differing = [what for name, what in _RECORDED_FIELDS.items() if not _fields_equal(stored, episode, name)]
     if stored.urdf != episode.urdf:
         differing.append("the URDF")
     if stored.plan.digest != episode.plan.digest:
@@ -165,7 +162,7 @@ def _require_same(path: Path, episode: Episode) -> None:
         raise other_recipe(path, f"this bag and these options differ from it in {', '.join(differing)}")
 
 
-def _equal(one: Episode, other: Episode, name: str) -> bool:
+def _fields_equal(one: Episode, other: Episode, name: str) -> bool:
     first, second = getattr(one, name), getattr(other, name)
     if first.dtype.kind != "f":
         return np.array_equal(first, second)

@@ -1,4 +1,4 @@
-"""The training loop of both models: on one CPU, or on many GPUs and machines, through accelerate.
+"""Runs the training loop of both models, on one CPU or on many GPUs and machines, through accelerate.
 
 A step's examples and noise follow from the seed and the step's number alone. So a resumed run equals an
 unbroken one, and any number of processes give the weights of one.
@@ -30,9 +30,10 @@ LogFn = Callable[[str], None]
 
 @dataclass(frozen=True)
 class Schedule:
-    """`batch` is over all processes. With `decays`, the rate falls to zero over the last two thirds.
+    """Holds a run's hyperparameters.
 
-    With `averages`, what is saved is a moving average of the weights.
+    `batch` is over all processes. With `decays`, the rate falls linearly to zero over the last two thirds.
+    With `averages`, what is saved is an exponential moving average (EMA) of the weights.
     """
 
     steps: int
@@ -47,12 +48,12 @@ class Schedule:
     averages: bool = False
 
     def rate(self, step: int) -> float:
-        """The learning rate at a step."""
-        fading = 1.5 * (1 - step / self.steps) if self.decays else 1
-        return self.learning_rate * min((step + 1) / self.warm_up, 1, fading)
+        """Return the learning rate at a step."""
+        decay = 1.5 * (1 - step / self.steps) if self.decays else 1
+        return self.learning_rate * min((step + 1) / self.warm_up, 1, decay)
 
     def options(self) -> dict[str, Any]:
-        """Those of the user's choices that change the weights, for a run's recipe."""
+        """Return the user's options that change the weights, for a run's recipe."""
         return {
             "--steps": self.steps,
             "--batch": self.batch,
@@ -62,13 +63,13 @@ class Schedule:
 
 
 class Task(Protocol):
-    """What is trained. `identity` tells its data and its first weights from any others."""
+    """Supplies what is trained. `identity` tells its data and its initial weights from any others."""
 
     module: nn.Module
     identity: Any
 
     def inputs(self, step: int, slots: range) -> list[list[Tensor]]:
-        """These slots of a step's batch, as the arguments of one or more calls of `module`.
+        """Return these slots of a step's batch, as the arguments of one or more calls of `module`.
 
         Each call returns named losses. Over the whole batch, they add up to the step's.
         """
@@ -80,13 +81,16 @@ class Task(Protocol):
 
 
 def new_accelerator() -> Any:
-    """As `accelerate launch` or `torchrun` set it up. Processes may wait long for each other's data."""
-    patience = InitProcessGroupKwargs(timeout=timedelta(hours=12))
-    return Accelerator(cpu=not torch.cuda.is_available(), kwargs_handlers=[patience])
+    """Return the Accelerator that `accelerate launch` or `torchrun` set up.
+
+    Its timeout is long, because processes may wait for each other's data.
+    """
+    process_group = InitProcessGroupKwargs(timeout=timedelta(hours=12))
+    return Accelerator(cpu=not torch.cuda.is_available(), kwargs_handlers=[process_group])
 
 
 def claim_checkpoint(out: Run, schedule: Schedule, identity: Any) -> Path:
-    """The file that the run resumes from. A folder with another run's checkpoint is refused."""
+    """Return the file that the run resumes from. A folder with another run's checkpoint is refused."""
     key = json.dumps([asdict(schedule) | {"save_every": 0}, identity])
     checkpoint = out.folder / f"checkpoint-{hashlib.sha256(key.encode()).hexdigest()[:12]}.safetensors"
     out.require_only(checkpoint)
@@ -94,7 +98,7 @@ def claim_checkpoint(out: Run, schedule: Schedule, identity: Any) -> Path:
 
 
 def run(accelerator: Any, task: Task, schedule: Schedule, out: Run, log: LogFn) -> None:
-    """Train, or go on from the checkpoint that the same run left in `out`."""
+    """Train, or resume from the checkpoint that the same run left in `out`."""
     processes, is_main = accelerator.num_processes, accelerator.is_main_process
     if schedule.batch % processes:
         raise InputError(
@@ -102,7 +106,7 @@ def run(accelerator: Any, task: Task, schedule: Schedule, out: Run, log: LogFn) 
         )
     share = schedule.batch // processes
     slots = range(accelerator.process_index * share, (accelerator.process_index + 1) * share)
-    trainable = [one for one in task.module.parameters() if one.requires_grad]
+    trainable = [parameter for parameter in task.module.parameters() if parameter.requires_grad]
     optimizer = torch.optim.AdamW(
         trainable, betas=schedule.betas, weight_decay=schedule.weight_decay, foreach=True
     )
@@ -113,8 +117,8 @@ def run(accelerator: Any, task: Task, schedule: Schedule, out: Run, log: LogFn) 
     done = trained.restore(checkpoint) if checkpoint.exists() else 0
     if done:
         log(f"Resuming after step {done}")
-    curves_folder = out.folder / "tensorboard" / checkpoint.stem.removeprefix("checkpoint-")
-    curves = SummaryWriter(str(curves_folder), purge_step=done + 1) if is_main else None
+    log_folder = out.folder / "tensorboard" / checkpoint.stem.removeprefix("checkpoint-")
+    writer = SummaryWriter(str(log_folder), purge_step=done + 1) if is_main else None
     steps, recent = range(done, schedule.steps), []
     try:
         for step in with_progress(steps, "Training", len(steps)) if is_main else steps:
@@ -124,8 +128,9 @@ def run(accelerator: Any, task: Task, schedule: Schedule, out: Run, log: LogFn) 
                 raise InputError(f"The loss is not finite at step {step + 1}: lower --learning-rate.")
             trained.blend(min(0.998, (1 + step) / (10 + step)))
             recent.append(list(losses.values()))
-            for tag, value in (losses | {"learning rate": schedule.rate(step)}).items() if curves else ():
-                curves.add_scalar(tag, value, step + 1)  # type: ignore[union-attr]
+            if writer:
+                for tag, value in (losses | {"learning rate": schedule.rate(step)}).items():
+                    writer.add_scalar(tag, value, step + 1)
             if (step + 1) % schedule.save_every == 0 or step + 1 == schedule.steps:
                 trained.save(checkpoint, step + 1, is_main)
                 _export(task, trained, out, is_main)
@@ -133,8 +138,8 @@ def run(accelerator: Any, task: Task, schedule: Schedule, out: Run, log: LogFn) 
                 log(f"step {step + 1}/{schedule.steps}: {', '.join(means)}")
                 recent.clear()
     finally:
-        if curves:
-            curves.close()
+        if writer:
+            writer.close()
     if not steps:
         _export(task, trained, out, is_main)
     accelerator.wait_for_everyone()

@@ -1,4 +1,4 @@
-"""The folder of a training run: only the same recipe and data may go on in it."""
+"""Guards the folder of a training run, so that only the same recipe and data may resume in it."""
 
 import hashlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -10,7 +10,7 @@ from safetensors import SafetensorError, safe_open
 
 from kinema4d_ros.formats.outputs import Output, other_recipe, require_same_recipe
 
-_WEIGHTS = ("compact.safetensors", "added_weights.safetensors", "pytorch_lora_weights.safetensors")
+_WEIGHT_FILES = ("compact.safetensors", "added_weights.safetensors", "pytorch_lora_weights.safetensors")
 
 
 class Run:
@@ -24,13 +24,13 @@ class Run:
         self.folder, self.recipe = folder, recipe
         self._output = Output(folder, "train", lambda _: self._copies_of([*self.checkpoints(), *sources]))
         # Either model's weights are in the way of the other's, since a folder loads as one model.
-        self._output.claim(_WEIGHTS)
+        self._output.claim(_WEIGHT_FILES)
         earlier = self._output.manifest().recipe
-        if earlier and (self.checkpoints() or any((folder / name).exists() for name in _WEIGHTS)):
+        if earlier and (self.checkpoints() or any((folder / name).exists() for name in _WEIGHT_FILES)):
             require_same_recipe(folder, earlier, recipe)
 
     def checkpoints(self) -> list[Path]:
-        """Those in the folder, of whichever run."""
+        """Return the checkpoints in the folder, of whichever run."""
         return sorted(self.folder.glob(f"checkpoint-{'[0-9a-f]' * 12}.safetensors"))
 
     def require_only(self, checkpoint: Path | None) -> None:
@@ -44,13 +44,15 @@ class Run:
             write(scratch)
 
     def _copies_of(self, sources: Sequence[Path]) -> list[str]:
-        found = {name: own for name in _WEIGHTS if (own := _tensor_checksums(self.folder / name))}
+        found = {
+            name: checksums for name in _WEIGHT_FILES if (checksums := _tensor_checksums(self.folder / name))
+        }
         known = [_tensor_checksums(path) for path in sources] if found else []
-        return [name for name, own in found.items() if any(own <= tensors for tensors in known)]
+        return [name for name, checksums in found.items() if any(checksums <= tensors for tensors in known)]
 
 
 def data_summary(fingerprints: Iterable[str]) -> str:
-    """Stands for a run's episodes or samples in its recipe."""
+    """Return a count and a checksum that stand for a run's episodes or samples in its recipe."""
     lines = sorted(fingerprints)
     digest = hashlib.sha256("\n".join(lines).encode()).hexdigest()
     return f"{len(lines)} with the checksum {digest[:12]}"
@@ -62,6 +64,6 @@ def _tensor_checksums(path: Path) -> set[bytes]:
     try:
         with safe_open(path, "pt") as file:
             tensors = map(file.get_tensor, file.keys())
-            return {hashlib.sha256(one.flatten().view(torch.uint8).numpy()).digest() for one in tensors}
+            return {hashlib.sha256(tensor.flatten().view(torch.uint8).numpy()).digest() for tensor in tensors}
     except SafetensorError:
         return set()

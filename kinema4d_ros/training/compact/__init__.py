@@ -1,1 +1,1 @@
-"""Trains the compact model, from nothing or for one cell."""
+"""Trains the compact model from scratch, or fine-tunes it for one cell."""

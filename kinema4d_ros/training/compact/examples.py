@@ -27,10 +27,10 @@ _SHAPES = (ROBOT_SHAPE, OBJECT_SHAPE, NEIGHBOUR_SHAPE, (STATE_SIZE,), (6,), ())
 ROW = np.dtype(
     [(name, "<f2", shape) for name, shape in zip((*Features._fields, "twist", "moves"), _SHAPES, strict=True)]
 )
-_STILL = np.array([0.0003] * 3 + [0.004] * 3)  # m and rad per step
+_REST_THRESHOLD_PER_STEP = np.array([0.0003] * 3 + [0.004] * 3)  # m and rad per step
 _POSE_NOISE = np.array([0.002, 0.002, 0.001, 0.02, 0.02, 0.02])
 _NOISE_LEVELS = (0.0, 0.15, 0.4)
-_FRICTION_DOUBT = 0.5
+_FRICTION_TEMPERATURE = 0.5  # scale of the Gumbel noise on the choice of friction
 
 
 def require_trainable(path: Path, episode: Episode) -> None:
@@ -40,7 +40,7 @@ def require_trainable(path: Path, episode: Episode) -> None:
 
 
 def training_examples(path: Path, episode: Episode, copies: int, frictions: Sequence[float]) -> Array:
-    """A ROW per object and step; none if no object was found.
+    """Return a ROW per object and step, or none if no object was found.
 
     Each of the `copies` has its own time offset, mirror and pose noise.
     """
@@ -52,7 +52,7 @@ def training_examples(path: Path, episode: Episode, copies: int, frictions: Sequ
         return np.zeros(0, ROW)
     rng = np.random.default_rng(list(path.name.encode()))
     support = scene.objects[next(iter(matches))].support
-    matches = {k: true for k, true in matches.items() if scene.objects[k].support is support}
+    matches = {k: true_index for k, true_index in matches.items() if scene.objects[k].support is support}
     objects, batches, setting = [scene.objects[k] for k in matches], [], None
     for _ in range(copies):
         times = half_step_times(episode.times[-1] + 2 * STEP) - rng.uniform(0, STEP)
@@ -62,10 +62,10 @@ def training_examples(path: Path, episode: Episode, copies: int, frictions: Sequ
         track = support.support_T_base @ base_T_link[:, [sdf.link for sdf in scene.moving_sdfs]]
         poses = [
             support.support_T_base
-            @ interpolate_poses(episode.times, episode.object_motion[:, true], times[::2], item.centre)
+            @ interpolate_poses(episode.times, episode.object_motion[:, true_index], times[::2], item.centre)
             @ support.base_T_support
             @ start
-            for true, item, start in zip(matches.values(), objects, setting.start, strict=True)
+            for true_index, item, start in zip(matches.values(), objects, setting.start, strict=True)
         ]
         copy = setting._replace(track=np.ascontiguousarray(track))
         batches.append(_steps(copy, np.stack(poses, 1), frictions, rng))
@@ -73,28 +73,33 @@ def training_examples(path: Path, episode: Episode, copies: int, frictions: Sequ
 
 
 def _steps(
-    setting: Setting, true: Array, frictions: Sequence[float], rng: np.random.Generator
+    setting: Setting, true_poses: Array, frictions: Sequence[float], rng: np.random.Generator
 ) -> tuple[Array, ...]:
-    """Teacher forcing on the poses [T, K, 4, 4], from noisy states whose targets steer back."""
-    moves: Array = (np.abs(twists_between(true[:-1], true[1:])) / _STILL).max(axis=-1) > 1
-    scale, noise = _POSE_NOISE * rng.choice(_NOISE_LEVELS), np.zeros((true.shape[1], 6))
-    states = [at_rest(setting, np.repeat(np.array(frictions)[:, None], true.shape[1], axis=1))]
+    """Build teacher-forced steps on the poses [T, K, 4, 4], from noisy states whose targets steer back."""
+    moves: Array = (np.abs(twists_between(true_poses[:-1], true_poses[1:])) / _REST_THRESHOLD_PER_STEP).max(
+        axis=-1
+    ) > 1
+    scale, noise = _POSE_NOISE * rng.choice(_NOISE_LEVELS), np.zeros((true_poses.shape[1], 6))
+    states = [at_rest(setting, np.repeat(np.array(frictions)[:, None], true_poses.shape[1], axis=1))]
     for step in range(len(moves) - 1):
         # Errors build up while an object moves, and then stay.
         noise = 0.7 * noise + 0.7 * scale * rng.standard_normal(noise.shape)
-        poses = np.where(moves[step, :, None, None], advanced(true[step + 1], noise), states[-1].poses)
+        poses = np.where(moves[step, :, None, None], advanced(true_poses[step + 1], noise), states[-1].poses)
         states.append(after(setting, states[-1], poses))
     steps, *fields = (np.stack(field, axis=1) for field in zip(*states, strict=True))
-    on_surface = ~np.maximum.accumulate(true[:-1, :, 2, 3] < FALLING_BELOW)
+    on_surface = ~np.maximum.accumulate(true_poses[:-1, :, 2, 3] < FALLING_BELOW)
 
     # No episode says what the friction was, so each object gets the one that explains its motion best.
     hinted = State(steps, *fields).hinted
-    missed = np.abs(twists_between(hinted, np.broadcast_to(true[1:], hinted.shape))) / _STILL
-    misfit = (np.log1p(missed / 5).sum(axis=-1) * (moves & on_surface)).sum(axis=1)
-    best = (misfit - rng.gumbel(size=misfit.shape) * _FRICTION_DOUBT).argmin(axis=0)
+    residuals = (
+        np.abs(twists_between(hinted, np.broadcast_to(true_poses[1:], hinted.shape)))
+        / _REST_THRESHOLD_PER_STEP
+    )
+    misfit = (np.log1p(residuals / 5).sum(axis=-1) * (moves & on_surface)).sum(axis=1)
+    best = (misfit - rng.gumbel(size=misfit.shape) * _FRICTION_TEMPERATURE).argmin(axis=0)
     chosen = (field[best, :, np.arange(len(best))].swapaxes(0, 1).copy() for field in fields)
     state = State(steps[0], *chosen)
 
     features, when, item, axes = describe(setting, state, rng.choice([-1.0, 1.0], len(moves)))
-    target = encode(twists_between(state.hinted, true[1:])[when, item], axes)
+    target = encode(twists_between(state.hinted, true_poses[1:])[when, item], axes)
     return tuple(part[on_surface[when, item]] for part in (*features, target, moves[when, item]))

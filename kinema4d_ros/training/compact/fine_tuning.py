@@ -28,16 +28,27 @@ from kinema4d_ros.training.compact.examples import require_trainable
 from kinema4d_ros.training.compact.training import recipe, train_network
 from kinema4d_ros.training.runs import Run
 
-FINE_TUNING = loop.Schedule(600, 512, 2e-4, 50, 0.0, 200, betas=(0.9, 0.98), decays=True, averages=True)
+FINE_TUNING = loop.Schedule(
+    steps=600,
+    batch=512,
+    learning_rate=2e-4,
+    warm_up=50,
+    weight_decay=0.0,
+    save_every=200,
+    betas=(0.9, 0.98),
+    decays=True,
+    averages=True,
+)
 MIN_EPISODES = 5
 _TYPICAL_FRICTIONS = (0.04, 0.07, 0.12, 0.2, 0.32, 0.5, 0.8)
-_SPREAD = (0.7, 1.0, 1.4)
-_KEPT_BACK, _MOST_TRIED = 5, 100  # one in five; episodes on which a choice is made
-_NOTE = "friction.json"
-_FAR_OFF = 0.15  # m; one missed fall must not decide
+_FRICTION_FACTORS = (0.7, 1.0, 1.4)
+_VALIDATION_STRIDE = 5  # one episode in five is kept back
+_MAX_SELECTION_EPISODES = 100
+_FRICTION_FILE = "friction.json"
+_MAX_OBJECT_ERROR_M = 0.15  # one missed fall must not decide
 
 Candidate = tuple[Path, tuple[float, ...]]
-"""A model's folder, and the frictions to try it with."""
+"""A candidate is a model's folder, and the frictions to try it with."""
 
 
 def fine_tune(
@@ -49,7 +60,7 @@ def fine_tune(
     workers: int,
     log: loop.LogFn,
 ) -> None:
-    """From the model in the folder `start`.
+    """Fine-tune the model in the folder `start`.
 
     `out` gets the result, and all that a stopped run resumes from.
     """
@@ -62,13 +73,13 @@ def fine_tune(
     idle, tuned = out / "idle", out / "tuned"
     if start.resolve() in (out.resolve(), idle.resolve(), tuned.resolve()):
         raise InputError("--out holds the model that the run starts from: choose another folder.")
-    chosen_by_user = recipe(f"compact {checksum(start / WEIGHTS_NAME)[:12]}", paths, schedule, copies)
-    tuning = Run(tuned, chosen_by_user)
+    run_recipe = recipe(f"compact {checksum(start / WEIGHTS_NAME)[:12]}", paths, schedule, copies)
+    tuning = Run(tuned, run_recipe)
     # Without the checkpoint, a copy of one of these is the user's.
     sources = [folder / WEIGHTS_NAME for folder in (start, idle, tuned)] if tuning.checkpoints() else []
-    result = Run(out, chosen_by_user, sources)
+    result = Run(out, run_recipe, sources)
     result.require_only(None)
-    kept_back = paths[_KEPT_BACK - 1 :: _KEPT_BACK]
+    kept_back = paths[_VALIDATION_STRIDE - 1 :: _VALIDATION_STRIDE]
     used, original = sorted(set(paths) - set(kept_back)), network.frictions
     with accelerator.main_process_first():
         network.frictions = _best_frictions(idle, tuning, original, used, workers)
@@ -84,10 +95,8 @@ def fine_tune(
     errors = dict(zip(candidates, _mean_errors(list(candidates.values()), kept_back, workers), strict=True))
     best = min(errors, key=errors.__getitem__)
     for name, error in errors.items():
-        log(
-            f"Error on {len(kept_back)} kept-back episodes, {name}: {error * 1000:.1f} "
-            f"mm{' (saved)' * (name == best)}"
-        )
+        suffix = " (saved)" if name == best else ""
+        log(f"Error on {len(kept_back)} kept-back episodes, {name}: {error * 1000:.1f} mm{suffix}")
     chosen = load_network(candidates[best][0])
     chosen.frictions = candidates[best][1]
     result.save(partial(save_network, chosen, notes={"episodes": str(len(paths)), "fine_tuned": best}))
@@ -96,47 +105,50 @@ def fine_tune(
 def _best_frictions(
     idle: Path, tuning: Run, usual: tuple[float, ...], paths: Sequence[Path], workers: int
 ) -> tuple[float, ...]:
-    """Those with which the rigid-body step alone predicts these episodes best.
+    """Return the frictions with which the rigid-body step alone predicts these episodes best.
 
-    The folder `idle` keeps them.
+    They are cached in the folder `idle`.
     """
-    output, key = Output(idle, "train", _recognise_idle), [*usual, *map(fingerprint, paths[:_MOST_TRIED])]
-    output.claim([WEIGHTS_NAME, _NOTE])
-    if (idle / _NOTE).exists():
-        known = json.loads((idle / _NOTE).read_bytes())
-        if known["of"] == key and (idle / WEIGHTS_NAME).exists():
-            return tuple(known["frictions"])
-        if known["of"] != key and tuning.checkpoints():
+    output, key = (
+        Output(idle, "train", _recognise_idle),
+        [*usual, *map(fingerprint, paths[:_MAX_SELECTION_EPISODES])],
+    )
+    output.claim([WEIGHTS_NAME, _FRICTION_FILE])
+    if (idle / _FRICTION_FILE).exists():
+        cached = json.loads((idle / _FRICTION_FILE).read_bytes())
+        if cached["of"] == key and (idle / WEIGHTS_NAME).exists():
+            return tuple(cached["frictions"])
+        if cached["of"] != key and tuning.checkpoints():
             raise other_recipe(tuning.folder, "its episodes or the model that it began with differ")
     choices = [usual] + [
-        tuple(round(typical * share, 4) for share in _SPREAD) for typical in _TYPICAL_FRICTIONS
+        tuple(round(typical * share, 4) for share in _FRICTION_FACTORS) for typical in _TYPICAL_FRICTIONS
     ]
     with output.replacing() as scratch:
         save_network(idle_network(), scratch, {})
         errors = _mean_errors([(scratch, choice) for choice in choices], paths, workers)
         best = choices[int(errors.argmin())]
         tried = [{"frictions": one, "error_m": error} for one, error in zip(choices, errors, strict=True)]
-        write_text(scratch / _NOTE, json.dumps({"frictions": best, "tried": tried, "of": key}))
+        write_text(scratch / _FRICTION_FILE, json.dumps({"frictions": best, "tried": tried, "of": key}))
     return best
 
 
 def _recognise_idle(idle: Path) -> Iterator[str]:
-    """The files of a search that has no manifest."""
+    """Yield the files of a friction search that has no manifest."""
     with suppress(OSError, ValueError, TypeError):
-        if set(json.loads((idle / _NOTE).read_bytes())) == {"frictions", "tried", "of"}:
-            yield _NOTE
+        if set(json.loads((idle / _FRICTION_FILE).read_bytes())) == {"frictions", "tried", "of"}:
+            yield _FRICTION_FILE
     with suppress(InputError):
         if not load_network(idle).heads.weight.any():
             yield WEIGHTS_NAME
 
 
 def _mean_errors(candidates: Sequence[Candidate], paths: Sequence[Path], workers: int) -> Array:
-    sums = sum(process_map(partial(_errors, candidates), paths[:_MOST_TRIED], "Trying", workers))
+    sums = sum(process_map(partial(_errors, candidates), paths[:_MAX_SELECTION_EPISODES], "Trying", workers))
     return np.asarray(sums)[1:] / max(np.asarray(sums)[0], 1)
 
 
 def _errors(candidates: Sequence[Candidate], path: Path) -> Array:
-    """The number of objects that moved, then each candidate's summed error (m) over them."""
+    """Return the number of objects that moved, then each candidate's summed error (m) over them."""
     sums, episode = np.zeros(1 + len(candidates)), read_episode(path)
     scene, spline = episode_scene(episode, path.parent)
     for slot, (folder, frictions) in enumerate(candidates):
@@ -144,5 +156,5 @@ def _errors(candidates: Sequence[Candidate], path: Path) -> Array:
             scene, spline, Settings(), lambda stage: None
         )
         found = object_errors(episode, scene, prediction.outcome)
-        sums[0], sums[1 + slot] = found.moved, min(found.model, _FAR_OFF * found.moved)
+        sums[0], sums[1 + slot] = found.moved, min(found.model, _MAX_OBJECT_ERROR_M * found.moved)
     return sums

@@ -1,4 +1,4 @@
-"""Training examples on disk. Rows are read as they are needed, so memory does not grow with them."""
+"""Stores training examples on disk. Rows are read as needed, so memory does not grow with them."""
 
 import hashlib
 import json
@@ -19,11 +19,11 @@ _EPISODES_PER_SHARD = 25
 
 
 class Shards:
-    """The examples of some episodes, cached in `folder`. Each episode gives `copies` noisy ones."""
+    """Caches the examples of some episodes in `folder`. Each episode gives `copies` noisy ones."""
 
     def __init__(self, folder: Path, paths: Sequence[Path], copies: int, frictions: Sequence[float]) -> None:
         self._groups = [
-            paths[at : at + _EPISODES_PER_SHARD] for at in range(0, len(paths), _EPISODES_PER_SHARD)
+            paths[first : first + _EPISODES_PER_SHARD] for first in range(0, len(paths), _EPISODES_PER_SHARD)
         ]
         keys = [
             json.dumps([copies, frictions, ROW.itemsize, *map(fingerprint, group)]) for group in self._groups
@@ -33,13 +33,13 @@ class Shards:
         self._ends = np.zeros(1, int)
 
     def make(self, workers: int, share: slice) -> None:
-        """Write those of this share of the files that are missing."""
+        """Write the missing files among this `share` of them."""
         jobs = list(zip(self.files, self._groups, strict=True))[share]
         if missing := [job for job in jobs if not job[0].exists()]:
             list(process_map(self._make, missing, "Segmenting", workers))
 
     def open(self, log: Callable[[str], None]) -> int:
-        """Name the episodes that were skipped, and return the number of rows."""
+        """Log the episodes that were skipped, and return the number of rows."""
         for file in self.files:
             for line in file.with_suffix(".skipped").read_text(encoding="utf-8").splitlines():
                 log(line)
@@ -47,16 +47,15 @@ class Shards:
         return int(self._ends[-1])
 
     def read(self, rows: Array) -> Array:
-        """These rows, as ROWs."""
-        found, homes = np.empty(len(rows), ROW), np.searchsorted(self._ends, rows, side="right") - 1
-        raw = found.view(np.uint8).reshape(len(rows), -1)
-        for slot, (home, row) in enumerate(
-            zip(homes.tolist(), (rows - self._ends[homes]).tolist(), strict=True)
-        ):
-            descriptor = os.open(self.files[home], os.O_RDONLY)
+        """Read the rows with these indices, as an array of ROW."""
+        records, shards = np.empty(len(rows), ROW), np.searchsorted(self._ends, rows, side="right") - 1
+        raw = records.view(np.uint8).reshape(len(rows), -1)
+        local_rows = rows - self._ends[shards]
+        for slot, (shard, row) in enumerate(zip(shards.tolist(), local_rows.tolist(), strict=True)):
+            descriptor = os.open(self.files[shard], os.O_RDONLY)
             os.preadv(descriptor, [raw[slot].data], row * ROW.itemsize)
             os.close(descriptor)
-        return found
+        return records
 
 
 def _write(copies: int, frictions: Sequence[float], job: tuple[Path, Sequence[Path]]) -> None:

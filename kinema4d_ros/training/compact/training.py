@@ -17,7 +17,17 @@ from kinema4d_ros.training import loop
 from kinema4d_ros.training.compact.shards import Shards
 from kinema4d_ros.training.runs import Run, data_summary
 
-FROM_NOTHING = loop.Schedule(14000, 512, 2e-3, 200, 0.05, 1000, betas=(0.9, 0.98), decays=True, averages=True)
+FROM_NOTHING = loop.Schedule(
+    steps=14000,
+    batch=512,
+    learning_rate=2e-3,
+    warm_up=200,
+    weight_decay=0.05,
+    save_every=1000,
+    betas=(0.9, 0.98),
+    decays=True,
+    averages=True,
+)
 
 
 class _Losses(nn.Module):
@@ -26,7 +36,7 @@ class _Losses(nn.Module):
         self.network = network
 
     def forward(self, counts: Tensor, *batch: Tensor) -> dict[str, Tensor]:
-        """Each term over its count in the whole batch: the rows for the gate, and else those that move."""
+        """Divide each loss by its count in the whole batch: all rows for the gate, else those that move."""
         sums = self.network.losses(list(batch[:4]), *batch[4:])
         return {name: value / counts[int(name != "gate")] for name, value in sums.items()}
 
@@ -41,13 +51,15 @@ class _Task:
     def inputs(self, step: int, slots: range) -> list[list[Tensor]]:
         rng, size = np.random.default_rng([self._schedule.seed, step]), self._schedule.batch
         rows = self._shards.read(rng.integers(self._rows, size=size))
-        drawn = rng.standard_normal((size, 6), np.float32), rng.random((size, 1), np.float32)
-        fields = [rows[name] for name in (*Features._fields, "twist", "moves")] + list(drawn)
-        own = [torch.from_numpy(field[slots.start : slots.stop].copy()).float() for field in fields]
-        return [[torch.tensor([size, max(np.count_nonzero(rows["moves"]), 1)]), *own]]
+        random_inputs = rng.standard_normal((size, 6), np.float32), rng.random((size, 1), np.float32)
+        fields = [rows[name] for name in (*Features._fields, "twist", "moves")] + list(random_inputs)
+        tensors = [torch.from_numpy(field[slots.start : slots.stop].copy()).float() for field in fields]
+        return [[torch.tensor([size, max(np.count_nonzero(rows["moves"]), 1)]), *tensors]]
 
     def save(self, weights: Mapping[str, Tensor], out: Path) -> None:
-        self._saved.load_state_dict({name.removeprefix("network."): one for name, one in weights.items()})
+        self._saved.load_state_dict(
+            {name.removeprefix("network."): tensor for name, tensor in weights.items()}
+        )
         save_network(self._saved, out, self.notes)
 
 
@@ -57,7 +69,7 @@ def _identity(network: StepNetwork, shards: Shards) -> list[Any]:
 
 
 def recipe(start: str, paths: Sequence[Path], schedule: loop.Schedule, copies: int) -> dict[str, Any]:
-    """All that a run's weights depend on. `start` says what it begins with."""
+    """Return all that a run's weights depend on. `start` names the model that it begins with."""
     return {
         "the model to start from": start,
         "the number of episodes": data_summary(map(fingerprint, paths)),
@@ -69,7 +81,7 @@ def recipe(start: str, paths: Sequence[Path], schedule: loop.Schedule, copies: i
 def train(
     episodes: Path, out: Path, schedule: loop.Schedule, copies: int, workers: int, log: loop.LogFn
 ) -> None:
-    """From random weights. `out` gets the model, and all that a stopped run resumes from."""
+    """Train from random weights. `out` gets the model, and all that a stopped run resumes from."""
     paths = episode_paths(episodes)
     run = Run(out, recipe("a new compact one", paths, schedule, copies))
     torch.manual_seed(schedule.seed)
@@ -86,7 +98,7 @@ def train_network(
     workers: int,
     log: loop.LogFn,
 ) -> None:
-    """From the weights, and with the frictions, that `network` has."""
+    """Train from the weights, and with the frictions, that `network` has."""
     log = accelerator.on_main_process(log)
     shards = Shards(out.folder / "examples", paths, copies, network.frictions)
     loop.claim_checkpoint(out, schedule, _identity(network, shards))  # before the examples are made

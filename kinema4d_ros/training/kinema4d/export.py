@@ -1,6 +1,6 @@
-"""Episodes as samples of the Robo4D-200k layout.
+"""Exports episodes as samples in the Robo4D-200k layout.
 
-The robot is drawn from the URDF, as it is for a prediction.
+The robot is rendered from the URDF, as it is for a prediction.
 """
 
 from collections.abc import Callable, Sequence
@@ -29,7 +29,7 @@ RELEASED_SHAPE = (49, 480, 720)
 
 
 def parse_shape(text: str) -> Shape:
-    """From FRAMESxROWSxCOLUMNS."""
+    """Parse a clip size given as FRAMESxROWSxCOLUMNS."""
     numbers = [int(word) if word.isdecimal() else 0 for word in text.split("x")]
     if len(numbers) != 3 or min(numbers) < 5 or numbers[0] % 4 != 1 or numbers[1] % 240 or numbers[2] % 240:
         raise InputError(
@@ -45,8 +45,8 @@ def export(episodes: Path, root: Path, shape: Shape, workers: int, log: Callable
     _require_same(root, listed, paths, shape)
     missing = [path for path in paths if not robo4d.read_metric(root, path.stem)]
     # Files without their JSON are a stopped run's, or the user's. Making them again tells which.
-    doubtful = {path for path in missing if robo4d.has_files(root, path.stem)}
-    for group in (sorted(doubtful), sorted(set(missing) - doubtful)):
+    unverified = {path for path in missing if robo4d.has_files(root, path.stem)}
+    for group in (sorted(unverified), sorted(set(missing) - unverified)):
         problems = process_map(partial(_export, root, shape), group, "Exporting", workers) if group else ()
         for problem in filter(None, problems):
             log(f"Skipped: {problem}")
@@ -58,7 +58,7 @@ def export(episodes: Path, root: Path, shape: Shape, workers: int, log: Callable
 
 
 def _require_same(root: Path, listed: Sequence[str], paths: Sequence[Path], shape: Shape) -> None:
-    """One folder holds clips of one size, and one episode under each name."""
+    """Refuse a folder that holds clips of another size, or another episode under one of these names."""
     for name in dict.fromkeys([*listed, *(path.stem for path in paths)]):
         if known := robo4d.read_metric(root, name):
             sizes = ({"--size": "x".join(map(str, size))} for size in (known["shape"], shape))
@@ -69,10 +69,9 @@ def _require_same(root: Path, listed: Sequence[str], paths: Sequence[Path], shap
 
 
 def _without_held_out(root: Path, names: list[str]) -> list[str]:
-    """The list is what gets trained on, so other splits are in it only if the folder holds nothing else."""
-    return [
-        name for name in names if robo4d.read_metric(root, name).get("split", "train") == "train"
-    ] or names
+    """Drop the other splits from the list that is trained on, unless the folder holds nothing else."""
+    trainable = [name for name in names if robo4d.read_metric(root, name).get("split", "train") == "train"]
+    return trainable or names
 
 
 def _export(root: Path, shape: Shape, path: Path) -> str:
@@ -88,10 +87,8 @@ def _write(root: Path, shape: Shape, path: Path) -> None:
     if len(episode.frame_times) < 2:
         raise InputError(f"{path} has one frame: simulate it with --frames 49.")
     scene, _ = episode_scene(episode, path.parent)
-    frames, view = (
-        episode.frames_near(np.linspace(0, episode.frame_times[-1], length)),
-        View.of(scene, rows, columns),
-    )
+    frames = episode.frames_near(np.linspace(0, episode.frame_times[-1], length))
+    view = View.of(scene, rows, columns)
     base_T_link = scene.robot.link_poses(episode.positions(scene.robot, episode.frame_times[frames]))
     robots = list(
         render_sequence(robot_mesh(scene), inverse(episode.base_T_optical) @ base_T_link, view.camera)
@@ -99,9 +96,9 @@ def _write(root: Path, shape: Shape, path: Path) -> None:
     touched_at = np.array([first_touch(scene, item, base_T_link) for item in scene.objects], dtype=int)
     rendered = RenderedRobot.before(view, robots, touched_at)
     encoding = encoding_for(view.points[SAMPLED][np.isfinite(view.depth[SAMPLED])], rendered.points)
-    depths = (covering(_filled(episode.depth[at]), rows, columns, False) for at in frames)
+    depths = (covering(_fill_holes(episode.depth[index]), rows, columns, smooth=False) for index in frames)
     xyz = np.array([encoding.levels(view.camera.rays * depth[..., None]) for depth in depths])
-    rgb = np.array([covering(episode.color[at], rows, columns, True) for at in frames])
+    rgb = np.array([covering(episode.color[index], rows, columns, smooth=True) for index in frames])
     metric = {
         "episode": fingerprint(path),
         "split": episode.source.get("split", "train"),
@@ -114,7 +111,7 @@ def _write(root: Path, shape: Shape, path: Path) -> None:
     robo4d.write_sample(root, path.stem, rendered.inputs(view.color, encoding), rgb, xyz, metric)
 
 
-def _filled(millimetres: Array) -> Array:
-    """Metres, with each hole taking its nearest reading: the authors' pointmaps have no holes."""
+def _fill_holes(millimetres: Array) -> Array:
+    """Return depth in metres, each hole taking its nearest reading: the authors' pointmaps have no holes."""
     nearest = ndimage.distance_transform_edt(millimetres == 0, return_distances=False, return_indices=True)
     return depth_in_metres(millimetres[tuple(nearest)])

@@ -1,4 +1,4 @@
-"""A Robo4D folder's samples as latents, cached in the authors' files."""
+"""Encodes a Robo4D folder's samples as latents, cached in the authors' file layout."""
 
 import hashlib
 import pickle
@@ -25,7 +25,7 @@ from kinema4d_ros.models.kinema4d.tensors import read_tensors
 from kinema4d_ros.models.options import VideoOptions
 from kinema4d_ros.training.kinema4d.export import Shape
 
-_FILES = {
+_LATENT_FILES = {
     "videos": "video_latents/{}.safetensors",
     "mask_videos": "mask_video_latents/{}.safetensors",
     "pointmap": "pointmap_latents/{}.pt",
@@ -37,7 +37,7 @@ _FILES = {
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """The `canvas` to learn, and the conditions as `Encoded` has them, each with a batch of one."""
+    """Holds the `canvas` to learn, and the conditions as `Encoded` has them, each with a batch of one."""
 
     canvas: Tensor
     first: Tensor
@@ -47,7 +47,7 @@ class Sample:
 
 
 class LatentCache:
-    """For clips of `shape`, by the VAE and CLIP of the model in `base`.
+    """Caches the latents of clips of `shape`, encoded by the VAE and CLIP of the model in `base`.
 
     Those load only if they are needed.
     """
@@ -60,10 +60,8 @@ class LatentCache:
         for path in sorted((base / "vae").glob("*.safetensors")):
             with path.open("rb") as file:
                 digest.update(file.read(1 << 24))
-        note, made_by = (
-            root / "latents.txt",
-            f"{'x'.join(map(str, shape))} by the VAE {digest.hexdigest()[:12]}",
-        )
+        note = root / "latents.txt"
+        made_by = f"{'x'.join(map(str, shape))} by the VAE {digest.hexdigest()[:12]}"
         if not note.exists():
             write_text(note, made_by)
         elif (found := note.read_text(encoding="utf-8")) != made_by:
@@ -74,26 +72,25 @@ class LatentCache:
 
     def fill(self, names: Sequence[str], sees_rgb: bool, log: Callable[[str], None]) -> list[str]:
         """Encode what is missing, and return the names that can be read. The others are named to `log`."""
-        good = []
+        readable = []
         for name in with_progress(names, "Encoding", len(names)):
             try:
-                for folder, pattern in _FILES.items():
-                    if not (path := self._root / pattern.format(name)).exists() and (
-                        sees_rgb or folder != "mask_videos"
-                    ):
+                for folder, pattern in _LATENT_FILES.items():
+                    path = self._root / pattern.format(name)
+                    if not path.exists() and (sees_rgb or folder != "mask_videos"):
                         self._encode(folder, name, path)
                 self.read(name, sees_rgb)
-                good.append(name)
+                readable.append(name)
             except InputError as error:
                 log(f"Skipped {name}: {error}")
         self.__dict__.pop("_codec", None)  # training needs the memory
-        return good
+        return readable
 
     def read(self, name: str, sees_rgb: bool) -> Sample:
-        """From the cache alone."""
+        """Read a sample from the cache alone."""
         scene, first = (self._tensors(folder, name) for folder in ("videos", "first_frames"))
         robot = [self._latent("mask_videos", name)] if sees_rgb else []
-        with errors_in_file(self._root / _FILES["videos"].format(name)):
+        with errors_in_file(self._root / _LATENT_FILES["videos"].format(name)):
             return Sample(
                 torch.cat([self._latent("videos", name), as_xyz(self._latent("pointmap", name))], dim=-1),
                 first["encoded_video"][None].float(),
@@ -103,25 +100,24 @@ class LatentCache:
             )
 
     def split(self, name: str) -> str:
-        """The split of the episode that a sample was exported from."""
+        """Return the split of the episode that a sample was exported from."""
         return str(read_metric(self._root, name).get("split", "train"))
 
     @cached_property
     def _codec(self) -> Codec:
         dtype = choose_dtype(self._options.dtype, self._device.type == "cuda")
-        return Codec(self._base, dtype, self._device, False, self._options.tiling)
+        return Codec(self._base, dtype, self._device, offload=False, tiling=self._options.tiling)
 
     def _latent(self, folder: str, name: str) -> Tensor:
         latent, (frames, rows, columns) = self._tensors(folder, name).get("encoded_video"), self._shape
         wanted = (16, (frames + 3) // 4, rows // 8, columns // 8)
         if not isinstance(latent, Tensor) or latent.shape != wanted or not latent.isfinite().all():
-            raise InputError(
-                f"{self._root / _FILES[folder].format(name)} is no latent of {list(wanted)}: delete it."
-            )
+            path = self._root / _LATENT_FILES[folder].format(name)
+            raise InputError(f"{path} is no latent of {list(wanted)}: delete it.")
         return latent[None].float()
 
     def _tensors(self, folder: str, name: str) -> dict[str, Tensor]:
-        if (path := self._root / _FILES[folder].format(name)).suffix != ".pt":
+        if (path := self._root / _LATENT_FILES[folder].format(name)).suffix != ".pt":
             return read_tensors(path)
         try:
             return {"encoded_video": torch.load(path, map_location="cpu", weights_only=True)}
@@ -130,7 +126,7 @@ class LatentCache:
 
     @torch.no_grad()
     def _encode(self, folder: str, name: str, path: Path) -> None:
-        image = covering(read_first_frame(self._root, name), *self._shape[1:], True)
+        image = covering(read_first_frame(self._root, name), *self._shape[1:], smooth=True)
         if folder == "first_frames":
             tensors = {
                 "encoded_video": self._codec.first_frame(image, self._shape[0], lambda: None),
@@ -138,10 +134,11 @@ class LatentCache:
             }
         else:
             video = fitted_video(
-                read_video(self._root / folder / f"{name}.mp4"), self._shape, "videos" in folder
+                read_video(self._root / folder / f"{name}.mp4"), self._shape, smooth="videos" in folder
             )
-            tensors = {"encoded_video": self._codec.encode(video, False, lambda: None)}
-            tensors |= {"image_embedding": self._codec.clip_tokens(image)} if folder == "videos" else {}
+            tensors = {"encoded_video": self._codec.encode(video, is_xyz=False, tick=lambda: None)}
+            if folder == "videos":
+                tensors["image_embedding"] = self._codec.clip_tokens(image)
         tensors = {key: tensor[0].cpu().contiguous() for key, tensor in tensors.items()}
         path.parent.mkdir(exist_ok=True)
         with atomic_path(path) as scratch, scratch.open("wb") as file:
@@ -152,10 +149,10 @@ class LatentCache:
 
     def _mask(self, name: str) -> Tensor:
         if not (path := self._root / "arm_masks_npy" / f"{name}.npy").exists():
-            return latent_mask(
-                fitted_video(read_video(self._root / "mask_pointmap" / f"{name}.mp4"), self._shape, False)
-            )
+            video = read_video(self._root / "mask_pointmap" / f"{name}.mp4")
+            return latent_mask(fitted_video(video, self._shape, smooth=False))
         try:
-            return latent_mask(fitted_video(np.load(path, allow_pickle=False), self._shape, False)[..., None])
+            masks = np.load(path, allow_pickle=False)
+            return latent_mask(fitted_video(masks, self._shape, smooth=False)[..., None])
         except (OSError, ValueError, EOFError) as error:
             raise InputError(f"{path} is damaged: delete it.") from error

@@ -1,4 +1,4 @@
-"""Rectified flow on the LoRA and the added weights, as Kinema4D's authors train them."""
+"""Trains the LoRA and the added weights by rectified flow, as Kinema4D's authors do."""
 
 import hashlib
 from collections.abc import Mapping, Sequence
@@ -25,14 +25,16 @@ from kinema4d_ros.training.kinema4d.export import RELEASED_SHAPE, Shape, export
 from kinema4d_ros.training.kinema4d.latents import LatentCache, Sample
 from kinema4d_ros.training.runs import Run, data_summary
 
-AUTHORS = loop.Schedule(5000, 32, 2e-5, 100, 1e-4, 100)
-_SOFTENED = 0.1  # of the robot's cells
-_LEVELS = 1000
+AUTHORS = loop.Schedule(
+    steps=5000, batch=32, learning_rate=2e-5, warm_up=100, weight_decay=1e-4, save_every=100
+)
+_SOFTENED_FRACTION = 0.1  # of the robot's cells
+_TRAIN_TIMESTEPS = 1000
 
 
 @dataclass(frozen=True)
 class Start:
-    """A `checkpoint` to go on from; or else the clips' `shape` and the variant, for a new one."""
+    """Names a `checkpoint` to continue from, or else the clips' `shape` and the variant of a new model."""
 
     checkpoint: Path | None = None
     shape: Shape | None = None
@@ -40,28 +42,29 @@ class Start:
 
 
 class FlowLoss(nn.Module):
-    """The mean squared error of the velocity, over the whole canvas."""
+    """Computes the rectified-flow loss: the mean squared error of the velocity, over the whole canvas."""
 
     def __init__(self, network: trainable.TrainableNetwork, batch: int = 1) -> None:
         super().__init__()
         self.network, self._batch = network, batch
 
     def forward(self, canvas: Tensor, noise: Tensor, sigma: Tensor, *conditions: Tensor) -> dict[str, Tensor]:
-        """One clip's share of a batch's loss, from what `noised` returns."""
-        velocity = self.network(torch.lerp(canvas, noise, sigma), _LEVELS * sigma, *conditions)
+        """Return one clip's share of a batch's loss, from what `noised` returns."""
+        velocity = self.network(torch.lerp(canvas, noise, sigma), _TRAIN_TIMESTEPS * sigma, *conditions)
         return {"flow": nn.functional.mse_loss(velocity, noise - canvas) / self._batch}
 
 
 def noised(sample: Sample, rng: np.random.Generator, softens: bool = True) -> list[Tensor]:
-    """The arguments of FlowLoss.
+    """Sample the noise and its level, and return the arguments of FlowLoss.
 
-    A tenth of the mask's cells become 0.5, so that no mask is trusted blindly.
+    With `softens`, a tenth of the robot's cells in the mask become 0.5, so that no mask is trusted blindly.
     """
     noise = torch.from_numpy(rng.standard_normal(sample.canvas.shape, np.float32))
-    sigma = torch.tensor([(1 + rng.integers(_LEVELS)) / _LEVELS], dtype=torch.float32)
+    sigma = torch.tensor([(1 + rng.integers(_TRAIN_TIMESTEPS)) / _TRAIN_TIMESTEPS], dtype=torch.float32)
     cells = sample.mask[0, 0].numpy().copy()
     robot = np.flatnonzero(cells == 1)
-    cells.ravel()[rng.choice(robot, int(_SOFTENED * len(robot)) * softens, replace=False)] = 0.5
+    softened_count = int(_SOFTENED_FRACTION * len(robot)) if softens else 0
+    cells.ravel()[rng.choice(robot, softened_count, replace=False)] = 0.5
     mask = torch.from_numpy(cells).expand_as(sample.mask).contiguous()
     return [sample.canvas, noise, sigma, sample.first, mask, sample.robot, sample.clip]
 
@@ -75,12 +78,8 @@ class _Task:
         schedule: loop.Schedule,
     ) -> None:
         self.module: nn.Module = FlowLoss(network, schedule.batch)
-        self._cache, self._names, self._schedule, self._sees_rgb = (
-            cache,
-            names,
-            schedule,
-            network.adapter.sees_rgb,
-        )
+        self._cache, self._names, self._schedule = cache, names, schedule
+        self._sees_rgb = network.adapter.sees_rgb
         self.identity: Any = [
             hashlib.sha256("\n".join(names).encode()).hexdigest(),
             network.adapter.clip_shape,
@@ -98,7 +97,9 @@ class _Task:
         return calls
 
     def save(self, weights: Mapping[str, Tensor], out: Path) -> None:
-        trainable.save_checkpoint({name.removeprefix("network."): one for name, one in weights.items()}, out)
+        trainable.save_checkpoint(
+            {name.removeprefix("network."): tensor for name, tensor in weights.items()}, out
+        )
 
 
 def train(
@@ -110,7 +111,7 @@ def train(
     workers: int,
     log: loop.LogFn,
 ) -> None:
-    """`data` is a Robo4D folder, or episodes, which are exported into `out` first."""
+    """Train on `data`, which is a Robo4D folder, or episodes that are exported into `out` first."""
     accelerator, base = loop.new_accelerator(), find_base(options.base, start.checkpoint)
     shape, sees_rgb, origin = start.shape or _exported_shape(data), start.sees_rgb, []
     if start.checkpoint:
@@ -140,8 +141,8 @@ def train(
     cache = LatentCache(root, base, shape, options, accelerator.device)
     if held_out := next((name for name in names if cache.split(name) != "train"), None):
         raise InputError(f"{held_out} is of the {cache.split(held_out)} split, which is never trained on.")
-    own = cache.fill(names[accelerator.process_index :: accelerator.num_processes], sees_rgb, log)
-    if not (names := sorted(gather_object(own))):
+    local_names = cache.fill(names[accelerator.process_index :: accelerator.num_processes], sees_rgb, log)
+    if not (names := sorted(gather_object(local_names))):
         raise InputError(f"No sample of {root} could be read: see the reasons above.")
 
     torch.manual_seed(schedule.seed)
@@ -156,7 +157,7 @@ def train(
 
 
 def _fingerprints(data: Path) -> list[str]:
-    """Of the episodes. A sample that was not exported from one has only its name."""
+    """Return the episodes' fingerprints. A sample that was not exported from one has only its name."""
     if not robo4d.is_robo4d(data):
         return [fingerprint(path) for path in episode_paths(data)]
     return [robo4d.read_metric(data, name).get("episode", name) for name in robo4d.sample_names(data)]
