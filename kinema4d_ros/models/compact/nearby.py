@@ -19,12 +19,12 @@ def near_robot(setting: Setting, k: int, pose: Array, step: int, found: Array, w
     last, surface_points = len(setting.track) - 1, setting.surface_points
     now, then = setting.track[min(2 * step, last)], setting.track[min(2 * step + 2, last)]
     sizes, count = sizes_of(setting.sizes, k), 0
-    for sdf in range(len(setting.bounding_spheres)):
-        a, b, ball = now[sdf], then[sdf], row(setting.bounding_spheres, sdf)
-        reach = WITHIN + setting.bounding_spheres[sdf, 3] + gap(move(a, ball), move(b, ball))
+    for sdf_index in range(len(setting.bounding_spheres)):
+        a, b, ball = now[sdf_index], then[sdf_index], row(setting.bounding_spheres, sdf_index)
+        reach = WITHIN + setting.bounding_spheres[sdf_index, 3] + gap(move(a, ball), move(b, ball))
         if form_distance(sizes, move_back(pose, move(a, ball))) > reach:
             continue
-        for index in range(setting.spans[sdf], setting.spans[sdf + 1]):
+        for index in range(setting.spans[sdf_index], setting.spans[sdf_index + 1]):
             first, end = move(a, row(surface_points, index)), move(b, row(surface_points, index))
             swept = gap(first, end)
             if form_distance(sizes, move_back(pose, first)) > WITHIN + swept:

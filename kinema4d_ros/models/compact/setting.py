@@ -27,9 +27,9 @@ class Setting(NamedTuple):
     K objects: `start` [K, 4, 4] (support_T_object), `sizes` [K, 8] and `points` [K, P, 3] of their
     forms, and `traits` [K, 8], which say how well those are known.
     The surface: its `edge` grid with its `cell`, the `drop` beyond it, and its fixed `walls` [W, 3].
-    The robot: `surface_points` and `surface_normals` [N, 3], of which solid s owns `spans[s]:spans[s + 1]`, and
-    likewise the vertices of its `hulls`. Solid s fits in `balls[s]` (centre, radius), and `track`
-    [2 steps + 1, S, 4, 4] poses it every half STEP.
+    The robot: `surface_points` and `surface_normals` [N, 3], of which link SDF s owns
+    `spans[s]:spans[s + 1]`, and likewise the vertices of its `hulls`. It fits in `bounding_spheres[s]`
+    (centre, radius), and `track` [2 steps + 1, S, 4, 4] poses it every half STEP.
     """
 
     start: Array

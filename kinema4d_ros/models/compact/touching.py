@@ -45,7 +45,7 @@ def find_contacts(
 ) -> int:
     """Fill rows of `contacts` for objects at `poses` [K, 4, 4], and return how many.
 
-    `links` [2, S, 4, 4] poses the robot's solids now and `span` (s) later. What moves or is reached
+    `links` [2, S, 4, 4] poses the robot's link SDFs now and `span` (s) later. What moves or is reached
     becomes `awake` [K]. `simplex` [4, 6] is scratch.
     """
     used = 0
@@ -94,12 +94,12 @@ def _robot_contacts(
     simplex: Array,
 ) -> int:
     sizes, pose = sizes_of(setting.sizes, k), poses[k]
-    for sdf in range(len(setting.bounding_spheres)):
-        ball, radius = row(setting.bounding_spheres, sdf), setting.bounding_spheres[sdf, 3]
-        if form_distance(sizes, move_back(pose, move(links[0, sdf], ball))) > radius:
+    for sdf_index in range(len(setting.bounding_spheres)):
+        ball, radius = row(setting.bounding_spheres, sdf_index), setting.bounding_spheres[sdf_index, 3]
+        if form_distance(sizes, move_back(pose, move(links[0, sdf_index], ball))) > radius:
             continue
-        now, then = links[0, sdf], links[1, sdf]
-        hull = setting.hulls[setting.hull_spans[sdf] : setting.hull_spans[sdf + 1]]
+        now, then = links[0, sdf_index], links[1, sdf_index]
+        hull = setting.hulls[setting.hull_spans[sdf_index] : setting.hull_spans[sdf_index + 1]]
         for neck in range(1 + (sizes[NECK] > 0)):
             apart, normal, place = separation(piece_of(sizes, neck > 0), pose, sizes, hull, now, 0.0, simplex)
             if apart <= 0:

@@ -1,4 +1,4 @@
-"""Attention processors for the stock blocks, which take what is constant ready-made, and export well."""
+"""Defines attention processors for the stock blocks that take precomputed constants, and export well."""
 
 from typing import Any
 
@@ -9,31 +9,33 @@ from torch.nn import functional
 CLIP_TOKENS = 257
 
 
-def _heads(attention: Any, tokens: Tensor) -> Tensor:
+def _split_heads(attention: Any, tokens: Tensor) -> Tensor:
     return tokens.unflatten(2, (attention.heads, -1)).transpose(1, 2)
 
 
-def _out(attention: Any, heads: Tensor) -> Tensor:
+def _project_out(attention: Any, heads: Tensor) -> Tensor:
     tokens: Tensor = attention.to_out[0](heads.transpose(1, 2).flatten(2))
     return tokens
 
 
 class SelfAttention:
-    """As the stock one, but it rotates without writing into slices, which ONNX turns into huge scatters."""
+    """Attends as the stock processor does, but without writes to slices, which ONNX makes huge scatters."""
 
     def __call__(
         self, attention: Any, tokens: Tensor, _context: None, _mask: None, rotation: Tensor
     ) -> Tensor:
-        """`rotation` [2, tokens, head size / 2] holds RoPE's cosines and sines."""
+        """Attend with RoPE, whose cosines and sines are `rotation` [2, tokens, head size / 2]."""
         cos, sin = rotation[0], rotation[1]
 
         def rotated(values: Tensor) -> Tensor:
-            x, y = _heads(attention, values).float().unflatten(-1, (-1, 2)).unbind(-1)
+            x, y = _split_heads(attention, values).float().unflatten(-1, (-1, 2)).unbind(-1)
             return torch.stack([x * cos - y * sin, x * sin + y * cos], dim=-1).flatten(-2).type_as(values)
 
         query, key = attention.norm_q(attention.to_q(tokens)), attention.norm_k(attention.to_k(tokens))
-        value = _heads(attention, attention.to_v(tokens))
-        return _out(attention, functional.scaled_dot_product_attention(rotated(query), rotated(key), value))
+        value = _split_heads(attention, attention.to_v(tokens))
+        return _project_out(
+            attention, functional.scaled_dot_product_attention(rotated(query), rotated(key), value)
+        )
 
 
 class CrossAttention:
@@ -42,13 +44,14 @@ class CrossAttention:
     def __call__(
         self, attention: Any, tokens: Tensor, context: Tensor, _mask: None, _rotation: None
     ) -> Tensor:
-        """`context` [2, B, CLIP and robot tokens, width] holds this block's `keys_and_values`."""
-        query = _heads(attention, attention.norm_q(attention.to_q(tokens)))
+        """Attend to `context` [2, B, CLIP and robot tokens, width], this block's `keys_and_values`."""
+        query = _split_heads(attention, attention.norm_q(attention.to_q(tokens)))
         parts = context[:, :, :CLIP_TOKENS], context[:, :, CLIP_TOKENS:]
         image, robot = (
-            _attend(query, _heads(attention, part[0]), _heads(attention, part[1])) for part in parts
+            _attend(query, _split_heads(attention, part[0]), _split_heads(attention, part[1]))
+            for part in parts
         )
-        return _out(attention, image + robot)
+        return _project_out(attention, image + robot)
 
 
 def _attend(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
@@ -58,7 +61,7 @@ def _attend(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
 
 
 def keys_and_values(attention: Any, image: Tensor, robot: Tensor) -> Tensor:
-    """One block's cross-attention keys and values, [2, B, tokens, width]."""
+    """Return one block's cross-attention keys and values, [2, B, tokens, width]."""
     keys = attention.norm_added_k(attention.add_k_proj(image)), attention.norm_k(attention.to_k(robot))
     values = attention.add_v_proj(image), attention.to_v(robot)
     return torch.stack([torch.cat(keys, dim=1), torch.cat(values, dim=1)])

@@ -1,4 +1,4 @@
-"""What the network is told about a clip. Prediction and the export for training share it."""
+"""Builds the network's conditioning for a clip. Prediction and the export for training share it."""
 
 from dataclasses import dataclass
 
@@ -11,35 +11,35 @@ from kinema4d_ros.models.kinema4d.metric_scale import Scaling
 from kinema4d_ros.prediction.tracking.view import View
 
 SAMPLED = np.s_[2::5, 2::5]
-"""The pixels from which a scaling is chosen or fitted."""
+"""A scaling is chosen or fitted from these pixels."""
 
 
 @dataclass(frozen=True, eq=False)
 class RenderedRobot:
-    """The robot in each frame of a clip, and the pixels of it that are `shown`, with nothing in front."""
+    """Holds the robot in each frame of a clip, and its unoccluded pixels, which are `shown`."""
 
     frames: list[Pointmap]
     shown: list[Array]
 
     @classmethod
     def before(cls, view: View, frames: list[Pointmap], touched_at: Array) -> "RenderedRobot":
-        """In front of a clip's first view. Each object hides it until the frame in `touched_at`."""
-        moved = (np.flatnonzero(touched_at <= at).tolist() for at in range(len(frames)))
+        """Put the robot into a clip's first view. Each object occludes it until its frame in `touched_at`."""
+        moved = (np.flatnonzero(touched_at <= index).tolist() for index in range(len(frames)))
         return cls(frames, list(map(view.unhidden, frames, moved)))
 
     def sampled(self, images: list[Array] | Array) -> Array:
-        """The values [N, 3] of a clip's images at the SAMPLED pixels that show the robot."""
+        """Return the values [N, 3] of a clip's images at the SAMPLED pixels that show the robot."""
         return np.concatenate(
-            [one[SAMPLED][mask[SAMPLED]] for one, mask in zip(images, self.shown, strict=True)]
+            [image[SAMPLED][mask[SAMPLED]] for image, mask in zip(images, self.shown, strict=True)]
         )
 
     @property
     def points(self) -> Array:
-        """Its own, at those pixels."""
+        """Return the robot's own points [N, 3] at the SAMPLED pixels that show it."""
         return self.sampled([frame.points for frame in self.frames])
 
     def inputs(self, first_frame: Array, encoding: Scaling) -> ClipInputs:
-        """Its points and colours in 8 bits, on black."""
+        """Encode the robot's points and colours in 8 bits, on black."""
         xyz, rgb = np.zeros((2, len(self.frames), *first_frame.shape), np.uint8)
         for index, (robot, mask) in enumerate(zip(self.frames, self.shown, strict=True)):
             xyz[index][mask] = encoding.levels(robot.points[mask])

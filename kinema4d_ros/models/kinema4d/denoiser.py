@@ -1,4 +1,4 @@
-"""Chains the pieces into one pass of the network. Torch, onnxruntime and TensorRT all go through here."""
+"""Chains the subgraphs into one pass of the network, for torch, onnxruntime and TensorRT alike."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -14,14 +14,14 @@ from kinema4d_ros.models.kinema4d.subgraphs import BLOCKS_PER_SUBGRAPH, cut, fro
 from kinema4d_ros.models.kinema4d.weights import Weights, skeleton
 
 Runner = Callable[..., Any]
-"""Runs a piece: takes its inputs in order, and returns its output, or a tuple of several."""
+"""A runner takes a subgraph's inputs in order, and returns its output, or a tuple of several."""
 
 _CPU = torch.device("cpu")
 
 
 @dataclass(frozen=True, eq=False)
 class Denoiser:
-    """`runners` has the stem, the runs of blocks and the head, by name and in that order."""
+    """Runs one pass. `runners` has the stem, the block groups and the head, by name and in that order."""
 
     runners: Mapping[str, Runner]
     rotation: Tensor
@@ -29,17 +29,20 @@ class Denoiser:
     def __call__(
         self, channels: Tensor, timestep: Tensor, context: Tensor, tick: Callable[[], None] = lambda: None
     ) -> Tensor:
-        """The fp32 velocity [B, 16, time, row, column]. `tick` is called between pieces, and may raise."""
+        """Return the fp32 velocity [B, 16, time, row, column].
+
+        `tick` is called between subgraphs, and may raise.
+        """
         stem, *middle, head = self.runners.values()
         tokens, modulation, time = stem(channels, timestep)
-        for run, own_context in zip(middle, context.split(BLOCKS_PER_SUBGRAPH), strict=True):
+        for run, block_context in zip(middle, context.split(BLOCKS_PER_SUBGRAPH), strict=True):
             tick()
-            tokens = run(tokens, modulation, self.rotation, own_context)
+            tokens = run(tokens, modulation, self.rotation, block_context)
         return from_patches(head(tokens, time), channels.shape)
 
 
 class Network:
-    """The pieces of one set of weights, in one precision. Each is loaded only when it is asked for."""
+    """Loads the subgraphs of one set of weights in one precision, each only when it is asked for."""
 
     def __init__(self, weights: Weights, dtype: torch.dtype) -> None:
         self.weights, self.dtype = weights, dtype
@@ -48,12 +51,14 @@ class Network:
         self.names = list(cut(empty, torch.empty(0)))[1:]
 
     def load(self, name: str, device: torch.device = _CPU, offload: bool = False) -> nn.Module:
-        """`context`, or one of `names`."""
+        """Load the subgraph `context`, or one of `names`."""
         transformer, domains = skeleton(self.weights.config), self.weights.adapter.learnable_domain_embeddings
-        known_as = {id(parameter): key for key, parameter in transformer.named_parameters()}
+        full_names = {id(parameter): key for key, parameter in transformer.named_parameters()}
         subgraph = cut(transformer, domains)[name]
         for key, parameter in list(subgraph.named_parameters()):
-            self.weights.fill(subgraph, key, known_as[id(parameter)], self.dtype, _CPU if offload else device)
+            self.weights.fill(
+                subgraph, key, full_names[id(parameter)], self.dtype, _CPU if offload else device
+            )
         if offload:
             return cpu_offload(
                 subgraph, device, preload_module_classes=["WanTransformerBlock", "Head"]
@@ -61,7 +66,7 @@ class Network:
         return subgraph.to(device).eval()
 
     def input_shapes(self, name: str) -> list[tuple[tuple[int, ...], torch.dtype]]:
-        """The shape and type of each input of a piece, for one clip."""
+        """Return the shape and type of each input of a subgraph, for one clip."""
         config, adapter = self.weights.config, self.weights.adapter
         width, count = config["num_attention_heads"] * config["attention_head_dim"], self.rotation.shape[1]
         frames, rows, columns = adapter.latent_shape
@@ -79,9 +84,9 @@ class Network:
         ]
 
     def trial_inputs(self, device: torch.device) -> tuple[Tensor, Tensor, Tensor]:
-        """Seeded arguments for a Denoiser, to compare runtimes on."""
-        random = torch.Generator().manual_seed(0)
+        """Return seeded arguments for a Denoiser, to compare runtimes on."""
+        generator = torch.Generator().manual_seed(0)
         canvas, context = self.input_shapes("stem")[0][0], self.input_shapes(self.names[1])[3][0]
         shapes = canvas, (self.weights.config["num_layers"], *context[1:])
-        channels, keys = (torch.randn(shape, generator=random).to(device, self.dtype) for shape in shapes)
+        channels, keys = (torch.randn(shape, generator=generator).to(device, self.dtype) for shape in shapes)
         return channels, torch.tensor([500.0], device=device), keys

@@ -12,13 +12,13 @@ from kinema4d_ros.models.options import VideoOptions
 
 
 def choose_denoiser(network: Network, device: torch.device, options: VideoOptions) -> tuple[str, Denoiser]:
-    """The runtime's name, and the denoiser. Only `auto` may fall back on torch, and it says why."""
+    """Return the runtime's name, and the denoiser. Only `auto` may fall back on torch, and it says why."""
     if options.runtime != "torch":
         try:
             if options.offload:
                 raise SetupError("Engines cannot be offloaded.")
             return "tensorrt", checked_denoiser(
-                network, device, options.engines, options.runtime == "tensorrt"
+                network, device, options.engines, may_build=options.runtime == "tensorrt"
             )
         except (Kinema4DError, torch.OutOfMemoryError) as error:
             if options.runtime == "tensorrt":
@@ -29,7 +29,7 @@ def choose_denoiser(network: Network, device: torch.device, options: VideoOption
 
 
 def torch_denoiser(network: Network, device: torch.device, offload: bool) -> Denoiser:
-    """On CUDA the blocks are compiled; being alike, they share one compilation."""
+    """Load the subgraphs in torch. On CUDA the blocks are compiled; being alike, they compile once."""
     names = with_progress(network.names, "Loading", len(network.names))
     subgraphs = {name: network.load(name, device, offload) for name in names}
     if device.type == "cuda" and not offload:

@@ -1,4 +1,4 @@
-"""From noise to a clip's latents."""
+"""Samples a clip's latents from noise, by integrating the rectified flow."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -18,7 +18,7 @@ _DISTILLED_SHIFT = 5.0
 
 
 def new_scheduler(base: Path, options: VideoOptions) -> Any:
-    """The base model's solver on the authors' grid; or Euler steps on the grid of the 4-step LoRAs."""
+    """Return the base model's UniPC solver on the authors' grid, or Euler on that of the 4-step LoRAs."""
     steps = options.sampling[0]
     if options.preset == "distilled":
         euler = FlowMatchEulerDiscreteScheduler(shift=_DISTILLED_SHIFT)
@@ -42,10 +42,11 @@ def denoise(
     seed: int,
     on_stage: Callable[[str], None],
 ) -> Tensor:
-    """The final canvas, [1, 16, time, row, column].
+    """Return the final canvas, [1, 16, time, row, column].
 
-    `conditions` are the constant channels with the robot added once and, for a guidance other than 1,
-    twice: in the authors' code that is all that sets the two passes apart.
+    `conditions` are the constant channels with the robot added once and, for a guidance other than 1, twice.
+    The two passes are combined as in classifier-free guidance, but in the authors' code that is all that sets
+    them apart.
     """
     device, dtype = conditions[0].device, conditions[0].dtype
     shape = (1, CHANNELS, *conditions[0].shape[2:])

@@ -15,7 +15,7 @@ _BASE_PARTS = ("transformer", "vae", "image_encoder", "image_processor", "schedu
 
 @dataclass(frozen=True)
 class Sources:
-    """The folders of the base model and of the checkpoint, and the file of a further LoRA."""
+    """Holds the folders of the base model and of the checkpoint, and the file of a further LoRA."""
 
     base: Path
     checkpoint: Path
@@ -23,8 +23,8 @@ class Sources:
 
 
 def find_checkpoint(model: str) -> Path:
-    """The folder, given as itself or as `owner/repo[/folder][@revision]`, that holds ADDED and LORA."""
-    folder = _local(model, "checkpoint", (f"*{ADDED}", f"*{LORA}"))
+    """Return the folder that holds ADDED and LORA, given as a path or as `owner/repo[/folder][@revision]`."""
+    folder = _local_path(model, "checkpoint", (f"*{ADDED}", f"*{LORA}"))
     found = [folder] if (folder / ADDED).exists() else sorted(path.parent for path in folder.rglob(ADDED))
     if len(found) != 1:
         choices = ", ".join(str(path.relative_to(folder)) for path in found)
@@ -34,36 +34,38 @@ def find_checkpoint(model: str) -> Path:
 
 
 def find_base(name: str, checkpoint: Path | None, weights: bool = True) -> Path:
-    """The base model's folder. Its text encoder is never fetched, nor any `weights` unless asked for."""
+    """Return the base model's folder. Its text encoder is never fetched, nor `weights` unless asked for."""
     beside = checkpoint and checkpoint.resolve().parent / "base"
     name = name or (str(beside) if beside and (beside / "transformer").is_dir() else BASE)
     endings = ("json", "safetensors") if weights else ("json",)
-    folder = _local(name, "base model", tuple(f"{part}/*.{end}" for part in _BASE_PARTS for end in endings))
+    folder = _local_path(
+        name, "base model", tuple(f"{part}/*.{end}" for part in _BASE_PARTS for end in endings)
+    )
     if missing := [part for part in _BASE_PARTS if not (folder / part).is_dir()]:
         raise InputError(f"The base model {name} lacks {', '.join(missing)}: give one laid out as {BASE} is.")
     return folder
 
 
 def find_sources(model: str, options: VideoOptions) -> Sources:
-    """All of the files."""
+    """Find or download all of the model's files."""
     checkpoint = find_checkpoint(model)
-    lora = _local(options.lora, "LoRA", ()) if options.lora else None
+    lora = _local_path(options.lora, "LoRA", ()) if options.lora else None
     return Sources(find_base(options.base, checkpoint), checkpoint, lora)
 
 
-def _local(name: str, what: str, patterns: tuple[str, ...]) -> Path:
+def _local_path(name: str, what: str, patterns: tuple[str, ...]) -> Path:
     if (path := Path(name).expanduser()).exists():
         return path
-    place, _, revision = name.partition("@")
-    owner, *rest = place.split("/")
+    location, _, revision = name.partition("@")
+    owner, *rest = location.split("/")
     if not rest or owner in ("", ".", "..", "~") or Path(owner).exists():
         raise InputError(
             f"The {what} {name} does not exist: give its path, or a hub name such as owner/repo."
         )
-    repo, inside = f"{owner}/{rest[0]}", "/".join(rest[1:])
-    wanted = [f"{inside}/{pattern}".lstrip("/") for pattern in patterns] or [inside]
+    repo, subpath = f"{owner}/{rest[0]}", "/".join(rest[1:])
+    wanted = [f"{subpath}/{pattern}".lstrip("/") for pattern in patterns] or [subpath]
     try:
-        return Path(snapshot_download(repo, revision=revision or None, allow_patterns=wanted)) / inside
+        return Path(snapshot_download(repo, revision=revision or None, allow_patterns=wanted)) / subpath
     except Exception as error:  # the hub's client raises many unrelated types
         reason = str(error).strip().splitlines()[0]
         raise InputError(

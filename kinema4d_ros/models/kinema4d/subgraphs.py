@@ -1,4 +1,4 @@
-"""The transformer cut into pieces that take and return plain tensors, so that any runtime can run one."""
+"""Cuts the transformer into subgraphs that take and return plain tensors, so that any runtime can run one."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,29 +8,29 @@ from torch import Tensor, nn
 
 from kinema4d_ros.models.kinema4d.attention import CrossAttention, SelfAttention, keys_and_values
 
-BLOCKS_PER_SUBGRAPH = 3  # TensorRT's builder needs about three times a piece's weights
-_ONCE_PER_CLIP = ("to_k", "to_v", "norm_k", "add_k_proj", "add_v_proj", "norm_added_k")
+BLOCKS_PER_SUBGRAPH = 3  # TensorRT's builder needs about three times a subgraph's weights
+_CONTEXT_LAYERS = ("to_k", "to_v", "norm_k", "add_k_proj", "add_v_proj", "norm_added_k")
 
 
 class Context(nn.Module):
-    """Runs once a clip: every block's cross-attention keys and values, [blocks, 2, B, tokens, width]."""
+    """Computes every block's cross-attention keys and values [blocks, 2, B, tokens, width], once a clip."""
 
     def __init__(self, transformer: Any) -> None:
         super().__init__()
         self.image_embedder = transformer.condition_embedder.image_embedder
         self.layers = nn.ModuleList(
-            nn.ModuleDict({name: getattr(block.attn2, name) for name in _ONCE_PER_CLIP})
+            nn.ModuleDict({name: getattr(block.attn2, name) for name in _CONTEXT_LAYERS})
             for block in transformer.blocks
         )
 
     def forward(self, clip: Tensor, robot: Tensor) -> Tensor:
-        """From CLIP's hidden state and the robot's tokens."""
+        """Return the keys and values of CLIP's hidden state and of the robot's tokens."""
         image = self.image_embedder(clip)
         return torch.stack([keys_and_values(layer, image, robot) for layer in self.layers])
 
 
 class Stem(nn.Module):
-    """From the input channels and the timestep to the tokens, the blocks' modulation, and the head's."""
+    """Turns the input channels and the timestep into the tokens, the blocks' modulation, and the head's."""
 
     inputs, outputs = ("channels", "timestep"), ("tokens", "modulation", "time")
     domains: Tensor
@@ -43,7 +43,7 @@ class Stem(nn.Module):
         self.register_buffer("domains", domains.detach().clone())
 
     def forward(self, channels: Tensor, timestep: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """`channels` is [B, 36, time, row, column], and `timestep` [B] goes from 1000 down to 0."""
+        """Embed `channels` [B, 36, time, row, column] and `timestep` [B], which goes from 1000 to 0."""
         tokens = self.patches(channels).movedim(1, -1).unflatten(3, (2, -1))
         tokens = (tokens + self.domains[:, None].type_as(tokens)).flatten(1, 4)
         time = self.time_embedder(self.frequencies(timestep)).type_as(tokens)
@@ -51,7 +51,7 @@ class Stem(nn.Module):
 
 
 class Blocks(nn.Module):
-    """A run of stock blocks, less the layers that `Context` has."""
+    """Runs consecutive stock blocks, less the layers that `Context` has."""
 
     inputs, outputs = ("tokens", "modulation", "rotation", "context"), ("next_tokens",)
 
@@ -62,18 +62,18 @@ class Blocks(nn.Module):
             attention: Any = block.attn2
             block.get_submodule("attn1").set_processor(SelfAttention())  # type: ignore[operator]
             attention.set_processor(CrossAttention())
-            for name in _ONCE_PER_CLIP:
+            for name in _CONTEXT_LAYERS:
                 delattr(attention, name)
 
     def forward(self, tokens: Tensor, modulation: Tensor, rotation: Tensor, context: Tensor) -> Tensor:
-        """`context` has a row for each of these blocks."""
+        """Return the next tokens. `context` has a row for each of these blocks."""
         for index, block in enumerate(self.blocks):
             tokens = block(tokens, context[index], modulation, rotation)
         return tokens
 
 
 class Head(nn.Module):
-    """From the tokens to each patch's velocity."""
+    """Turns the tokens into each patch's velocity."""
 
     inputs, outputs = ("tokens", "time"), ("patches",)
 
@@ -83,21 +83,21 @@ class Head(nn.Module):
         self.scale_shift_table = transformer.scale_shift_table
 
     def forward(self, tokens: Tensor, time: Tensor) -> Tensor:
-        """[B, tokens, 4 * channels]."""
+        """Return the patches [B, tokens, 4 * channels]."""
         shift, scale = (self.scale_shift_table + time[:, None]).chunk(2, dim=1)
         patches: Tensor = self.proj_out((self.norm(tokens.float()) * (1 + scale) + shift).type_as(tokens))
         return patches
 
 
 def from_patches(patches: Tensor, canvas_shape: Sequence[int]) -> Tensor:
-    """The head's output as an fp32 canvas [B, 16, time, row, column]."""
+    """Unpatchify the head's output into an fp32 canvas [B, 16, time, row, column]."""
     batch, _, frames, rows, columns = canvas_shape
     cells = patches.reshape(batch, frames, rows // 2, columns // 2, 2, 2, -1)
     return cells.permute(0, 6, 1, 2, 4, 3, 5).reshape(batch, -1, frames, rows, columns).float()
 
 
 def cut(transformer: Any, domains: Tensor) -> dict[str, nn.Module]:
-    """`context`, then the pieces in the order in which a pass runs them. This takes `transformer` apart."""
+    """Take `transformer` apart into `context`, then the subgraphs in the order in which a pass runs them."""
     subgraphs: dict[str, nn.Module] = {"context": Context(transformer), "stem": Stem(transformer, domains)}
     for first in range(0, len(transformer.blocks), BLOCKS_PER_SUBGRAPH):
         subgraphs[f"blocks{first:02d}"] = Blocks(transformer.blocks[first : first + BLOCKS_PER_SUBGRAPH])
@@ -105,7 +105,7 @@ def cut(transformer: Any, domains: Tensor) -> dict[str, nn.Module]:
 
 
 def rotation(transformer: Any, latent_shape: tuple[int, ...]) -> Tensor:
-    """RoPE's [2, tokens, head size / 2]. The two halves of the canvas share their positions."""
+    """Return RoPE's cosines and sines [2, tokens, head size / 2]. The canvas's halves share positions."""
     frames, rows, columns = latent_shape
     one_half = torch.stack(transformer.rope(torch.empty(1, 0, frames, rows, columns)))[..., 0::2]
     return one_half.reshape(2, frames * rows // 2, columns // 2, -1).tile(2, 1).flatten(1, 2).float()

@@ -1,4 +1,4 @@
-"""Reads safetensors files, and holds their names and shapes to what is expected."""
+"""Reads safetensors files, and checks their tensors' names and shapes."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -15,7 +15,7 @@ Shapes = Mapping[str, Sequence[int]]
 
 @contextmanager
 def opened(path: Path) -> Iterator[Any]:
-    """A safetensors file, from which tensors are read one at a time."""
+    """Open a safetensors file, from which tensors are read one at a time."""
     try:
         with safe_open(path, "pt") as file:
             yield file
@@ -24,13 +24,13 @@ def opened(path: Path) -> Iterator[Any]:
 
 
 def read_shapes(path: Path) -> dict[str, list[int]]:
-    """From the file's header alone."""
+    """Return the tensors' shapes, from the file's header alone."""
     with opened(path) as file:
         return {name: file.get_slice(name).get_shape() for name in file.keys()}  # noqa: SIM118
 
 
 def read_tensors(path: Path) -> dict[str, Tensor]:
-    """All of a small file. Each must be finite."""
+    """Read all the tensors of a small file. Each must be finite."""
     with opened(path) as file:
         tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
     if bad := [name for name, tensor in tensors.items() if not tensor.isfinite().all()]:
@@ -48,7 +48,7 @@ def require_shapes(where: Path, found: Shapes, expected: Shapes) -> None:
         if name in found and list(found[name]) != list(shape)
     ]
     if faults:
-        more = f", and {len(faults) - 3} more" * (len(faults) > 3)
+        more = f", and {len(faults) - 3} more" if len(faults) > 3 else ""
         raise InputError(
             f"{where} does not fit the base model: {'; '.join(faults[:3])}{more}. Check both names."
         )

@@ -1,4 +1,4 @@
-"""The Kinema4D network in one piece, with its LoRA apart from the base weights, so that it can be trained."""
+"""Builds the Kinema4D network as one module, with its LoRA unmerged, so that it can be trained."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -23,18 +23,18 @@ from kinema4d_ros.models.kinema4d.weights import ADAPTED, LORA_SCALE, read_confi
 RANK = 64
 
 
-class _WholeCrossAttention(CrossAttention):
+class _SelfContainedCrossAttention(CrossAttention):
     """Makes its own keys and values, so that a block holds all that it needs, and can be sharded."""
 
     def __call__(
         self, attention: Any, tokens: Tensor, context: Tensor, _mask: None, _rotation: None
     ) -> Tensor:
-        ready = keys_and_values(attention, context[:, :CLIP_TOKENS], context[:, CLIP_TOKENS:])
-        return super().__call__(attention, tokens, ready, None, None)
+        keys_values = keys_and_values(attention, context[:, :CLIP_TOKENS], context[:, CLIP_TOKENS:])
+        return super().__call__(attention, tokens, keys_values, None, None)
 
 
 class TrainableNetwork(nn.Module):
-    """Only the LoRA and the `adapter` learn, and they stay in fp32 whatever the base's `dtype`."""
+    """Trains only the LoRA and the `adapter`, which stay in fp32 whatever the base's `dtype`."""
 
     rotation: Tensor
 
@@ -48,29 +48,30 @@ class TrainableNetwork(nn.Module):
         self.blocks = inject_adapter_in_model(lora, transformer).blocks
         for block in self.blocks:
             block.attn1.set_processor(SelfAttention())
-            block.attn2.set_processor(_WholeCrossAttention())
+            block.attn2.set_processor(_SelfContainedCrossAttention())
         self.adapter, self._dtype = adapter.requires_grad_(True), dtype
-        for one in self.parameters():
-            one.data = one.data.float() if one.requires_grad else one.data
+        for parameter in self.parameters():
+            parameter.data = parameter.data.float() if parameter.requires_grad else parameter.data
         self.checkpointing = True
 
     def forward(
         self, noisy: Tensor, timestep: Tensor, first: Tensor, mask: Tensor, robot: Tensor, clip: Tensor
     ) -> Tensor:
-        """The velocity at the `noisy` canvas, for conditions as `Encoded` has them."""
+        """Return the velocity at the `noisy` canvas, for conditions as `Encoded` has them."""
         with torch.autocast(noisy.device.type, self._dtype, enabled=self._dtype != torch.float32):
             channels = torch.cat([noisy, self.adapter.channels(first, mask, robot, 1)], dim=1)
             tokens, modulation, time = self.stem(channels.to(self._dtype), timestep)
             by_half = tokens.unflatten(1, (-1, 2, noisy.shape[-1] // 4))
-            tokens = (by_half + self.adapter.learnable_domain_embeddings[:, None].type_as(tokens)).flatten(
-                1, 3
-            )
-            seen = self.image_embedder(clip.to(self._dtype)), self.adapter.tokens(mask, robot)
-            context = torch.cat([part.type_as(tokens) for part in seen], dim=1)
+            domains = self.adapter.learnable_domain_embeddings[:, None].type_as(tokens)
+            tokens = (by_half + domains).flatten(1, 3)
+            embeddings = self.image_embedder(clip.to(self._dtype)), self.adapter.tokens(mask, robot)
+            context = torch.cat([part.type_as(tokens) for part in embeddings], dim=1)
             for block in self.blocks:
-                given = tokens, context, modulation, self.rotation
+                arguments = tokens, context, modulation, self.rotation
                 tokens = (
-                    checkpoint(block, *given, use_reentrant=False) if self.checkpointing else block(*given)
+                    checkpoint(block, *arguments, use_reentrant=False)
+                    if self.checkpointing
+                    else block(*arguments)
                 )
             return from_patches(self.head(tokens, time), noisy.shape)
 
@@ -78,37 +79,44 @@ class TrainableNetwork(nn.Module):
 def from_base(
     base: Path, clip_shape: tuple[int, ...], sees_rgb: bool, dtype: torch.dtype
 ) -> TrainableNetwork:
-    """A network that, until it is trained, takes no notice of the robot."""
+    """Return a new network that ignores the robot until it is trained."""
     config, (frames, rows, columns) = read_config(base), clip_shape
-    head = config["attention_head_dim"]
+    head_width = config["attention_head_dim"]
     adapter = Adapter(
-        config["num_attention_heads"] * head, head, ((frames + 3) // 4, rows // 120, columns // 120), sees_rgb
+        config["num_attention_heads"] * head_width,
+        head_width,
+        ((frames + 3) // 4, rows // 120, columns // 120),
+        sees_rgb,
     )
-    for one in (*adapter.arm_cond_proj.parameters(), *adapter.arm_patch_proj.parameters()):
-        nn.init.zeros_(one)
+    for parameter in (*adapter.arm_cond_proj.parameters(), *adapter.arm_patch_proj.parameters()):
+        nn.init.zeros_(parameter)
     return TrainableNetwork(base, adapter, RANK, dtype)
 
 
 def from_checkpoint(base: Path, folder: Path, dtype: torch.dtype) -> TrainableNetwork:
-    """With the weights of a released checkpoint, or of one that `save_checkpoint` wrote."""
+    """Return a network with the weights of a released checkpoint, or of one that `save_checkpoint` wrote."""
     lora, adapter = read_tensors(folder / LORA), load_adapter(folder / ADDED, read_config(base))
     rank = next((len(tensor) for name, tensor in lora.items() if "lora_A" in name), RANK)
     network = TrainableNetwork(base, adapter, rank, dtype)
-    own = {_released_name(name): one for name, one in network.named_parameters() if "lora_" in name}
-    require_shapes(
-        folder / LORA, *({name: one.shape for name, one in group.items()} for group in (lora, own))
-    )
-    for name, one in own.items():
-        one.data.copy_(lora[name])
+    parameters = {
+        _released_name(name): parameter for name, parameter in network.named_parameters() if "lora_" in name
+    }
+    found = {name: tensor.shape for name, tensor in lora.items()}
+    expected = {name: parameter.shape for name, parameter in parameters.items()}
+    require_shapes(folder / LORA, found, expected)
+    for name, parameter in parameters.items():
+        parameter.data.copy_(lora[name])
     return network
 
 
 def save_checkpoint(weights: Mapping[str, Tensor], folder: Path) -> None:
-    """A TrainableNetwork's trained parameters, in the two files of the released layout."""
+    """Write a TrainableNetwork's trained parameters, in the two files of the released layout."""
     added = {
-        name.removeprefix("adapter."): one for name, one in weights.items() if name.startswith("adapter.")
+        name.removeprefix("adapter."): tensor
+        for name, tensor in weights.items()
+        if name.startswith("adapter.")
     }
-    lora = {_released_name(name): one for name, one in weights.items() if "lora_" in name}
+    lora = {_released_name(name): tensor for name, tensor in weights.items() if "lora_" in name}
     with atomic_path(folder / ADDED) as first, atomic_path(folder / LORA) as second:
         save_file(added, first)
         save_file(lora, second)

@@ -1,1 +1,1 @@
-"""The denoiser as TensorRT engines: export, build, cache and run."""
+"""Exports, builds, caches and runs the denoiser as TensorRT engines."""

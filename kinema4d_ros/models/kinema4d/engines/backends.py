@@ -1,4 +1,4 @@
-"""Finds the TensorRT that suits a GPU. NVIDIA's two editions have nearly the same API."""
+"""Finds the backend that suits a GPU. TensorRT and TensorRT-RTX have nearly the same API."""
 
 import importlib
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ _INSTALL = "pip install tensorrt-cu13"
 
 @dataclass(frozen=True)
 class TensorRTBackend:
-    """The `module` to import, its `version`, a `target` such as sm89, and any `gpu` that engines need."""
+    """Names the `module` to import, its `version`, a `target` such as sm89, and any `gpu` engines need."""
 
     module: str
     version: str
@@ -24,33 +24,38 @@ class TensorRTBackend:
 
     @property
     def api(self) -> Any:
-        """The imported module."""
+        """Return the imported module."""
         return importlib.import_module(self.module)
 
     @property
     def is_rtx(self) -> bool:
-        """TensorRT-RTX builds for a target without having that GPU."""
+        """Return whether this is TensorRT-RTX, which builds for a target without having that GPU."""
         return "rtx" in self.module
 
 
 def local_target(device: torch.device) -> str:
-    """Such as sm90; empty for a CPU."""
+    """Return the device's compute capability, such as sm90, or an empty string for a CPU."""
     return "sm{}{}".format(*torch.cuda.get_device_capability(device)) if device.type == "cuda" else ""
 
 
 def find_backend(target: str, device: torch.device) -> TensorRTBackend:
-    """For `target`, or if that is empty for `device`. Raises an error that names the install command."""
-    here = local_target(device)
-    target = target.lower().replace("_", "") or here
+    """Find the backend for `target` or, if that is empty, for `device`.
+
+    If none is installed, the error names the install command.
+    """
+    local = local_target(device)
+    target = target.lower().replace("_", "") or local
     if not target:
         raise SetupError(
             f"TensorRT needs a CUDA GPU. To build without one, give --target: {', '.join(RTX_TARGETS)}."
         )
     if not (target.startswith("sm") and target[2:].isdigit()):
         raise InputError(f"The target '{target}' is no compute capability, such as sm89.")
-    modules = ["tensorrt_rtx_bindings", "tensorrt_rtx"] * (target in RTX_TARGETS) + ["tensorrt"] * (
-        target == here
-    )
+    modules = []
+    if target in RTX_TARGETS:
+        modules += ["tensorrt_rtx_bindings", "tensorrt_rtx"]
+    if target == local:
+        modules.append("tensorrt")
     for name in modules:
         try:
             version = importlib.import_module(name).__version__
@@ -61,5 +66,5 @@ def find_backend(target: str, device: torch.device) -> TensorRTBackend:
         )
     if target in RTX_TARGETS:
         raise SetupError(f"TensorRT is not installed: run `{_INSTALL_RTX}`.")
-    where = "" if target == here else ", and build on that GPU"
+    where = "" if target == local else ", and build on that GPU"
     raise SetupError(f"TensorRT-RTX does not support {target} (an H100 is sm90): run `{_INSTALL}`{where}.")

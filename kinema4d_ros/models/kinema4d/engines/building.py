@@ -1,4 +1,4 @@
-"""Builds the engines that a cache lacks, one piece at a time."""
+"""Builds the engines that a cache lacks, one subgraph at a time."""
 
 import gc
 import logging
@@ -16,7 +16,7 @@ from kinema4d_ros.models.kinema4d.engines.export import export_subgraph
 
 
 def build_engines(cache: EngineCache) -> list[str]:
-    """The names of the pieces that had to be built. Whole ones are kept, so a stopped build resumes."""
+    """Build the missing engines and return their names. Intact ones are kept, so a stopped build resumes."""
     built, log, names = [], logging.getLogger(__name__), cache.network.names
     for number, name in enumerate(names, 1):
         if fault := cache.fault(name):
@@ -29,7 +29,7 @@ def build_engines(cache: EngineCache) -> list[str]:
 
 
 def build_engine(cache: EngineCache, name: str) -> None:
-    """The builder gets a process of its own: it can crash, and it keeps its memory."""
+    """Build one engine in a process of its own, because the builder can crash, and keeps its memory."""
     backend = cache.backend
     cache.folder.mkdir(parents=True, exist_ok=True)
     with (
@@ -38,13 +38,15 @@ def build_engine(cache: EngineCache, name: str) -> None:
     ):
         export_subgraph(cache.network, name, onnx := Path(folder) / f"{name}.onnx")
         gc.collect()
-        arguments = backend.module, str(onnx), str(out), backend.target * backend.is_rtx
-        done = subprocess.run(
+        arguments = backend.module, str(onnx), str(out), backend.target if backend.is_rtx else ""
+        process = subprocess.run(
             [sys.executable, "-m", compiler.__name__, *arguments], capture_output=True, text=True
         )
-        if done.returncode:
-            said = (done.stderr + done.stdout).strip()[-600:] or "it was killed, perhaps for want of memory"
+        if process.returncode:
+            output = (process.stderr + process.stdout).strip()[-600:]
+            reason = output or "it was killed, perhaps for want of memory"
             raise SetupError(
-                f"TensorRT could not build {name} (status {done.returncode}): {said} Use the runtime torch."
+                f"TensorRT could not build {name} (status {process.returncode}): {reason} "
+                "Use the runtime torch."
             )
     cache.vouch_for(name)

@@ -7,7 +7,7 @@ from typing import Any
 
 
 def compile_engine(api: Any, onnx: Path, engine: Path, target: str) -> None:
-    """`target`, such as sm89, is for TensorRT-RTX; empty means the GPU that is there."""
+    """Build `engine` from `onnx`. `target`, such as sm89, is for TensorRT-RTX; empty means the local GPU."""
     logger = api.Logger(api.Logger.WARNING)
     builder = api.Builder(logger)
     network = builder.create_network(1 << int(api.NetworkDefinitionCreationFlag.STRONGLY_TYPED))

@@ -1,4 +1,4 @@
-"""A piece as an ONNX file."""
+"""Exports a subgraph as an ONNX file."""
 
 import logging
 import warnings
@@ -14,14 +14,16 @@ _OPSET = 23
 
 
 def export_subgraph(network: Network, name: str, path: Path) -> None:
-    """Writes `path`, and its weights beside it."""
+    """Write the subgraph to `path`, and its weights beside it."""
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it warns of torchvision, which is not needed
     subgraph: Any = network.load(name)
     inputs = tuple(torch.empty(shape, dtype=dtype) for shape, dtype in network.input_shapes(name))
     with warnings.catch_warnings(), torch.no_grad():
         warnings.simplefilter("ignore", FutureWarning)
         torch.onnx.export(
-            *(subgraph, inputs, path),
+            subgraph,
+            inputs,
+            path,
             input_names=subgraph.inputs,
             output_names=subgraph.outputs,
             opset_version=_OPSET,

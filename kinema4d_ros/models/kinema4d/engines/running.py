@@ -13,7 +13,7 @@ from kinema4d_ros.models.kinema4d.subgraphs import Blocks, Head, Stem
 
 
 class EngineRunner:
-    """One piece. The pieces run one after another, so they all work in the same `scratch` bytes."""
+    """Runs one subgraph's engine. The engines run one after another, so they share the `scratch` bytes."""
 
     def __init__(self, api: Any, engine: Any, kind: Any, scratch: Tensor, keep_alive: Sequence[Any]) -> None:
         self._engine, self._kind, self._scratch, self._keep_alive = engine, kind, scratch, keep_alive
@@ -24,7 +24,7 @@ class EngineRunner:
         self._context.set_device_memory(scratch.data_ptr(), scratch.numel())
 
     def __call__(self, *inputs: Tensor) -> Tensor | tuple[Tensor, ...]:
-        """As the piece's torch module is called."""
+        """Run the engine, with the inputs and outputs of the subgraph's torch module."""
         device = self._scratch.device
         torch.cuda.set_device(device)  # each thread has its own current device
         bound = {name: tensor.contiguous() for name, tensor in zip(self._kind.inputs, inputs, strict=True)}
@@ -49,7 +49,7 @@ class EngineRunner:
 
 
 def engine_denoiser(cache: EngineCache, device: torch.device) -> Denoiser:
-    """From engines that the cache vouches for."""
+    """Build a Denoiser from engines that the cache has verified."""
     torch.cuda.set_device(device.index or 0)  # TensorRT works on the current device
     api = cache.backend.api
     logger = api.Logger(api.Logger.WARNING)
@@ -60,8 +60,8 @@ def engine_denoiser(cache: EngineCache, device: torch.device) -> Denoiser:
             raise SetupError(
                 f"TensorRT cannot load {cache.path(name)}: free GPU memory, or delete it and build again."
             )
-    most = max(engine.device_memory_size_v2 for engine in engines.values())
-    scratch = torch.empty(max(most, 1), dtype=torch.uint8, device=device)
+    scratch_bytes = max(engine.device_memory_size_v2 for engine in engines.values())
+    scratch = torch.empty(max(scratch_bytes, 1), dtype=torch.uint8, device=device)
     runners = {
         name: EngineRunner(
             api, engine, {"stem": Stem, "head": Head}.get(name, Blocks), scratch, (runtime, logger)
