@@ -10,7 +10,7 @@ FORMAT = "kinema4d.limits/1"
 
 
 def read_limits(path: Path) -> dict[str, dict[str, float]]:
-    """Each model's limits, by their names in KINDS."""
+    """Return each model's limits, by their names in KINDS."""
     with errors_in_file(path):
         fields = read_documents(path)[0]
         if fields["format"] != FORMAT:
@@ -25,12 +25,12 @@ def read_limits(path: Path) -> dict[str, dict[str, float]]:
 
 
 def limits_for(model: str, path: str) -> dict[str, float]:
-    """That model's; none if there is no `path`, or the file does not name the model."""
+    """Return that model's limits, which are empty if there is no `path` or the file lacks the model."""
     return read_limits(Path(path).expanduser()).get(model_key(model), {}) if path else {}
 
 
 def require_limits_for(model: str, path: str) -> None:
-    """Refuse a file that is given for the chosen model, and would be passed over."""
+    """Refuse a limits file that lacks the chosen model, and so would be ignored."""
     if path and model_key(model) not in (models := read_limits(Path(path).expanduser())):
         raise InputError(
             f"{path} has no limits for the model {model}, only for {', '.join(models) or 'none'}: "

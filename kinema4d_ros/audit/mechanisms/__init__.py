@@ -1,1 +1,1 @@
-"""Mechanical consistency of predicted motion, after Gu and Yan (2026), "Beyond Geometric Closure"."""
+"""Audits predicted motion for mechanical consistency, after Gu and Yan (2026), "Beyond Geometric Closure"."""

@@ -15,14 +15,15 @@ from kinema4d_ros.audit.mechanisms.tracks import Tracks
 from kinema4d_ros.geometry.transforms import Array
 
 FORMAT = "kinema4d.audit/1"
-_ENDS = 2  # samples at each end, where derivatives are poorly known
+_END_SAMPLES = 2  # left out at each end, where derivatives are poorly known
 
 
 @dataclass(frozen=True, eq=False)
 class Audit:
-    """Criteria by letter. `correction` (m) is the RMS distance from the points to the `projected` ones.
+    """Holds the criteria by letter, for the points as predicted and as projected.
 
-    `replay` is the reference, measured in the same way: the floor of the measurement.
+    `correction` (m) is the RMS distance from the points to the `projected` ones. `replay` is the reference,
+    measured in the same way: the floor of the measurement.
     """
 
     times: Array
@@ -33,7 +34,7 @@ class Audit:
     replay: dict[str, Criterion] | None = None
 
     def to_dict(self) -> dict[str, Any]:
-        """What `kinema4d audit --json` prints."""
+        """Return what `kinema4d audit --json` prints."""
         return {
             "format": FORMAT,
             "native": scores.summary(self.native),
@@ -45,9 +46,10 @@ class Audit:
 def audit(
     mechanism: Mechanism, tracks: Tracks, with_replay: bool = True, planned: Array | None = None
 ) -> Audit:
-    """Raises InputError if the tracks name a link or a joint that the mechanism lacks.
+    """Project the tracks on to the mechanism, and measure the six criteria before and after.
 
-    Joints that the points leave open stay at the `planned` positions [T, J], if there are any.
+    Joints that the points leave open stay at the `planned` positions [T, J], if there are any. Raises
+    InputError if the tracks name a link or a joint that the mechanism lacks.
     """
     markers = mechanism.markers(tracks.links, tracks.local_points)
     path = (
@@ -56,12 +58,14 @@ def audit(
         else project_near(mechanism, markers, tracks.points, planned)
     )
     projected = mechanism.place(path, markers)
-    dynamics = _dynamics(mechanism, tracks, path, shown_joints(mechanism, markers, path[len(path) // 2]))
+    dynamics = _dynamics_criteria(
+        mechanism, tracks, path, shown_joints(mechanism, markers, path[len(path) // 2])
+    )
     # A point's distance from the mechanism holds every constraint: rigid links, joints and loops.
     gaps = np.subtract(*(mechanism.place(path, end) for end in mechanism.ends))
 
     def measured(points: Array) -> dict[str, Criterion]:
-        criteria = _geometry(tracks.times, np.concatenate([points - projected, gaps], axis=1))
+        criteria = _geometry_criteria(tracks.times, np.concatenate([points - projected, gaps], axis=1))
         invalid = Criterion(why_not="the geometry is not valid")
         criteria |= dynamics if (criteria["G"].ratio() or 0) <= 1 else {"F": invalid, "E": invalid}
         return criteria | {"P": _point_error(points, tracks.reference)}
@@ -73,8 +77,8 @@ def audit(
     return Audit(tracks.times, measured(tracks.points), measured(projected), correction, projected, replay)
 
 
-def _geometry(times: Array, violations: Array) -> dict[str, Criterion]:
-    """Plain differences, since smoothing would hide the jitter that V and A are there to show."""
+def _geometry_criteria(times: Array, violations: Array) -> dict[str, Criterion]:
+    """Return G, V and A by finite differences, since smoothing would hide the jitter that V and A show."""
     criteria = {}
     for name in "GVA":
         curve = np.linalg.norm(violations, axis=2).max(axis=1)
@@ -91,11 +95,14 @@ def _point_error(points: Array, reference: Array | None) -> Criterion:
     return Criterion(float(by_channel.max()), SHARED_TARGETS["P"], np.abs(errors[:, by_channel.argmax()]))
 
 
-def _dynamics(mechanism: Mechanism, tracks: Tracks, path: Array, shown: Array) -> dict[str, Criterion]:
+def _dynamics_criteria(
+    mechanism: Mechanism, tracks: Tracks, path: Array, observable: Array
+) -> dict[str, Criterion]:
+    """Return F, the inverse-dynamics residual, and E, the error in the work-energy balance."""
     if tracks.effort is None:
         return dict.fromkeys("FE", Criterion(why_not="no applied effort was recorded"))
     given = mechanism.joints_named(tracks.joint_names).tolist()
-    compared = [slot for slot, joint in enumerate(mechanism.actuated) if joint in given and shown[joint]]
+    compared = [slot for slot, joint in enumerate(mechanism.actuated) if joint in given and observable[joint]]
     if not compared:
         return dict.fromkeys(
             "FE", Criterion(why_not="the points show no actuated joint whose effort is given")
@@ -104,33 +111,36 @@ def _dynamics(mechanism: Mechanism, tracks: Tracks, path: Array, shown: Array) -
     curve = smooth_curve(times, path)
     positions, velocities, accelerations = (curve(times, order) for order in range(3))
     applied = tracks.effort[:, [given.index(joint) for joint in joints]]
-    inner, fixed = np.s_[_ENDS:-_ENDS], scores.PLANAR_TARGETS.get(mechanism.targets)
+    inner = np.s_[_END_SAMPLES:-_END_SAMPLES]
+    fixed_targets = scores.PLANAR_TARGETS.get(mechanism.targets)
 
-    misses = (mechanism.needed_efforts(positions, velocities, accelerations)[:, compared] - applied)[inner]
+    residuals = (mechanism.needed_efforts(positions, velocities, accelerations)[:, compared] - applied)[inner]
     rated = np.array([mechanism.kinematics.joints[joint].effort for joint in joints])
-    targets = np.full(len(joints), fixed["F"]) if fixed else scores.OF_RATED_EFFORT * rated
-    sizes = np.sqrt((misses**2).mean(axis=0))
-    worst = int((sizes / targets).argmax())
-    effort = Criterion(float(sizes[worst]), float(targets[worst]), _padded(np.abs(misses[:, worst])))
+    targets = np.full(len(joints), fixed_targets["F"]) if fixed_targets else scores.OF_RATED_EFFORT * rated
+    rms = np.sqrt((residuals**2).mean(axis=0))
+    worst = int((rms / targets).argmax())
+    effort = Criterion(float(rms[worst]), float(targets[worst]), _padded(np.abs(residuals[:, worst])))
     if np.isinf(targets).any():
         effort = Criterion(why_not="the URDF gives no rated effort")
 
-    if len(compared) < shown[mechanism.actuated].sum():
+    if len(compared) < observable[mechanism.actuated].sum():
         return {"F": effort, "E": Criterion(why_not="some actuator's effort is not given")}
-    driven = applied * velocities[:, joints]
-    power = driven.sum(axis=1) - (mechanism.friction(velocities) * velocities).sum(axis=1)
-    balance = (CubicSpline(times, power).antiderivative()(times) - mechanism.energies(positions, velocities))[
-        inner
-    ]
-    imbalance, work = (
-        np.abs(balance - balance[0]),
-        float(CubicSpline(times, np.abs(driven).sum(axis=1)).integrate(*times[[0, -1]])),
-    )
+    actuator_power = applied * velocities[:, joints]
+    power = actuator_power.sum(axis=1) - (mechanism.friction(velocities) * velocities).sum(axis=1)
+    net_work = CubicSpline(times, power).antiderivative()(times)
+    balance = (net_work - mechanism.energies(positions, velocities))[inner]
+    imbalance = np.abs(balance - balance[0])
+    work = float(CubicSpline(times, np.abs(actuator_power).sum(axis=1)).integrate(times[0], times[-1]))
     energy = Criterion(
-        float(imbalance.max()), fixed["E"] if fixed else scores.OF_WORK * work, _padded(imbalance)
+        float(imbalance.max()),
+        fixed_targets["E"] if fixed_targets else scores.OF_WORK * work,
+        _padded(imbalance),
     )
-    return {"F": effort, "E": energy if fixed or work > 1e-9 else Criterion(why_not="no work was done")}
+    return {
+        "F": effort,
+        "E": energy if fixed_targets or work > 1e-9 else Criterion(why_not="no work was done"),
+    }
 
 
 def _padded(curve: Array) -> Array:
-    return np.pad(curve, _ENDS, constant_values=np.nan)
+    return np.pad(curve, _END_SAMPLES, constant_values=np.nan)

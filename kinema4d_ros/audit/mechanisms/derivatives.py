@@ -1,4 +1,4 @@
-"""Velocities and accelerations from samples that may be noisy."""
+"""Fits a smoothing spline to samples that may be noisy, for their velocities and accelerations."""
 
 import numpy as np
 from scipy.interpolate import BSpline
@@ -7,29 +7,33 @@ from scipy.linalg import eigh
 from kinema4d_ros.geometry.transforms import Array
 
 MIN_SAMPLES = 9
-_DEGREE, _MOST_PIECES = 5, 300
-_STIFFNESSES = 10.0 ** np.arange(-9, 8, 0.25)
+_DEGREE = 5
+_MAX_SEGMENTS = 300
+_PENALTY_WEIGHTS = 10.0 ** np.arange(-9, 8, 0.25)
 
 
 def smooth_curve(times: Array, values: Array) -> BSpline:
-    """A quintic through `values` [T, J], as stiff for each column as cross-validation finds best.
+    """Return a quintic smoothing spline (a P-spline) of `values` [T, J].
 
-    Exact samples are all but interpolated, and noisy ones smoothed.
+    Generalised cross-validation chooses each column's roughness penalty, so exact samples are all but
+    interpolated, and noisy ones smoothed.
     """
-    pieces = min(max(int(0.8 * len(times)) - _DEGREE, 2), _MOST_PIECES)
-    knots = times[0] + (times[-1] - times[0]) * np.arange(-_DEGREE, pieces + _DEGREE + 1) / pieces
+    segments = min(max(int(0.8 * len(times)) - _DEGREE, 2), _MAX_SEGMENTS)
+    knots = times[0] + (times[-1] - times[0]) * np.arange(-_DEGREE, segments + _DEGREE + 1) / segments
     knots[[_DEGREE, -_DEGREE - 1]] = times[[0, -1]]
     basis = BSpline.design_matrix(times, knots, _DEGREE).toarray()
     roughness = np.diff(np.eye(basis.shape[1]), 4, axis=0)
     # In these modes, the fit and the penalty are both diagonal.
-    fitted, modes = eigh(basis.T @ basis, basis.T @ basis + roughness.T @ roughness)
-    fitted = np.clip(fitted, 0, 1)
-    loads = (basis @ modes).T @ values
-    best, least = np.zeros_like(loads), np.full(values.shape[1], np.inf)
-    for stiffness in _STIFFNESSES:
-        gain = 1 / (fitted + stiffness * (1 - fitted))
-        coefficients = modes @ (gain[:, None] * loads)
-        # Counting each degree of freedom 1.2 times keeps it from now and then chasing the noise.
-        error = ((basis @ coefficients - values) ** 2).sum(axis=0) / (len(times) - 1.2 * gain @ fitted) ** 2
-        best, least = np.where(error < least, coefficients, best), np.minimum(error, least)
+    eigenvalues, modes = eigh(basis.T @ basis, basis.T @ basis + roughness.T @ roughness)
+    eigenvalues = np.clip(eigenvalues, 0, 1)
+    projections = (basis @ modes).T @ values
+    best, best_error = np.zeros_like(projections), np.full(values.shape[1], np.inf)
+    for penalty_weight in _PENALTY_WEIGHTS:
+        gain = 1 / (eigenvalues + penalty_weight * (1 - eigenvalues))
+        coefficients = modes @ (gain[:, None] * projections)
+        # Counting each degree of freedom 1.2 times guards against occasional overfitting.
+        error = ((basis @ coefficients - values) ** 2).sum(axis=0) / (
+            len(times) - 1.2 * gain @ eigenvalues
+        ) ** 2
+        best, best_error = np.where(error < best_error, coefficients, best), np.minimum(error, best_error)
     return BSpline(knots, best, _DEGREE)

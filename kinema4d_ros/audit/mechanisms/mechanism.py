@@ -1,4 +1,4 @@
-"""A URDF with its closed loops: its points, its constraints, and its dynamics without reactions."""
+"""Models a URDF with closed loops: its points, its constraints, and its dynamics without reactions."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -20,16 +20,17 @@ _UP = np.array([0.0, 0.0, 1.0])
 
 @dataclass(frozen=True, eq=False)
 class Markers:
-    """Points that are fixed to links: their `links` [N] and their `local` places [N, 3] (m)."""
+    """Holds points that are fixed to links: their `links` [N] and their `local` positions [N, 3] (m)."""
 
     links: Array
     local: Array
 
 
 class Mechanism:
-    """Positions [J] are those of the URDF's tree, which the loops tie together. Gravity is along -z.
+    """Models a kinematic tree whose branches may be tied into loops.
 
-    `declared` is a loops file's content: `loops`, and optionally `actuated`, `initial` and `targets`.
+    Positions [J] are those of the URDF's tree. Gravity is along -z. `declared` is a loops file's content:
+    `loops`, and optionally `actuated`, `initial` and `targets`.
     """
 
     def __init__(self, urdf: str, declared: Mapping[str, Any] | None = None) -> None:
@@ -50,68 +51,77 @@ class Mechanism:
         if loops and "actuated" not in self.declared:
             raise InputError("A mechanism with loops must list its `actuated` joints.")
         self.actuated = self.joints_named(self.declared.get("actuated", self.joint_names))
-        self.initial, given = np.zeros(len(self.joint_names)), self.declared.get("initial") or {}
+        self.initial = np.zeros(len(self.joint_names))
+        given = self.declared.get("initial") or {}
         self.initial[self.joints_named(list(given))] = list(given.values())
         self.targets = self.declared.get("targets") or ("planar" if self._is_planar() else "spatial")
         if self.targets not in TARGET_SETS:
             raise InputError(f"targets must be one of {', '.join(TARGET_SETS)}, not '{self.targets}'.")
 
     def joints_named(self, names: Sequence[str]) -> Array:
-        """Their indices."""
+        """Return the indices of the named joints."""
         return _indices("joint", names, self.joint_names)
 
     def markers(self, links: Sequence[str], local: Any) -> Markers:
-        """From link names and places."""
+        """Return the markers at the `local` positions on the named links."""
         return Markers(
             _indices("link", links, self.link_names), np.array(local, dtype=float).reshape(len(links), 3)
         )
 
     def place(self, positions: Array, markers: Markers) -> Array:
-        """Base-frame points [..., N, 3] for positions [..., J]."""
+        """Return the markers' base-frame points [..., N, 3] for positions [..., J]."""
         poses = self.kinematics.link_poses(positions)[..., markers.links, :3, :]
         return np.asarray((poses[..., :3] @ markers.local[..., None])[..., 0] + poses[..., 3])
 
     def place_with_jacobian(self, positions: Array, markers: Markers) -> tuple[Array, Array]:
-        """The points as one vector [3 N], and its Jacobian [3 N, J]."""
+        """Return the markers' points as one vector [3 N], and its Jacobian [3 N, J]."""
         points, jacobian = np.empty(markers.local.shape), np.empty((*markers.local.shape, len(positions)))
         for link in np.unique(markers.links):
-            pose, twist = self.kinematics.pose_and_jacobian(positions, link)
-            own = markers.links == link
-            arms = markers.local[own] @ pose[:3, :3].T
-            points[own] = pose[:3, 3] + arms
-            jacobian[own] = twist[:3] - np.array([pinocchio.skew(arm) for arm in arms]) @ twist[3:]
+            pose, link_jacobian = self.kinematics.pose_and_jacobian(positions, link)
+            on_link = markers.links == link
+            arms = markers.local[on_link] @ pose[:3, :3].T
+            points[on_link] = pose[:3, 3] + arms
+            jacobian[on_link] = (
+                link_jacobian[:3] - np.array([pinocchio.skew(arm) for arm in arms]) @ link_jacobian[3:]
+            )
         return points.ravel(), jacobian.reshape(-1, len(positions))
 
     def closure(self, positions: Array) -> tuple[Array, Array]:
-        """How far (m) the loops' ends are apart, as one vector, and its Jacobian."""
-        (one, one_slope), (other, other_slope) = (
-            self.place_with_jacobian(positions, end) for end in self.ends
-        )
-        return one - other, one_slope - other_slope
+        """Return the gaps (m) between the loops' ends as one vector, and its Jacobian."""
+        first, first_jacobian = self.place_with_jacobian(positions, self.ends[0])
+        second, second_jacobian = self.place_with_jacobian(positions, self.ends[1])
+        return first - second, first_jacobian - second_jacobian
 
     def free_motions(self, positions: Array) -> Array:
-        """A basis [J, D] of the joint velocities that keep the loops closed. Reactions do no work on them."""
-        _, sizes, ways = np.linalg.svd(np.vstack([self.closure(positions)[1], np.zeros(len(positions))]))
-        return np.asarray(ways[(sizes > 1e-5).sum() :].T)
+        """Return a basis [J, D] of the joint velocities that keep the loops closed.
+
+        It spans the null space of the closure Jacobian, so reactions do no work on it.
+        """
+        _, singular_values, directions = np.linalg.svd(
+            np.vstack([self.closure(positions)[1], np.zeros(len(positions))])
+        )
+        return np.asarray(directions[(singular_values > 1e-5).sum() :].T)
 
     def friction(self, velocities: Array) -> Array:
-        """What the joints' viscous and Coulomb friction takes, [..., J]."""
+        """Return the efforts [..., J] that the joints' viscous and Coulomb friction take."""
         viscous, coulomb = np.array([(joint.damping, joint.friction) for joint in self.kinematics.joints]).T
         return np.asarray(viscous * velocities + coulomb * np.tanh(velocities / STICKING))
 
     def needed_efforts(self, positions: Array, velocities: Array, accelerations: Array) -> Array:
-        """The actuators' efforts [T, A] for a motion [T, J], with the loops' reactions projected out."""
-        efforts = self.kinematics.efforts(positions, velocities, accelerations, _UP) + self.friction(
-            velocities
-        )
+        """Return the actuators' efforts [T, A] for a motion [T, J], by inverse dynamics.
+
+        The loops' reactions are projected out.
+        """
+        rigid_body_efforts = self.kinematics.efforts(positions, velocities, accelerations, _UP)
+        efforts = rigid_body_efforts + self.friction(velocities)
         needed = []
-        for at, effort in zip(positions, efforts, strict=True):
-            free = self.free_motions(at)
+        for configuration, effort in zip(positions, efforts, strict=True):
+            free = self.free_motions(configuration)
             needed.append(np.linalg.lstsq(free[self.actuated].T, free.T @ effort, rcond=None)[0])
         return np.array(needed)
 
     def energies(self, positions: Array, velocities: Array) -> Array:
-        """Kinetic and potential energy together (J), [T]."""
+        """Return the sum [T] (J) of the kinetic and the potential energy."""
         return self.kinematics.energies(positions, velocities, _UP)
 
     def _is_planar(self) -> bool:

@@ -1,4 +1,4 @@
-"""Points of a mechanism over time, from any model."""
+"""Holds the points of a mechanism over time, from any model."""
 
 from dataclasses import dataclass, replace
 
@@ -11,9 +11,10 @@ from kinema4d_ros.geometry.transforms import Array
 
 @dataclass(frozen=True, eq=False)
 class Tracks:
-    """At `times` [T] (s): `points` [T, N, 3] (m, base frame), which sit at `local_points` [N, 3] on `links`.
+    """Holds `points` [T, N, 3] (m, base frame) at `times` [T] (s).
 
-    `effort` [T, J] (N m or N) was applied at `joint_names`, and `reference` [T, N, 3] is the true motion.
+    They sit at `local_points` [N, 3] on `links`. `effort` [T, J] (N m or N) was applied at `joint_names`, and
+    `reference` [T, N, 3] is the true motion.
     """
 
     times: Array
@@ -47,5 +48,5 @@ class Tracks:
             raise InputError(f"The tracks need a point, and {MIN_SAMPLES} or more times that rise strictly.")
 
     def of_reference(self) -> "Tracks":
-        """The true motion in the prediction's place."""
+        """Return these tracks with the true motion in the prediction's place."""
         return self if self.reference is None else replace(self, points=self.reference)
