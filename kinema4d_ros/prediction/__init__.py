@@ -1,1 +1,1 @@
-"""What a world model returns, how an outcome is rendered, and how one is read from generated frames."""
+"""Defines what a world model returns, renders an outcome, and reads one from generated frames."""

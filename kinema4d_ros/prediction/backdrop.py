@@ -1,4 +1,4 @@
-"""Paints the arm and the moving objects out of the observation, with a guess at what lies behind."""
+"""Inpaints the arm and the moving objects out of the observation, with a guess at what they occlude."""
 
 import cv2
 import numpy as np
@@ -10,36 +10,36 @@ from kinema4d_ros.perception.scene import FIXED, Scene
 
 
 def backdrop(scene: Scene, camera: Camera, color: Array, depth: Array, lifted: Array) -> tuple[Array, Array]:
-    """Colour and optical-frame points [H, W, 3], with the `lifted` pixels [H, W] filled in.
+    """Return colour and optical-frame points [H, W, 3], with the `lifted` pixels [H, W] inpainted.
 
     A supporting surface is continued to its edge. Elsewhere the surroundings are spread inwards.
     """
-    painted = cv2.dilate(lifted.astype(np.uint8), np.ones((5, 5), np.uint8)) > 0
-    # Loose objects lend nothing: smeared into the gap they would look like ghosts.
-    around = ~painted & camera.resample(scene.instance_id == FIXED)
-    pose, color = scene.observation.base_T_optical, color.copy()
-    behind = np.where(around, depth, np.nan)
+    hole = cv2.dilate(lifted.astype(np.uint8), np.ones((5, 5), np.uint8)) > 0
+    # Loose objects are no source: blurred into the hole, they would look like ghosts.
+    source = ~hole & camera.resample(scene.instance_id == FIXED)
+    base_T_optical, color = scene.observation.base_T_optical, color.copy()
+    filled_depth = np.where(source, depth, np.nan)
     for support in scene.supports:
-        slope = camera.rays @ (support.plane.normal @ pose[:3, :3])
-        z = support.plane.height(pose[:3, 3]) / np.maximum(-slope, 1e-3)
-        on_it = around & (np.abs(depth - z) * np.abs(slope) < support.plane.tolerance(z))
-        gap = painted.copy()
-        gap[painted] = support.above(apply(pose, camera.rays[painted] * z[painted, None]), -0.01, 0.01, 0)
-        # A surface is taken to go on out of sight, but not through the walls around the gap.
-        gap &= z < np.max(depth[on_it], initial=0)
+        slope = camera.rays @ (support.plane.normal @ base_T_optical[:3, :3])
+        z = support.plane.height(base_T_optical[:3, 3]) / np.maximum(-slope, 1e-3)
+        on_support = source & (np.abs(depth - z) * np.abs(slope) < support.plane.tolerance(z))
+        gap = hole.copy()
+        gap[hole] = support.above(apply(base_T_optical, camera.rays[hole] * z[hole, None]), -0.01, 0.01, 0)
+        # A surface is taken to continue where it is occluded, but not through the walls around the gap.
+        gap &= z < np.max(depth[on_support], initial=0)
         if gap.any():
-            color[gap], behind[gap] = _blurred_fill(color, on_it)[gap], z[gap]
-        painted &= ~gap
-        around &= ~on_it
-    if painted.any() and around.any():
-        color[painted] = _blurred_fill(color, around)[painted]
-        nearest = ndimage.distance_transform_edt(~around, return_distances=False, return_indices=True)
-        behind[painted] = depth[tuple(nearest)][painted]
-    return color, camera.rays * np.where(lifted, behind, depth)[..., None].astype(np.float32)
+            color[gap], filled_depth[gap] = _push_pull_fill(color, on_support)[gap], z[gap]
+        hole &= ~gap
+        source &= ~on_support
+    if hole.any() and source.any():
+        color[hole] = _push_pull_fill(color, source)[hole]
+        nearest = ndimage.distance_transform_edt(~source, return_distances=False, return_indices=True)
+        filled_depth[hole] = depth[tuple(nearest)][hole]
+    return color, camera.rays * np.where(lifted, filled_depth, depth)[..., None].astype(np.float32)
 
 
-def _blurred_fill(color: Array, known: Array) -> Array:
-    """Colour everywhere, spread from the `known` pixels through an image pyramid."""
+def _push_pull_fill(color: Array, known: Array) -> Array:
+    """Return colour everywhere, spread from the `known` pixels through an image pyramid."""
     levels: list[Array] = [np.dstack([color, np.ones(known.shape)]).astype(np.float32) * known[..., None]]
     while min(levels[-1].shape[:2]) > 2:
         levels.append(cv2.pyrDown(levels[-1]))

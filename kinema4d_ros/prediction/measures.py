@@ -1,4 +1,4 @@
-"""What the audit measures on one of our own predictions, and how much of each it lets pass."""
+"""Defines what the audit measures on one of our own predictions, and the limit on each measure."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -9,13 +9,13 @@ from scipy.ndimage import minimum_filter1d
 
 from kinema4d_ros.geometry.transforms import Array
 
-_LASTING = 3  # frames; one odd frame is a misreading
-_HEADROOM = 1.5
-_UNREADABLE = 1e3  # in place of NaN, and over any limit
+_MIN_DURATION_FRAMES = 3  # a single odd frame is a tracking error
+_HEADROOM_FACTOR = 1.5
+_UNREADABLE_VALUE = 1e3  # in place of NaN, and over any limit
 
 
 class Kind(NamedTuple):
-    """One way in which a prediction can be wrong. `fault` takes the subject and the value.
+    """Describes one way in which a prediction can be wrong. `fault` takes the subject and the value.
 
     `finest` is the default limit for generated frames, and is what true simulated clips calibrate to.
     Calibrating on noisier clips loosens it, but never past `gross`.
@@ -45,7 +45,7 @@ KINDS = {
 
 @dataclass(frozen=True)
 class Measure:
-    """The worst `value` of one of KINDS, with what it concerns and its `time` (s from the plan's start)."""
+    """Holds the worst `value` of one of KINDS, its subject, and its `time` (s from the plan's start)."""
 
     value: float
     subject: str = ""
@@ -53,9 +53,16 @@ class Measure:
 
 
 class ObjectVisibility(NamedTuple):
-    """Of K objects in T frames, each [T, K]: whether enough is `shown` for its pose to be judged, and to
-    believe a pose that is under its surface, or over it; the share of its pixels that have `changed`; and
-    how far (m) it is seen to be `aloft`, whatever its pose. [K]: whether it was `partly_seen` at first."""
+    """Says how far the tracked poses of K objects in T frames can be trusted, given occlusion.
+
+    Attributes:
+        shown: [T, K], whether enough of it is visible for its pose to be judged.
+        may_be_sunk: [T, K], whether to believe a pose that is under its surface.
+        may_be_afloat: [T, K], whether to believe a pose that is over its surface.
+        changed: [T, K], the share of its pixels that have changed.
+        aloft: [T, K], how far (m) it is seen to be over its surface, whatever its pose.
+        partly_seen: [K], whether only a part of it was visible at first.
+    """
 
     shown: Array
     may_be_sunk: Array
@@ -67,7 +74,7 @@ class ObjectVisibility(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class FrameMeasures:
-    """What a model that generates frames reads from them. `criteria` are the robot's six, as JSON."""
+    """Holds the measures of a model's generated frames. `criteria` are the robot's six, as JSON."""
 
     measures: Mapping[str, Measure]
     criteria: Mapping[str, Any] | None = None
@@ -75,28 +82,31 @@ class FrameMeasures:
 
 
 def worst(curves: Array, times: Array, subjects: Sequence[str]) -> Measure:
-    """The largest lasting value of curves [S, T, N], for N subjects, in the median of the S samples."""
+    """Return the largest sustained value of curves [S, T, N] of N subjects, in the median of S samples."""
     if not subjects:
         return Measure(0.0)
-    lasting = minimum_filter1d(
-        np.nan_to_num(curves, nan=_UNREADABLE).clip(0, _UNREADABLE), _LASTING, axis=1, mode="nearest"
+    sustained = minimum_filter1d(
+        np.nan_to_num(curves, nan=_UNREADABLE_VALUE).clip(0, _UNREADABLE_VALUE),
+        _MIN_DURATION_FRAMES,
+        axis=1,
+        mode="nearest",
     )
-    sample = lasting[np.argsort(lasting.max(axis=(1, 2)))[len(lasting) // 2]]
-    when, which = np.unravel_index(sample.argmax(), sample.shape)
-    value = float(sample[when, which])
-    return Measure(value, subjects[which], float(times[when])) if value else Measure(0.0)
+    sample = sustained[np.argsort(sustained.max(axis=(1, 2)))[len(sustained) // 2]]
+    frame, subject = np.unravel_index(sample.argmax(), sample.shape)
+    value = float(sample[frame, subject])
+    return Measure(value, subjects[subject], float(times[frame])) if value else Measure(0.0)
 
 
 def calibrated_limits(clips: Sequence[Mapping[str, float]]) -> dict[str, float]:
-    """Limits well over what all but the worst twentieth of these clips show, as those may be misread."""
+    """Return limits well over the 95th percentile of these clips, since the worst may be misread."""
     limits = {}
     for name, kind in KINDS.items():
         if values := [clip[name] for clip in clips if name in clip]:
             usual = np.percentile(values, 95, method="lower")
-            limits[name] = round(float(np.clip(_HEADROOM * usual, kind.finest, kind.gross)), 4)
+            limits[name] = round(float(np.clip(_HEADROOM_FACTOR * usual, kind.finest, kind.gross)), 4)
     return limits
 
 
 def object_names(count: int) -> list[str]:
-    """As findings call them."""
+    """Return the names that findings give to the loose objects."""
     return [f"loose object {index}" for index in range(count)]

@@ -1,4 +1,4 @@
-"""Does a clip's first frame show an object where the camera did?"""
+"""Checks that a clip's first frame shows an object where the camera did."""
 
 from typing import NamedTuple
 
@@ -9,33 +9,37 @@ from kinema4d_ros.geometry.transforms import Array
 from kinema4d_ros.perception.objects import LooseObject
 from kinema4d_ros.prediction.tracking.colors import Palette, differ
 
-_FEWEST = 48  # pixels; a share of fewer says little
-_STRAY = 0.01  # m, the least error given to the camera's depth
+_MIN_PIXELS = 48  # a share of fewer says little
+_MIN_DEPTH_TOLERANCE_M = 0.01  # of the camera's depth
 
 
-class Picture(NamedTuple):
-    """Flattened `depth` (m) and `color`, and a uint8 mask [H, W] of the object's `own` pixels."""
+class ObjectImage(NamedTuple):
+    """Holds flattened `depth` (m) and `color`, and a uint8 `mask` [H, W] of the object's pixels."""
 
     depth: Array
     color: Array
-    own: Array
+    mask: Array
 
 
-def share_unlike(item: LooseObject, seen: Picture, first: Picture, support: Palette, noise: float) -> float:
-    """Its pixels in either picture that differ in the other, as a share of those that were `seen`.
+def mismatch_share(
+    item: LooseObject, observed: ObjectImage, first: ObjectImage, support: Palette, noise: float
+) -> float:
+    """Return the object's pixels in either image that differ in the other, as a share of those `observed`.
 
-    `support` holds its surface's colours, and `noise` (m) is how far the `first` frame's depth may stray.
+    `support` holds its surface's colours, and `noise` (m) is the error of the `first` frame's depth.
     """
-    inner = np.flatnonzero(cv2.erode(seen.own, np.ones((3, 3), np.uint8)))
-    stray = np.maximum(item.support.plane.tolerance(seen.depth[inner]), _STRAY) + noise
-    moved = np.abs(first.depth[inner] - seen.depth[inner]) > stray
+    interior = np.flatnonzero(cv2.erode(observed.mask, np.ones((3, 3), np.uint8)))
+    tolerance = (
+        np.maximum(item.support.plane.tolerance(observed.depth[interior]), _MIN_DEPTH_TOLERANCE_M) + noise
+    )
+    moved = np.abs(first.depth[interior] - observed.depth[interior]) > tolerance
     # The camera's own noise can raise a patch of a far surface into an object.
-    moved &= ~(support.holds(first.color[inner]) & item.is_fragment)
+    moved &= ~(support.contains(first.color[interior]) & item.is_fragment)
 
-    either = np.flatnonzero((seen.own | first.own).ravel() & np.isfinite(first.depth))
-    recolored = np.zeros_like(seen.own)
-    recolored.ravel()[either] = differ(first.color[either], seen.color[either])
+    either = np.flatnonzero((observed.mask | first.mask).ravel() & np.isfinite(first.depth))
+    recolored = np.zeros_like(observed.mask)
+    recolored.ravel()[either] = differ(first.color[either], observed.color[either])
     # Resampling recolours a line of pixels along every outline.
-    unlike = cv2.morphologyEx(recolored, cv2.MORPH_OPEN, np.ones((2, 2), np.uint8)).ravel()
-    unlike[inner[moved]] = 1
-    return float(unlike.sum() / max(len(inner), _FEWEST))
+    mismatched = cv2.morphologyEx(recolored, cv2.MORPH_OPEN, np.ones((2, 2), np.uint8)).ravel()
+    mismatched[interior[moved]] = 1
+    return float(mismatched.sum() / max(len(interior), _MIN_PIXELS))

@@ -1,4 +1,4 @@
-"""What has changed where an object starts, pixel by pixel. Unlike a pose, that needs no true form."""
+"""Detects change pixel by pixel where an object starts. Unlike a pose, that needs no true form."""
 
 import numpy as np
 
@@ -7,16 +7,16 @@ from kinema4d_ros.geometry.transforms import Array, apply, inverse
 from kinema4d_ros.perception.objects import LooseObject
 from kinema4d_ros.prediction.tracking.colors import Palette, differ
 
-_AROUND = 0.04  # m from its form, within which a point of its colours is its own
-_FEWEST = 40  # pixels; a share of fewer says little
+_OBJECT_MARGIN_M = 0.04  # a point of its colours this near to its form belongs to it
+_MIN_PIXELS = 40  # a share of fewer says little
 
 
-class Place:
-    """The pixels around where an object starts, each as it was when the robot first let it be seen.
+class ChangeDetector:
+    """Compares the pixels around an object's start with how each looked when it was first unoccluded.
 
-    Frames are flattened images of a `camera` at `camera_position` (base_T_optical). `others` marks the other
-    objects' pixels, and `noise` (m) is how far a depth may stray. `changed` counts the pixels that it
-    has left or entered by the last frame, as a share of those of it that show.
+    Frames are flattened images of a `camera` at `base_T_optical`. `others` marks the other objects' pixels,
+    and `noise` (m) is the error of a depth. `changed` counts the pixels that the object has left or entered
+    by the last frame, as a share of its visible ones.
     """
 
     def __init__(
@@ -24,43 +24,46 @@ class Place:
         item: LooseObject,
         palette: Palette,
         camera: Camera,
-        camera_position: Array,
+        base_T_optical: Array,
         others: Array,
         noise: float,
     ) -> None:
         self._item, self._palette, self._noise = item, palette, noise
-        self._support_T_optical = item.support.support_T_base @ camera_position
-        rays, centre = camera.rays.reshape(-1, 3), apply(inverse(camera_position), item.centre[None])[0]
-        reach = item.radius + _AROUND
-        aside = centre @ centre - (rays @ centre) ** 2 / np.einsum("ij,ij->i", rays, rays)
-        self._pixels = np.flatnonzero((aside < reach**2) & ~others)
+        self._support_T_optical = item.support.support_T_base @ base_T_optical
+        rays = camera.rays.reshape(-1, 3)
+        centre = apply(inverse(base_T_optical), item.centre[None])[0]
+        reach = item.radius + _OBJECT_MARGIN_M
+        squared_ray_distance = centre @ centre - (rays @ centre) ** 2 / np.einsum("ij,ij->i", rays, rays)
+        self._pixels = np.flatnonzero((squared_ray_distance < reach**2) & ~others)
         self._rays = rays[self._pixels]
         self._depth = np.full(len(self._pixels), np.nan)
         self._color = np.zeros((len(self._pixels), 3), np.int16)
-        self._own = np.zeros(len(self._pixels), dtype=bool)
+        self._is_object = np.zeros(len(self._pixels), dtype=bool)
         self.changed = 0.0
 
     @property
-    def own_pixels(self) -> Array:
-        """Those that showed the object when they were first seen."""
-        return np.asarray(self._pixels[self._own])
+    def object_pixels(self) -> Array:
+        """Return the indices of the pixels that showed the object when they were first seen."""
+        return np.asarray(self._pixels[self._is_object])
 
-    def see(self, depth: Array, color: Array) -> None:
-        """Take the next frame."""
+    def update(self, depth: Array, color: Array) -> None:
+        """Add the next frame, and update `changed`."""
         depth, color = depth[self._pixels], color[self._pixels]
         new = np.isnan(self._depth) & np.isfinite(depth)
         self._depth[new], self._color[new] = depth[new], color[new]
-        self._own[new] = self._shows_it(new, depth, color)
+        self._is_object[new] = self._shows_object(new, depth, color)
 
         farther = depth - self._depth
-        unlike = np.isfinite(depth) & ((np.abs(farther) > self._noise) | differ(color, self._color))
-        entered = np.zeros_like(unlike)
-        entered[unlike] = self._shows_it(unlike, depth, color)
-        # What comes in front of it says nothing.
-        showing = self._own & (entered | (farther > -self._noise))
-        self.changed = float((entered | (unlike & showing)).sum() / max((entered | showing).sum(), _FEWEST))
+        different = np.isfinite(depth) & ((np.abs(farther) > self._noise) | differ(color, self._color))
+        entered = np.zeros_like(different)
+        entered[different] = self._shows_object(different, depth, color)
+        # An occluded pixel says nothing.
+        visible = self._is_object & (entered | (farther > -self._noise))
+        self.changed = float(
+            (entered | (different & visible)).sum() / max((entered | visible).sum(), _MIN_PIXELS)
+        )
 
-    def _shows_it(self, which: Array, depth: Array, color: Array) -> Array:
-        points = apply(self._support_T_optical, self._rays[which] * depth[which, None])
-        near = (points[:, 2] > self._noise / 2) & (self._item.form.distance(points) < _AROUND)
-        return np.asarray(near & self._palette.holds(color[which]))
+    def _shows_object(self, mask: Array, depth: Array, color: Array) -> Array:
+        points = apply(self._support_T_optical, self._rays[mask] * depth[mask, None])
+        near = (points[:, 2] > self._noise / 2) & (self._item.form.distance(points) < _OBJECT_MARGIN_M)
+        return np.asarray(near & self._palette.contains(color[mask]))

@@ -1,4 +1,4 @@
-"""What tracking saw of each object, as the audit's measures."""
+"""Turns what the tracker saw of each object into the audit's measures."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -7,60 +7,70 @@ import numpy as np
 
 from kinema4d_ros.geometry.transforms import Array
 from kinema4d_ros.prediction.measures import FrameMeasures, ObjectVisibility, object_names, worst
-from kinema4d_ros.prediction.tracking.pose_estimation import MAX_STRAIN
+from kinema4d_ros.prediction.tracking.pose_estimation import MAX_COST_INCREASE
 
-_MOSTLY_HIDDEN, _ALL_BUT_HIDDEN = 0.8, 0.9
-_GROWN = 1.6  # times its first area; if its form then fits badly, that was a guess from a sliver
-_TIPPED, _CORNER = np.radians(25), 1 / 3
-_PARTLY_HIDDEN, _MOST = 0.1, 0.6  # of its outline, and of its first area
-_CLEAR_LEAD = 0.3
+_MAX_OCCLUDED_SHARE = 0.8
+_MAX_OCCLUDED_SHARE_UPRIGHT = 0.9  # for an object that is upright and fits its form
+_MAX_AREA_GROWTH = 1.6  # times its first area; if its form then fits badly, that was a guess from a sliver
+_MAX_UPRIGHT_TILT_RAD = np.radians(25)
+_CORNER_AREA_SHARE = 1 / 3  # of its first area
+_PARTLY_OCCLUDED_SHARE = 0.1  # of its outline
+_WHOLE_AREA_SHARE = 0.6  # of its first area
+_MIN_OFF_SURFACE_MARGIN = 0.3
 
 
 class TrackSample(NamedTuple):
-    """One object in one frame.
+    """Describes one object in one frame.
 
     `area` (m^2) is what was last seen of it, `misfit` (m) how far that lay from its form, and `tilt` (rad)
-    how far it has tipped. `hidden` is the share of it behind something or out of view, and `gone` how long
-    (s) its place has been seen empty. `changed` is the share of its pixels that are not as they first were.
-    `strain` and `lead` are as a Poser gives them, and `aloft` (m) as `height_aloft` does.
+    how far it has tipped. `occluded` is the share of it behind something or out of view, and `missing_for`
+    how long (s) its place has been seen empty. `changed` is the share of its pixels that are not as they
+    first were. `cost_increase` and `off_surface_margin` come from its PoseEstimator, and `aloft` (m) from
+    `height_aloft`.
     """
 
     area: float
     misfit: float
     tilt: float
-    hidden: float
-    gone: float
+    occluded: float
+    missing_for: float
     changed: float
-    strain: float
-    lead: float
+    cost_increase: float
+    off_surface_margin: float
     aloft: float = 0.0
 
 
 def object_measures(
-    glimpses: Sequence[Sequence[TrackSample]], unlike: Sequence[float], fragments: Array, times: Array
+    samples: Sequence[Sequence[TrackSample]], mismatches: Sequence[float], fragments: Array, times: Array
 ) -> FrameMeasures:
-    """From [K][T] glimpses, the share of each object that starts `unlike` the camera's image, and which
-    objects are `fragments`."""
-    area, misfit, tilt, hidden, gone, changed, strain, lead, aloft = np.array(glimpses).T
-    upright, fits = tilt < _TIPPED, strain < MAX_STRAIN
-    shown = hidden < np.where(upright & fits, _ALL_BUT_HIDDEN, _MOSTLY_HIDDEN)
-    shown &= fits | (np.maximum.accumulate(area) <= _GROWN * area[0])
+    """Return the objects' measures and their visibility, from [K][T] `samples` at `times` [T].
+
+    `mismatches` [K] is the share of each object that starts unlike the camera's image, and `fragments` [K]
+    marks the objects that are fragments.
+    """
+    area, misfit, tilt, occluded, missing_for, changed, cost_increase, off_surface_margin, aloft = np.array(
+        samples
+    ).T
+    upright, fits = tilt < _MAX_UPRIGHT_TILT_RAD, cost_increase < MAX_COST_INCREASE
+    shown = occluded < np.where(upright & fits, _MAX_OCCLUDED_SHARE_UPRIGHT, _MAX_OCCLUDED_SHARE)
+    shown &= fits | (np.maximum.accumulate(area) <= _MAX_AREA_GROWTH * area[0])
     # A corner of something that has tipped over fits almost any pose.
-    shown &= upright | ((area > _CORNER * area[0]) & ~fragments)
+    shown &= upright | ((area > _CORNER_AREA_SHARE * area[0]) & ~fragments)
     # The part of a form that was only guessed may dip into the surface, or fall short of it.
-    partly_seen, whole = hidden[0] >= _PARTLY_HIDDEN, upright & fits & (area > _MOST * area[0]) & ~fragments
+    partly_seen = occluded[0] >= _PARTLY_OCCLUDED_SHARE
+    whole = upright & fits & (area > _WHOLE_AREA_SHARE * area[0]) & ~fragments
     seen = ObjectVisibility(
         shown,
-        may_be_sunk=whole | (lead > _CLEAR_LEAD),
+        may_be_sunk=whole | (off_surface_margin > _MIN_OFF_SURFACE_MARGIN),
         may_be_afloat=fits | ~partly_seen,
         changed=changed,
         aloft=aloft,
         partly_seen=partly_seen | fragments,
     )
-    names = object_names(len(unlike))
+    names = object_names(len(mismatches))
     measures = {
-        "misplaced": worst(np.array([[unlike]]), times, names),
+        "misplaced": worst(np.array([[mismatches]]), times, names),
         "deformed": worst(((misfit - misfit[0]) * shown)[None], times, names),
-        "vanished": worst(gone[None], times, names),
+        "vanished": worst(missing_for[None], times, names),
     }
     return FrameMeasures(measures, objects=seen)

@@ -1,4 +1,4 @@
-"""Moves a form on to the points that were seen of it, and out of the space that was seen to be empty."""
+"""Registers a form to an object's observed points by ICP on its SDF, and keeps it out of free space."""
 
 import math
 from typing import NamedTuple
@@ -24,25 +24,26 @@ from kinema4d_ros.geometry.vectors import (
 )
 from kinema4d_ros.perception.forms import form_distance, form_normal, form_radius, sizes_of
 
-_HOLD = 0.003  # keeps it still in directions that the points do not fix
-_OUTLINE, _RESTING = 1.0, 3.0  # how much its outline and its surface count, beside its points
-_BACK = 2.0  # the cost of a point on a side that the camera cannot see
-_ACROSS = 0.004  # m; across the rays, only the form's error blurs a point
-_FARTHEST = 14  # pixels that are searched for an outline
-_AROUND = tuple((math.cos(step * math.pi / 6), math.sin(step * math.pi / 6)) for step in range(12))
-_SETTLED = 2e-4  # m a step
+_DAMPING = 0.003  # keeps it still in directions that the points do not constrain
+_FREE_SPACE_WEIGHT = 1.0  # relative to all the points together
+_SUPPORT_WEIGHT = 3.0  # likewise
+_BACK_FACE_COST = 2.0  # the cost of a point on a side that the camera cannot see
+_LATERAL_SIGMA_M = 0.004  # across the rays, only the form's error displaces a point
+_SEARCH_RADIUS_PX = 14  # of the search for a silhouette
+_SEARCH_DIRECTIONS = tuple((math.cos(step * math.pi / 6), math.sin(step * math.pi / 6)) for step in range(12))
+_CONVERGED_STEP_M = 2e-4
 
 
 class ObjectPoints(NamedTuple):
-    """An object's `points` [N, 3] in its support's frame, which stray by `noise` (m) along their rays.
+    """Holds an object's `points` [N, 3] in its support's frame, with their `noise` (m) along the rays.
 
-    `clear` [H, W] is the depth (m) up to which each pixel shows that the object is not there, or NaN.
-    Only a hollow object shows its far side. `area` (m^2) is how much of it shows.
+    `free_depth` [H, W] is the depth (m) up to which each pixel shows that the object is not there, or NaN.
+    Only a hollow object shows its far side. `area` (m^2) is how much of it is visible.
     """
 
     points: Array
     noise: float
-    clear: Array
+    free_depth: Array
     intrinsics: Array
     support_T_optical: Array
     is_solid: bool
@@ -53,91 +54,101 @@ class ObjectPoints(NamedTuple):
 def register(
     table: Array, corners: Array, outline: Array, guess: Array, seen: ObjectPoints, rests: bool, may_tip: bool
 ) -> tuple[Array, float]:
-    """The best pose near `guess` of the form with the sizes `table` [1, 8], and its mean Cauchy loss.
+    """Return the form's best pose near `guess`, and its mean Cauchy loss.
 
-    Its `outline` [P, 3] keeps out of clear space. If it `rests`, the lowest of its `corners` [C, 3] is on
-    the surface.
+    This is ICP with the form's SDF in place of correspondences, solved by damped, reweighted Gauss-Newton.
+
+    Args:
+        table: The form's sizes [1, 8].
+        corners: Its points [C, 3], the lowest of which is on the surface if it `rests`.
+        outline: Its points [P, 3] that must keep out of free space.
+        guess: The pose to start from, in the support's frame.
+        seen: What the frame shows of the object.
+        rests: Whether it lies on its supporting surface.
+        may_tip: Whether it may also turn about the horizontal axes.
     """
     sizes, pose, count = sizes_of(table, 0), guess.copy(), len(seen.points)
     radius, rows, cost = form_radius(sizes), count + len(outline) + 1, 0.0
-    # Each row says that a move along its slope closes its gap.
-    slopes, gaps, shares = np.zeros((rows, 6)), np.zeros(rows), np.full(rows, 1 / count)
-    spreads, hold = np.full(rows, _ACROSS), _HOLD * np.eye(6)
-    shares[count:], shares[-1] = _OUTLINE / len(outline), _RESTING * rests
-    hold[3, 3] = hold[4, 4] = _HOLD if may_tip else 1e6
-    for attempt in range(16):
-        backs = 0
+    # There is a row for each point, one for each outline point, and a last one for the support.
+    jacobian, residuals = np.zeros((rows, 6)), np.zeros(rows)
+    weights = np.full(rows, 1 / count)
+    sigmas, damping = np.full(rows, _LATERAL_SIGMA_M), _DAMPING * np.eye(6)
+    weights[count:] = _FREE_SPACE_WEIGHT / len(outline)
+    weights[-1] = _SUPPORT_WEIGHT if rests else 0.0
+    damping[3, 3] = damping[4, 4] = _DAMPING if may_tip else 1e6
+    for iteration in range(16):
+        back_facing = 0
         for index in range(count):
             local = move_back(pose, row(seen.points, index))
-            gaps[index] = form_distance(sizes, local)
-            normal = turn(pose, form_normal(sizes, local, gaps[index]))
-            _put_slope(slopes, index, pose, radius, row(seen.points, index), normal)
+            residuals[index] = form_distance(sizes, local)
+            normal = turn(pose, form_normal(sizes, local, residuals[index]))
+            _put_jacobian_row(jacobian, index, pose, radius, row(seen.points, index), normal)
             facing = dot(
                 normal, normalised(add(row(seen.points, index), origin(seen.support_T_optical), -1.0))
             )
-            spreads[index] = math.hypot(_ACROSS, facing * seen.noise)
-            backs += seen.is_solid and facing > 0.3
+            sigmas[index] = math.hypot(_LATERAL_SIGMA_M, facing * seen.noise)
+            back_facing += seen.is_solid and facing > 0.3
         for index in range(len(outline)):
-            place = move(pose, row(outline, index))
-            way = _out_of_sight(seen, place)
-            gaps[count + index] = math.sqrt(dot(way, way))
-            _put_slope(slopes, count + index, pose, radius, place, normalised(way))
+            point = move(pose, row(outline, index))
+            escape = _escape_from_free_space(seen, point)
+            residuals[count + index] = math.sqrt(dot(escape, escape))
+            _put_jacobian_row(jacobian, count + index, pose, radius, point, normalised(escape))
         lowest = (0.0, 0.0, np.inf)
         for index in range(len(corners)):
-            place = move(pose, row(corners, index))
-            lowest = place if place[2] < lowest[2] else lowest
-        gaps[-1] = -lowest[2]
-        _put_slope(slopes, rows - 1, pose, radius, lowest, (0.0, 0.0, 1.0))
-        cost = (shares * np.log1p((gaps / spreads) ** 2)).sum() + _BACK * backs / count
-        widths = spreads + 0.02 * 0.6**attempt  # a wide loss first, to draw a far guess in
-        weighted = slopes.T * (shares * widths[-1] ** 2 / (widths**2 + gaps**2))
-        step = np.linalg.solve(weighted @ slopes + hold, weighted @ gaps)
+            point = move(pose, row(corners, index))
+            lowest = point if point[2] < lowest[2] else lowest
+        residuals[-1] = -lowest[2]
+        _put_jacobian_row(jacobian, rows - 1, pose, radius, lowest, (0.0, 0.0, 1.0))
+        cost = (weights * np.log1p((residuals / sigmas) ** 2)).sum() + _BACK_FACE_COST * back_facing / count
+        loss_scales = sigmas + 0.02 * 0.6**iteration  # a wide loss first, to pull in a far guess
+        weighted = jacobian.T * (weights * loss_scales[-1] ** 2 / (loss_scales**2 + residuals**2))
+        step = np.linalg.solve(weighted @ jacobian + damping, weighted @ residuals)
         rotate(pose, (step[3] / radius, step[4] / radius, step[5] / radius))
         pose[:3, 3] += step[:3]
-        if attempt > 4 and np.abs(step).max() < _SETTLED:
+        if iteration > 4 and np.abs(step).max() < _CONVERGED_STEP_M:
             break
     return pose, cost
 
 
 @kernel
-def _put_slope(slopes: Array, index: int, pose: Array, radius: float, place: Vector, way: Vector) -> None:
-    put(slopes, index, 0, way)
-    put(slopes, index, 3, cross(scaled(add(place, origin(pose), -1.0), 1 / radius), way))
+def _put_jacobian_row(
+    jacobian: Array, index: int, pose: Array, radius: float, point: Vector, direction: Vector
+) -> None:
+    put(jacobian, index, 0, direction)
+    put(jacobian, index, 3, cross(scaled(add(point, origin(pose), -1.0), 1 / radius), direction))
 
 
 @kernel
-def seen_through(seen: ObjectPoints, places: Array) -> Array:
-    """How far (m) each of the places [N, 3] lies within space that is seen to be empty."""
-    ways = [_out_of_sight(seen, row(places, index)) for index in range(len(places))]
-    return np.array([math.sqrt(dot(way, way)) for way in ways])
+def free_space_penetration(seen: ObjectPoints, points: Array) -> Array:
+    """Return how far (m) each of the points [N, 3] lies within observed free space."""
+    escapes = [_escape_from_free_space(seen, row(points, index)) for index in range(len(points))]
+    return np.array([math.sqrt(dot(escape, escape)) for escape in escapes])
 
 
 @kernel
-def _out_of_sight(seen: ObjectPoints, place: Vector) -> Vector:
-    """If the camera sees through the place, the shortest way across its ray to where it does not."""
-    x, y, z = move_back(seen.support_T_optical, place)
+def _escape_from_free_space(seen: ObjectPoints, point: Vector) -> Vector:
+    """Return the shortest move across its ray that takes a point out of free space; zero if it is out."""
+    x, y, z = move_back(seen.support_T_optical, point)
     z = max(z, 1e-3)
-    i, j = (
-        round(y / z * seen.intrinsics[1] + seen.intrinsics[3]),
-        round(x / z * seen.intrinsics[0] + seen.intrinsics[2]),
-    )
-    if not _is_clear(seen.clear, i, j, z):
+    i = round(y / z * seen.intrinsics[1] + seen.intrinsics[3])
+    j = round(x / z * seen.intrinsics[0] + seen.intrinsics[2])
+    if not _is_free(seen.free_depth, i, j, z):
         return 0.0, 0.0, 0.0
     across = down = 0.0
-    for reach in range(1, _FARTHEST + 1):
+    for radius in range(1, _SEARCH_RADIUS_PX + 1):
         for step in range(12):
-            cos, sin = _AROUND[step]
-            if not _is_clear(seen.clear, i + round(reach * sin), j + round(reach * cos), z):
+            cos, sin = _SEARCH_DIRECTIONS[step]
+            if not _is_free(seen.free_depth, i + round(radius * sin), j + round(radius * cos), z):
                 across, down = across + cos, down + sin
         if across or down:
-            way = turn(seen.support_T_optical, normalised((across, down, 0.0)))
-            return scaled(way, (reach - 0.7) * z / seen.intrinsics[0])
+            direction = turn(seen.support_T_optical, normalised((across, down, 0.0)))
+            return scaled(direction, (radius - 0.7) * z / seen.intrinsics[0])
     return scaled(
-        normalised(add(row(seen.points, len(seen.points) // 2), place, -1.0)),
-        _FARTHEST * z / seen.intrinsics[0],
+        normalised(add(row(seen.points, len(seen.points) // 2), point, -1.0)),
+        _SEARCH_RADIUS_PX * z / seen.intrinsics[0],
     )
 
 
 @kernel
-def _is_clear(clear: Array, i: int, j: int, z: float) -> bool:
-    return bool(0 <= i < clear.shape[0] and 0 <= j < clear.shape[1] and clear[i, j] > z)
+def _is_free(free_depth: Array, i: int, j: int, z: float) -> bool:
+    return bool(0 <= i < free_depth.shape[0] and 0 <= j < free_depth.shape[1] and free_depth[i, j] > z)

@@ -1,4 +1,4 @@
-"""The scene on the model's own grid, and the robot drawn on it as the model expects."""
+"""Resamples the scene to a model's own grid, and finds where it occludes or touches the robot."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,13 +14,13 @@ from kinema4d_ros.geometry.transforms import Array, apply, inverse
 from kinema4d_ros.perception.objects import LooseObject
 from kinema4d_ros.perception.scene import FIXED, Scene
 
-_IN_FRONT = 0.01  # m by which the scene must be nearer, to hide the robot
-_TOUCHED = 0.005  # m
+_OCCLUSION_MARGIN_M = 0.01  # the scene must be this much nearer to occlude the robot
+_CONTACT_GAP_M = 0.005
 
 
 @dataclass(frozen=True, eq=False)
 class View:
-    """Images on the grid of `camera`: `color`, the `depth` (m) of all but the robot, and the `instance_id`."""
+    """Holds images on the grid of `camera`: `color`, `depth` (m) without the robot, and `instance_id`."""
 
     camera: Camera
     color: Array
@@ -29,39 +29,43 @@ class View:
 
     @classmethod
     def of(cls, scene: Scene, rows: int, columns: int) -> "View":
-        """The middle of the observation, cropped to those proportions and scaled."""
-        seen = scene.observation
-        depth = np.where(scene.is_scene, seen.depth, np.nan)
+        """Return the middle of the observation, cropped to those proportions and scaled."""
+        observation = scene.observation
+        depth = np.where(scene.is_scene, observation.depth, np.nan)
         return cls(
-            cropped_camera(seen.camera, rows, columns),
-            covering(seen.color, rows, columns, True),
-            *(covering(image, rows, columns, False) for image in (depth, scene.instance_id)),
+            camera=cropped_camera(observation.camera, rows, columns),
+            color=covering(observation.color, rows, columns, smooth=True),
+            depth=covering(depth, rows, columns, smooth=False),
+            instance_id=covering(scene.instance_id, rows, columns, smooth=False),
         )
 
     @property
     def points(self) -> Array:
-        """[H, W, 3] in the optical frame, NaN where there is no depth."""
+        """Return the points [H, W, 3] in the optical frame, NaN where there is no depth."""
         return np.asarray(self.camera.rays * self.depth[..., None])
 
     def unhidden(self, robot: Pointmap, moved: Sequence[int]) -> Array:
-        """The robot's pixels with nothing in front. The objects that have `moved` hide nothing."""
-        hidden = self.depth < robot.depth - _IN_FRONT
+        """Return the mask of the robot's unoccluded pixels. Objects that have `moved` occlude nothing."""
+        occluded = self.depth < robot.depth - _OCCLUSION_MARGIN_M
         return np.asarray(
-            robot.mask & ~(hidden & ((self.instance_id == FIXED) | ~np.isin(self.instance_id, moved)))
+            robot.mask & ~(occluded & ((self.instance_id == FIXED) | ~np.isin(self.instance_id, moved)))
         )
 
 
 def cropped_camera(camera: Camera, rows: int, columns: int) -> Camera:
-    """The grid of the images that `covering` makes."""
-    down, across = centre_crop(camera.shape, rows, columns)
-    x, y = columns / (across.stop - across.start), rows / (down.stop - down.start)
+    """Return the camera of the images that `covering` makes."""
+    row_span, column_span = centre_crop(camera.shape, rows, columns)
+    scale_x, scale_y = (
+        columns / (column_span.stop - column_span.start),
+        rows / (row_span.stop - row_span.start),
+    )
     fx, fy, cx, cy = camera.intrinsics.tolist()
-    centre = (cx - across.start + 0.5) * x - 0.5, (cy - down.start + 0.5) * y - 0.5
-    return Camera(columns, rows, fx * x, fy * y, *centre)
+    centre = (cx - column_span.start + 0.5) * scale_x - 0.5, (cy - row_span.start + 0.5) * scale_y - 0.5
+    return Camera(columns, rows, fx * scale_x, fy * scale_y, *centre)
 
 
 def robot_mesh(scene: Scene) -> Mesh:
-    """The URDF's meshes, and in grey the tools that it lacks."""
+    """Return the URDF's meshes, and in grey the tools that it lacks."""
     tools = [
         Mesh.of(
             tool.sdf.hull,
@@ -74,8 +78,8 @@ def robot_mesh(scene: Scene) -> Mesh:
     return Mesh.join([scene.robot.mesh, *tools])
 
 
-def first_touch(scene: Scene, item: LooseObject, base_T_link: Array, within: float = _TOUCHED) -> int:
-    """The first of the poses [T, L, 4, 4] that is `within` (m) of the object as it stands; T if none."""
+def first_touch(scene: Scene, item: LooseObject, base_T_link: Array, within: float = _CONTACT_GAP_M) -> int:
+    """Return the index of the first link poses [T, L, 4, 4] `within` (m) of the unmoved object, or T."""
     first, reach = len(base_T_link), item.radius
     for sdf in scene.moving_sdfs:
         poses = base_T_link[:first, sdf.link]
