@@ -24,20 +24,22 @@ from kinema4d_ros.messages.sensor_buffer import SensorBuffer
 from kinema4d_ros.robot.model import Robot
 from kinema4d_ros.robot.spline import TrajectorySpline
 
-_SETTLING = 1.5  # s after the plan
-_LONGEST_WAIT = 300.0  # s from a plan to its execution
-_FOLLOWS = 0.05  # rad or m by which a joint may stray from the plan
-_SAMPLE, _FRAME = 0.05, 0.06  # s between joint samples, and at least between frames
-_MOST_FRAMES, _WIDEST = 241, 720
-_STILL = 0.005  # m, or rad, of the camera
+_SETTLING_TIME_S = 1.5  # after the plan
+_MAX_WAIT_S = 300.0  # from a plan to its execution
+_MAX_TRACKING_ERROR = 0.05  # rad or m, of any joint from the plan
+_JOINT_PERIOD_S = 0.05
+_MIN_FRAME_PERIOD_S = 0.06
+_MAX_FRAMES = 241
+_MAX_WIDTH_PX = 720
+_MAX_CAMERA_MOTION = 0.005  # m or rad
 
 Joints = Callable[[Array], Array]
-"""The recorded positions [..., J] at any stamps (s)."""
+"""Returns the recorded positions [..., J] at any stamps (s)."""
 
 
 @dataclass
 class _Execution:
-    """Stamps are seconds. `frames` starts with the last one before the robot set off."""
+    """Holds one execution of a plan. Stamps are seconds. `frames` starts with the last one before it."""
 
     plan: Plan
     began: float
@@ -49,7 +51,7 @@ class _Execution:
 def bag_episodes(
     path: Path, robot: Robot, options: BagOptions, skip: Callable[[str], None]
 ) -> Iterator[Episode]:
-    """Episodes without object motion, one at a time. `skip` is told of each plan that gives none."""
+    """Yield episodes without object motion, one at a time. `skip` is told of each plan that gives none."""
     with opened(path) as reader:
         # A displayed plan comes again on the controller's topic, which would cut its search short.
         topics = plan_topics(reader, options.topics)
@@ -71,8 +73,12 @@ def bag_episodes(
             if not waiting:
                 break
             for run in waiting[:2]:
-                spacing = max(_FRAME, (run.ended - run.began) / (_MOST_FRAMES - 1))
-                if run.began - options.sensor_options.max_input_age <= stamp <= run.began + _SAMPLE / 2:
+                spacing = max(_MIN_FRAME_PERIOD_S, (run.ended - run.began) / (_MAX_FRAMES - 1))
+                if (
+                    run.began - options.sensor_options.max_input_age
+                    <= stamp
+                    <= run.began + _JOINT_PERIOD_S / 2
+                ):
                     run.frames = [decode()]
                 elif run.frames and stamp >= max(run.frames[-1].stamp, run.began) + spacing:
                     run.frames.append(decode())
@@ -83,7 +89,8 @@ def bag_episodes(
 def _plans_and_joints(
     reader: Any, roles: dict[str, str], robot: Robot, skip: Callable[[str], None]
 ) -> tuple[list[tuple[float, Plan]], Joints]:
-    plans, samples = [], defaultdict[str, "array[float]"](lambda: array("d"))
+    plans = []
+    samples: defaultdict[str, array[float]] = defaultdict(lambda: array("d"))
     wanted = {name: role for name, role in roles.items() if role in ("plan", "joints", "clock")}
     for role, now, message in timed_messages(reader, wanted):
         if role == "plan":
@@ -100,47 +107,54 @@ def _plans_and_joints(
         raise InputError(f"It has no position for {', '.join(missing)}: record every joint.")
     curves = [np.array(samples[name]).reshape(-1, 2).T.copy() for name in robot.joint_names]
     for joint, curve in zip(robot.kinematics.joints, curves, strict=True):
-        curve[1] = np.unwrap(curve[1]) if joint.kind == "continuous" else curve[1]
+        if joint.kind == "continuous":
+            curve[1] = np.unwrap(curve[1])
     return plans, lambda stamps: np.stack([np.interp(stamps, *curve) for curve in curves], axis=-1)
 
 
 def _executions(
     robot: Robot, plans: list[tuple[float, Plan]], joints: Joints, skip: Callable[[str], None]
 ) -> list[_Execution]:
-    """For each plan, the moment before the next one from which the joints follow it best, if they do."""
+    """Find, for each plan, the start before the next plan from which the joints follow it best, if any."""
     found: list[_Execution] = []
     for number, (sent, plan) in enumerate(plans):
-        until = min([sent + _LONGEST_WAIT] + [later for later, _ in plans[number + 1 : number + 2]])
+        until = sent + _MAX_WAIT_S
+        if number + 1 < len(plans):
+            until = min(until, plans[number + 1][0])
         try:
             spline = TrajectorySpline(robot, plan, joints(np.array(sent)))
         except InputError as error:
             skip(f"the plan at {sent:.1f} s: {error}")
             continue
-        times, starts = np.linspace(0, spline.duration, 25), np.arange(sent - 0.5, max(until, sent), 0.01)
+        times = np.linspace(0, spline.duration, 25)
+        starts = np.arange(sent - 0.5, max(until, sent), 0.01)
         planned = spline.positions(times)
-        misses = joints(starts[:, None] + times) - planned
-        best = int((misses**2).sum(axis=(1, 2)).argmin())
+        errors = joints(starts[:, None] + times) - planned
+        best = int((errors**2).sum(axis=(1, 2)).argmin())
         travel, began = np.ptp(planned, axis=0).max(), float(starts[best])
-        if not np.abs(misses[best]).max() < min(_FOLLOWS, travel / 3):
+        if not np.abs(errors[best]).max() < min(_MAX_TRACKING_ERROR, travel / 3):
             skip(f"the plan at {sent:.1f} s was not executed as planned.")
         elif not found or began > found[-1].began + found[-1].duration / 2:  # a plan may be published twice
             if found:
                 found[-1].ended = min(found[-1].ended, began)
-            found.append(_Execution(plan, began, spline.duration, began + spline.duration + _SETTLING))
+            found.append(_Execution(plan, began, spline.duration, began + spline.duration + _SETTLING_TIME_S))
     return found
 
 
 def _frames(
     reader: Any, roles: dict[str, str], sensors: SensorBuffer, robot: Robot, options: BagOptions
 ) -> Iterator[tuple[float, Callable[[], Observation]]]:
-    """Each depth image's stamp (s), once the next has come: by then its colour and its TF have too."""
+    """Yield each depth image's stamp (s) and a function that decodes the frame.
+
+    A frame is yielded once the next has come: by then its colour and its TF have too.
+    """
 
     def newest() -> Iterator[tuple[float, Callable[[], Observation]]]:
         stamps = sensors.stamps()
         if len(stamps) == len(sensors.topics):
             with suppress(InputError):
                 snapshot = sensors.gather(robot, stamps["depth"], options.sensor_options)
-                yield stamps["depth"] / 1e9, lambda: _small(snapshot().observation)
+                yield stamps["depth"] / 1e9, lambda: _downscaled(snapshot().observation)
 
     wanted = {name: role for name, role in roles.items() if role not in ("plan", "scene")}
     for role, now, message in timed_messages(reader, wanted):
@@ -150,38 +164,50 @@ def _frames(
     yield from newest()
 
 
-def _small(seen: Observation) -> Observation:
-    camera = seen.camera.at_most(_WIDEST)
-    color = cv2.resize(seen.color, (camera.width, camera.height), interpolation=cv2.INTER_AREA)
+def _downscaled(observation: Observation) -> Observation:
+    camera = observation.camera.at_most(_MAX_WIDTH_PX)
+    color = cv2.resize(observation.color, (camera.width, camera.height), interpolation=cv2.INTER_AREA)
     return Observation(
-        color, camera.resample(seen.depth), camera, seen.base_T_optical, seen.joints, seen.stamp
+        color,
+        camera.resample(observation.depth),
+        camera,
+        observation.base_T_optical,
+        observation.joints,
+        observation.stamp,
     )
 
 
-def _problem(run: _Execution, most_age: float) -> str:
+def _problem(run: _Execution, max_age: float) -> str:
     if not run.frames:
         return "has no image just before it that the joints and TF cover (`kinema4d doctor` says why)"
-    if np.diff([*(seen.stamp for seen in run.frames), run.began + run.duration]).max() > most_age:
+    if np.diff([*(frame.stamp for frame in run.frames), run.began + run.duration]).max() > max_age:
         return "was not filmed throughout"
     first = run.frames[0]
-    if any(np.abs(seen.base_T_optical - first.base_T_optical).max() > _STILL for seen in run.frames):
+    if any(
+        np.abs(frame.base_T_optical - first.base_T_optical).max() > _MAX_CAMERA_MOTION for frame in run.frames
+    ):
         return "was filmed by a camera that moved, and an episode needs a still one"
-    return "was filmed at two resolutions" if any(seen.camera != first.camera for seen in run.frames) else ""
+    if any(frame.camera != first.camera for frame in run.frames):
+        return "was filmed at two resolutions"
+    return ""
 
 
 def _episode(robot: Robot, run: _Execution, joints: Joints, name: str) -> Episode:
-    first, stamps = run.frames[0], np.array([seen.stamp for seen in run.frames])
-    times = np.arange(0, max(stamps[-1] - run.began, run.duration) + _SAMPLE, _SAMPLE)
-    depth = [np.rint(np.nan_to_num(seen.depth) * 1000).astype(np.uint16) for seen in run.frames]
+    first, stamps = run.frames[0], np.array([frame.stamp for frame in run.frames])
+    times = np.arange(0, max(stamps[-1] - run.began, run.duration) + _JOINT_PERIOD_S, _JOINT_PERIOD_S)
+    depth = [np.rint(np.nan_to_num(frame.depth) * 1000).astype(np.uint16) for frame in run.frames]
     return Episode(
-        *(robot.urdf, robot.joint_names, run.plan, np.concatenate([[0], stamps[1:] - run.began])),
-        *(
-            np.array([seen.color for seen in run.frames]),
-            np.array(depth),
-            first.camera.matrix,
-            first.base_T_optical,
-        ),
-        *(times, joints(run.began + times), np.full(first.camera.shape, -1, np.int16)),
-        np.zeros((len(times), 0, 4, 4), np.float32),
-        {"kind": "imported", "bag": name, "began": run.began},
+        urdf=robot.urdf,
+        joint_names=robot.joint_names,
+        plan=run.plan,
+        frame_times=np.concatenate([[0], stamps[1:] - run.began]),
+        color=np.array([frame.color for frame in run.frames]),
+        depth=np.array(depth),
+        camera_matrix=first.camera.matrix,
+        base_T_optical=first.base_T_optical,
+        times=times,
+        joint_positions=joints(run.began + times),
+        object_mask=np.full(first.camera.shape, -1, np.int16),
+        object_motion=np.zeros((len(times), 0, 4, 4), np.float32),
+        source={"kind": "imported", "bag": name, "began": run.began},
     )

@@ -11,23 +11,23 @@ from typing import Any
 
 from kinema4d_ros.core import bounds
 
-_PLAN = (bounds.PLAN_POINTS, "The plan has {} points or more", "split it, or resample it")
+_PLAN_LIMIT = (bounds.PLAN_POINTS, "The plan has {} points or more", "split it, or resample it")
 # For each type: how many one message may hold, what to say of more, and the fix.
 _LIMITS = {
-    "trajectory_msgs/msg/JointTrajectoryPoint": _PLAN,
-    "trajectory_msgs/msg/MultiDOFJointTrajectoryPoint": _PLAN,
+    "trajectory_msgs/msg/JointTrajectoryPoint": _PLAN_LIMIT,
+    "trajectory_msgs/msg/MultiDOFJointTrajectoryPoint": _PLAN_LIMIT,
     "shape_msgs/msg/MeshTriangle": (
         bounds.TRIANGLES,
         "The planning scene has {} triangles or more",
         "simplify its meshes",
     ),
 }
-_SMALL_BYTES = 8 * bounds.PLAN_POINTS  # too few for any limit to be passed
+_MIN_COUNTED_BYTES = 8 * bounds.PLAN_POINTS  # a smaller message cannot pass any limit
 
 
 def deserialize(reader: Any, data: bytes, message_type: str) -> Any:
     """Do as `reader.deserialize` does, for one of rosbags' `AnyReader`s."""
-    if len(data) < _SMALL_BYTES:
+    if len(data) < _MIN_COUNTED_BYTES:
         return reader.deserialize(data, message_type)
     store = reader.typestore
     definitions = {name: store.get_msgdef(name) for name in _LIMITS if name in store.fielddefs}

@@ -1,4 +1,4 @@
-"""The planning scene that a bag's messages add up to."""
+"""Accumulates a bag's messages into a planning scene."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -13,7 +13,7 @@ from kinema4d_ros.robot.model import Robot
 from kinema4d_ros.robot.placing import pose_of
 
 SCENE_TYPES = ("PlanningScene", "PlanningSceneWorld", "CollisionObject", "AttachedCollisionObject")
-"""The types of the topics that change MoveIt's scene, or report it."""
+"""Topics of these types change MoveIt's scene, or report it."""
 
 _ONLY_DIFFS = (
     "The bag has only diffs of the planning scene before this plan, so its objects and what is held are "
@@ -23,8 +23,11 @@ _REMOVE_ALL = {"id": "", "operation": 1}
 
 
 class RecordedScene:
-    """`scene` starts as the `given` one. Without that, it is in doubt until a whole one comes, if the
-    bag `has_scene_topic`."""
+    """Keeps the planning `scene` up to date with a bag's messages.
+
+    It starts as the `given` one. Without that, if the bag `has_scene_topic`, it is marked as incomplete until
+    a whole one comes.
+    """
 
     def __init__(self, robot: Robot, given: PlanningScene | None, has_scene_topic: bool) -> None:
         self._robot, self._given = robot, given
@@ -42,8 +45,8 @@ class RecordedScene:
             self.scene = self.scene.with_problem(str(error))
 
     def _tf_frames(self, fields: Mapping[str, Any], sensors: SensorBuffer) -> list[dict[str, Any]]:
-        """MoveIt's monitor also knows the frames of TF, so objects may be given in them."""
-        robot, edges = self._robot, []
+        """Return the TF frames in which objects are given, since MoveIt's monitor knows those too."""
+        robot, transforms = self._robot, []
         attached = [
             item["object"] for item in fields.get("robot_state", {}).get("attached_collision_objects", ())
         ]
@@ -52,18 +55,18 @@ class RecordedScene:
             # A frame that nothing places is refused by name when a plan is checked.
             with suppress(LookupError, InputError):
                 pose = pose_of(sensors.place(frame, robot, robot.positions(sensors.joints()), 0))
-                edges.append(
+                transforms.append(
                     {
                         "header": {"frame_id": frame},
                         "child_frame_id": robot.base_frame,
                         "transform": pose.to_mapping(),
                     }
                 )
-        return edges
+        return transforms
 
 
 def _as_scene(fields: dict[str, Any]) -> dict[str, Any]:
-    """The PlanningScene message that has the effect of a message of any of the SCENE_TYPES."""
+    """Return the PlanningScene message that has the effect of a message of any of the SCENE_TYPES."""
     if "is_diff" in fields:
         return fields
     if "link_name" in fields:
@@ -75,12 +78,12 @@ def _as_scene(fields: dict[str, Any]) -> dict[str, Any]:
 
 
 def _overlaid(recorded: PlanningScene, given: PlanningScene) -> PlanningScene:
-    """A whole recorded scene, with what the given one has besides."""
-    names = {body.name for body in (*recorded.world, *recorded.attached)}
+    """Return a whole recorded scene, with what the given one has besides."""
+    names = {item.name for item in (*recorded.world, *recorded.attached)}
     return replace(
         recorded,
-        world=(*recorded.world, *(body for body in given.world if body.name not in names)),
-        attached=(*recorded.attached, *(body for body in given.attached if body.name not in names)),
+        world=(*recorded.world, *(item for item in given.world if item.name not in names)),
+        attached=(*recorded.attached, *(item for item in given.attached if item.name not in names)),
         padding={**recorded.padding, **given.padding},
         scale={**recorded.scale, **given.scale},
         problems=given.problems,

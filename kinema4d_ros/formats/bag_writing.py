@@ -1,5 +1,4 @@
-"""Writes MCAP bags: a prediction under the predictor's own topics, or an episode as a cell would
-record it."""
+"""Writes MCAP bags: a prediction under the predictor's topics, or an episode as a cell would record it."""
 
 import json
 from collections.abc import Callable, Iterator, Mapping
@@ -25,38 +24,42 @@ from kinema4d_ros.prediction.world_model import Frame
 
 BAG_NAME = "prediction_bag"
 _RECIPE = "kinema4d_recipe"
-_NEVER = QosTime(0, 0)
-_LATCHED = Qos(
-    QosHistory.KEEP_LAST,
-    1,
-    QosReliability.RELIABLE,
-    QosDurability.TRANSIENT_LOCAL,
-    _NEVER,
-    _NEVER,
-    QosLiveliness.AUTOMATIC,
-    _NEVER,
-    False,
+_UNSET_DURATION = QosTime(0, 0)
+_LATCHED_QOS = Qos(
+    history=QosHistory.KEEP_LAST,
+    depth=1,
+    reliability=QosReliability.RELIABLE,
+    durability=QosDurability.TRANSIENT_LOCAL,
+    deadline=_UNSET_DURATION,
+    lifespan=_UNSET_DURATION,
+    liveliness=QosLiveliness.AUTOMATIC,
+    liveliness_lease_duration=_UNSET_DURATION,
+    avoid_ros_namespace_conventions=False,
 )
 
 Write = Callable[[str, int, Any], None]
 """Takes a topic, a stamp (ns) and a message."""
 
 
-def new(kind: str, *fields: Any) -> Any:
-    """A message of a type such as `std_msgs/Header`, from its fields in order."""
-    return message_types().types[kind.replace("/", "/msg/")](*fields)
+def new(kind: str, *fields: Any, **named_fields: Any) -> Any:
+    """Return a message of a type such as `std_msgs/Header`, from its fields in order or by name."""
+    return message_types().types[kind.replace("/", "/msg/")](*fields, **named_fields)
 
 
 @contextmanager
 def new_bag(path: Path, recipe: Mapping[str, Any] | None = None) -> Iterator[Write]:
-    """The bag appears at `path` once the block has succeeded. Its metadata keeps the `recipe`."""
+    """Yield a function that writes a message. The bag appears at `path` once the block has succeeded.
+
+    Its metadata keeps the `recipe`.
+    """
     connections: dict[str, Any] = {}
 
     def write(topic: str, stamp: int, message: Any) -> None:
-        kind, quality = message.__msgtype__, [_LATCHED] * (topic in ("/tf_static", "/robot_description"))
+        kind = message.__msgtype__
+        qos_profiles = [_LATCHED_QOS] if topic in ("/tf_static", "/robot_description") else []
         if topic not in connections:
             connections[topic] = writer.add_connection(
-                topic, kind, typestore=message_types(), offered_qos_profiles=quality
+                topic, kind, typestore=message_types(), offered_qos_profiles=qos_profiles
             )
         writer.write(connections[topic], stamp, message_types().serialize_cdr(message, kind))
 
@@ -81,12 +84,12 @@ def bag_writer(
 
     def append(frame: Frame) -> None:
         stamp = start + round(frame.time * 1e9)
-        stamped = _header(stamp, observation.optical_frame)
+        header = _header(stamp, observation.optical_frame)
         for name, message in (
-            ("camera_info", _camera_info(stamped, camera)),
-            ("image", _image(stamped, frame.rgb, "rgb8")),
-            ("points", _cloud(stamped, frame.points[::2, ::2], frame.rgb[::2, ::2])),
-            ("robot_points", _cloud(stamped, frame.robot_points[::2, ::2], frame.rgb[::2, ::2])),
+            ("camera_info", _camera_info(header, camera)),
+            ("image", _image(header, frame.rgb, "rgb8")),
+            ("points", _cloud(header, frame.points[::2, ::2], frame.rgb[::2, ::2])),
+            ("robot_points", _cloud(header, frame.robot_points[::2, ::2], frame.rgb[::2, ::2])),
         ):
             write(f"/kinema4d/prediction/{name}", stamp, message)
 
@@ -96,7 +99,7 @@ def bag_writer(
 
 
 def is_prediction_bag(out: Path) -> bool:
-    """Whether `bag_writer` wrote the bag in `out`. A recording of the same topics names a ROS release."""
+    """Return whether `bag_writer` wrote the bag in `out`. A recording of its topics names a ROS release."""
     try:
         with errors_in_file(out / BAG_NAME):
             metadata = _metadata(out / BAG_NAME)
@@ -112,7 +115,7 @@ def is_prediction_bag(out: Path) -> bool:
 
 
 def bag_recipe(path: Path) -> dict[str, Any]:
-    """The recipe that the bag was written with, which may be empty."""
+    """Return the recipe that the bag was written with, which may be empty."""
     with errors_in_file(path):
         return dict(json.loads((_metadata(path).get("custom_data") or {}).get(_RECIPE, "{}")))
 
@@ -120,36 +123,42 @@ def bag_recipe(path: Path) -> dict[str, Any]:
 def write_episode_bag(
     path: Path, episode: Episode, base_frame: str, recipe: Mapping[str, Any] | None = None
 ) -> None:
-    """The description, the plan, the joints and the camera, and nothing that a real cell does not know."""
-    seen, start, none = episode.observation(), 1000 * 10**9, np.zeros(0)
+    """Write the description, the plan, the joints and the camera, and nothing that a real cell lacks."""
+    observation = episode.observation()
+    start = 1000 * 10**9
+    empty = np.zeros(0)
     (trajectory,) = episode.plan.trajectories
     points = [
         new(
             "trajectory_msgs/JointTrajectoryPoint",
-            *map(np.array, (point.positions, point.velocities, point.accelerations, ())),
-            new("builtin_interfaces/Duration", *divmod(round(point.time * 1e9), 10**9)),
+            positions=np.array(point.positions),
+            velocities=np.array(point.velocities),
+            accelerations=np.array(point.accelerations),
+            effort=np.array(()),
+            time_from_start=new("builtin_interfaces/Duration", *divmod(round(point.time * 1e9), 10**9)),
         )
         for point in trajectory.points
     ]
     plan = new("trajectory_msgs/JointTrajectory", _header(0, ""), list(trajectory.joint_names), points)
     messages = [
         ("/robot_description", start - 10**9, new("std_msgs/String", episode.urdf)),
-        ("/tf_static", start - 10**9, _camera_pose(_header(start - 10**9, base_frame), seen)),
+        ("/tf_static", start - 10**9, _camera_pose(_header(start - 10**9, base_frame), observation)),
         ("/arm_controller/joint_trajectory", start - 2 * 10**8, plan),
     ]
     for time in np.arange(-0.5, episode.frame_times[-1] + 0.05, 0.025):
         stamp = start + round(time * 1e9)
         positions = np.array([np.interp(time, episode.times, joint) for joint in episode.joint_positions.T])
         state = new(
-            "sensor_msgs/JointState", _header(stamp, ""), list(episode.joint_names), positions, none, none
+            "sensor_msgs/JointState", _header(stamp, ""), list(episode.joint_names), positions, empty, empty
         )
         messages.append(("/joint_states", stamp, state))
     for time, color, depth in zip(episode.frame_times, episode.color, episode.depth, strict=True):
-        stamped = _header(stamp := start + round(time * 1e9), seen.optical_frame)
+        stamp = start + round(time * 1e9)
+        header = _header(stamp, observation.optical_frame)
         messages += [
-            ("/camera/color/camera_info", stamp, _camera_info(stamped, seen.camera)),
-            ("/camera/color/image_raw", stamp, _image(stamped, color, "rgb8")),
-            ("/camera/aligned_depth_to_color/image_raw", stamp, _image(stamped, depth, "16UC1")),
+            ("/camera/color/camera_info", stamp, _camera_info(header, observation.camera)),
+            ("/camera/color/image_raw", stamp, _image(header, color, "rgb8")),
+            ("/camera/aligned_depth_to_color/image_raw", stamp, _image(header, depth, "16UC1")),
         ]
     with new_bag(path, recipe) as write:
         for message in sorted(messages, key=lambda message: message[1]):
@@ -164,29 +173,42 @@ def _header(stamp: int, frame: str) -> Any:
     return new("std_msgs/Header", new("builtin_interfaces/Time", *divmod(stamp, 10**9)), frame)
 
 
-def _camera_pose(stamped: Any, observation: Observation) -> Any:
+def _camera_pose(header: Any, observation: Observation) -> Any:
     pose = observation.base_T_optical
-    turn = new("geometry_msgs/Quaternion", *Rotation.from_matrix(pose[:3, :3]).as_quat())
-    placed = new("geometry_msgs/Transform", new("geometry_msgs/Vector3", *pose[:3, 3]), turn)
+    rotation = new("geometry_msgs/Quaternion", *Rotation.from_matrix(pose[:3, :3]).as_quat())
+    transform = new("geometry_msgs/Transform", new("geometry_msgs/Vector3", *pose[:3, 3]), rotation)
     return new(
         "tf2_msgs/TFMessage",
-        [new("geometry_msgs/TransformStamped", stamped, observation.optical_frame, placed)],
+        [new("geometry_msgs/TransformStamped", header, observation.optical_frame, transform)],
     )
 
 
-def _camera_info(stamped: Any, camera: Camera) -> Any:
+def _camera_info(header: Any, camera: Camera) -> Any:
     intrinsics = np.zeros(5), camera.matrix.ravel(), np.eye(3).ravel(), (camera.matrix @ np.eye(3, 4)).ravel()
-    whole = new("sensor_msgs/RegionOfInterest", 0, 0, 0, 0, False)
-    return new("sensor_msgs/CameraInfo", stamped, *camera.shape, "plumb_bob", *intrinsics, 0, 0, whole)
+    full_roi = new(
+        "sensor_msgs/RegionOfInterest", x_offset=0, y_offset=0, height=0, width=0, do_rectify=False
+    )
+    return new("sensor_msgs/CameraInfo", header, *camera.shape, "plumb_bob", *intrinsics, 0, 0, full_roi)
 
 
-def _image(stamped: Any, pixels: Array, encoding: str) -> Any:
+def _image(header: Any, pixels: Array, encoding: str) -> Any:
     data = pixels.ravel().view(np.uint8)
-    return new("sensor_msgs/Image", stamped, *pixels.shape[:2], encoding, 0, pixels[0].nbytes, data)
+    return new("sensor_msgs/Image", header, *pixels.shape[:2], encoding, 0, pixels[0].nbytes, data)
 
 
-def _cloud(stamped: Any, points: Any, rgb: Any) -> Any:
-    fields = [new("sensor_msgs/PointField", name, 4 * at, 7, 1) for at, name in enumerate(CLOUD_FIELDS)]
+def _cloud(header: Any, points: Any, rgb: Any) -> Any:
+    fields = [new("sensor_msgs/PointField", name, 4 * index, 7, 1) for index, name in enumerate(CLOUD_FIELDS)]
     height, width = points.shape[:2]
     data = packed_cloud(points, rgb).view(np.uint8).ravel()
-    return new("sensor_msgs/PointCloud2", stamped, height, width, fields, False, 16, 16 * width, data, False)
+    return new(
+        "sensor_msgs/PointCloud2",
+        header,
+        height,
+        width,
+        fields,
+        is_bigendian=False,
+        point_step=16,
+        row_step=16 * width,
+        data=data,
+        is_dense=False,
+    )

@@ -1,4 +1,4 @@
-"""Recorded cells: ROS 2 bags in MCAP or SQLite, and ROS 1 bags. No ROS is needed."""
+"""Reads recorded cells from ROS 2 bags in MCAP or SQLite, and from ROS 1 bags. No ROS is needed."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
@@ -22,14 +22,14 @@ from kinema4d_ros.messages.images import is_depth
 from kinema4d_ros.messages.sensor_buffer import OWN_OPTICAL, ROLES, SensorBuffer, SensorOptions, Snapshot
 from kinema4d_ros.robot.model import Robot
 
-_PLANS = ("DisplayTrajectory", "RobotTrajectory", "JointTrajectory", "FollowJointTrajectoryActionGoal")
+_PLAN_TYPES = ("DisplayTrajectory", "RobotTrajectory", "JointTrajectory", "FollowJointTrajectoryActionGoal")
 _NO_PLAN = "It holds no plan: record /display_planned_path, or give predict --trajectory."
-_INTERFACES = Path(__file__).parents[1] / "ros" / "portable" / "interfaces.yaml"
+_INTERFACES_PATH = Path(__file__).parents[1] / "ros" / "portable" / "interfaces.yaml"
 
 
 @dataclass(frozen=True, eq=False)
 class Moment:
-    """A plan and the cell when it was recorded; or, for either, the `problem` that there is none."""
+    """Holds a plan and the cell when it was recorded. If either is missing, `problem` says why."""
 
     plan: Plan | None
     snapshot: Snapshot | None
@@ -38,12 +38,15 @@ class Moment:
 
 
 def is_bag(path: Path) -> bool:
-    """A ROS 2 bag's folder or one of its files, or a ROS 1 bag."""
+    """Return whether the path is a ROS 2 bag's folder or one of its files, or a ROS 1 bag."""
     return (path / "metadata.yaml").is_file() or path.suffix in (".bag", ".mcap", ".db3")
 
 
 def bag_plans(path: Path) -> list[Plan]:
-    """Every plan in the bag, in order. One that is displayed and then sent to a controller counts once."""
+    """Return every plan in the bag, in order.
+
+    One that is displayed and then sent to a controller counts once.
+    """
     with opened(path) as reader:
         plans: list[Plan] = []
         last_topic = ""
@@ -57,13 +60,15 @@ def bag_plans(path: Path) -> list[Plan]:
 
 
 def bag_robot(path: Path, urdf: Path | None) -> Robot:
-    """From `urdf` if given; else from the recorded description; else from a file in or beside the bag.
+    """Load the robot from `urdf`, or else the recorded description, or else a file in or beside the bag.
 
     An SRDF in a file comes before a recorded one.
     """
     folders = [path.resolve(), path.resolve().parent]
     with opened(path) as reader:
-        texts = [name for name in _of_kind(reader, "String") if name.endswith(("_description", "_semantic"))]
+        texts = [
+            name for name in _topics_of_type(reader, "String") if name.endswith(("_description", "_semantic"))
+        ]
         last = {name.rpartition("_")[2]: message.data for name, _, message in _messages(reader, texts)}
     if urdf is None and "description" in last:
         with errors_in_file(path):
@@ -88,21 +93,23 @@ def bag_moments(
     plans: bool = True,
     planning: PlanningScene | None = None,
 ) -> Iterator[Moment]:
-    """The cell at each recorded plan; without `plans`, once, at the bag's last usable image.
+    """Yield the cell at each recorded plan; without `plans`, once, at the bag's last usable image.
 
-    `topics` names any of the ROLES, or `plan`, for which the bag has several candidates. `planning` is
-    the planning scene at the bag's start.
+    `topics` names any of the ROLES, or `plan`, for which the bag has several candidates. `planning` is the
+    planning scene at the bag's start.
     """
     with opened(path) as reader:
         chosen, roles = input_roles(reader, topics, with_depth, plan_topics(reader, topics) if plans else ())
-        recorded = RecordedScene(robot, planning, has_scene_topic=bool(_of_kind(reader, "PlanningScene")))
+        recorded = RecordedScene(
+            robot, planning, has_scene_topic=bool(_topics_of_type(reader, "PlanningScene"))
+        )
         sensors, now, count = SensorBuffer(chosen), 0, 0
 
         def gather() -> Callable[[], Snapshot]:
-            missing = "Nothing had been recorded on {} yet.".format
-            if problems := sensors.problems(
-                now, sensor_options.max_input_age, lambda role: missing(chosen[role])
-            ):
+            def missing(role: str) -> str:
+                return f"Nothing had been recorded on {chosen[role]} yet."
+
+            if problems := sensors.problems(now, sensor_options.max_input_age, missing):
                 raise InputError(" ".join(problems))
             return sensors.gather(robot, now, sensor_options)
 
@@ -130,37 +137,37 @@ def bag_moments(
 
 
 def plan_topics(reader: Any, given: Mapping[str, str]) -> list[str]:
-    """Every topic with plans on it, the displayed ones first; or the one that `given` names."""
-    found = [name for kind in _PLANS for name in _of_kind(reader, kind)]
+    """Return every topic with plans on it, the displayed ones first; or the one that `given` names."""
+    found = [name for kind in _PLAN_TYPES for name in _topics_of_type(reader, kind)]
     if "plan" in given:
-        return [_one("plan", found, given)]
+        return [_choose_topic("plan", found, given)]
     if not found:
         raise InputError(_NO_PLAN)
     return found
 
 
 def plan_of(message: Any) -> Plan:
-    """The plan in a message of any of the `plan_topics`."""
+    """Return the plan in a message of any of the `plan_topics`."""
     return plan_from_mapping(fields_of(message.goal.trajectory if hasattr(message, "goal") else message))
 
 
 def input_roles(
     reader: Any, topics: Mapping[str, str], with_depth: bool, plans: Sequence[str]
 ) -> tuple[dict[str, str], dict[str, str]]:
-    """The topic for each of the ROLES; and the role of every topic that matters, TF and `plans` included."""
+    """Return the topic for each of the ROLES, and the role of every topic in use, with TF and `plans`."""
     chosen = {role: _input_topic(reader, role, topics) for role in ROLES if with_depth or role != "depth"}
     roles = {name: role for role, name in chosen.items()}
     roles |= {
         name: "tf_static" if name.endswith("static") else "tf"
-        for name in _of_kind(reader, "TFMessage", "tfMessage")
+        for name in _topics_of_type(reader, "TFMessage", "tfMessage")
     }
-    roles |= dict.fromkeys(_of_kind(reader, "Clock"), "clock")
-    roles |= dict.fromkeys(_of_kind(reader, *SCENE_TYPES), "scene")
+    roles |= dict.fromkeys(_topics_of_type(reader, "Clock"), "clock")
+    roles |= dict.fromkeys(_topics_of_type(reader, *SCENE_TYPES), "scene")
     return chosen, roles | dict.fromkeys(plans, "plan")
 
 
 def timed_messages(reader: Any, roles: Mapping[str, str]) -> Iterator[tuple[str, int, Any]]:
-    """Each message with its role and its time (ns): the simulator's, if there is a clock."""
+    """Yield each message with its role and its time (ns), which is the simulator's if there is a clock."""
     clock = None
     for name, recorded, message in _messages(reader, list(roles)):
         if roles[name] == "clock":
@@ -180,11 +187,11 @@ def _moment(message: Any, snapshot: Callable[[], Snapshot], planning: PlanningSc
 
 @cache
 def message_types() -> Any:
-    """Jazzy's types and MoveIt's, for bags that carry no definitions, and for writing."""
+    """Return a type store of Jazzy's and MoveIt's types, for writing and for bags without definitions."""
     from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
     store = get_typestore(Stores.ROS2_JAZZY)
-    for name, text in yaml.safe_load(_INTERFACES.read_text(encoding="utf-8")).items():
+    for name, text in yaml.safe_load(_INTERFACES_PATH.read_text(encoding="utf-8")).items():
         if "/msg/" in name and name not in store.fielddefs:
             store.register(get_types_from_msg(text, name))
     return store
@@ -192,7 +199,7 @@ def message_types() -> Any:
 
 @contextmanager
 def opened(path: Path) -> Iterator[Any]:
-    """A reader. What goes wrong with it becomes one error that names the bag."""
+    """Yield a reader of the bag. What goes wrong with it becomes one error that names the bag."""
     from rosbags.highlevel import AnyReader
 
     with errors_in_file(path):
@@ -208,20 +215,22 @@ def opened(path: Path) -> Iterator[Any]:
 
 
 def _messages(reader: Any, topics: list[str]) -> Iterator[tuple[str, int, Any]]:
-    if connections := [one for one in reader.connections if one.topic in topics]:
+    if connections := [candidate for candidate in reader.connections if candidate.topic in topics]:
         for connection, recorded, data in reader.messages(connections):
             yield connection.topic, recorded, deserialize(reader, data, connection.msgtype)
 
 
-def _of_kind(reader: Any, *kinds: str) -> list[str]:
+def _topics_of_type(reader: Any, *kinds: str) -> list[str]:
     found = {
-        one.topic for one in reader.connections if one.msgtype.rpartition("/")[2] in kinds and one.msgcount
+        connection.topic
+        for connection in reader.connections
+        if connection.msgtype.rpartition("/")[2] in kinds and connection.msgcount
     }
     return sorted(name for name in found if "kinema4d/" not in name)
 
 
 def _is_stop(message: Any) -> bool:
-    """Whether it is a JointTrajectory without points, which tells a controller to stand still."""
+    """Return whether it is a JointTrajectory without points, which tells a controller to stand still."""
     return hasattr(message, "points") and not len(message.points)
 
 
@@ -233,18 +242,18 @@ def _input_topic(reader: Any, role: str, given: Mapping[str, str]) -> str:
     if role in ("color", "depth"):
         found = [
             name
-            for name in _of_kind(reader, "Image", "CompressedImage")
+            for name in _topics_of_type(reader, "Image", "CompressedImage")
             if holds_depth(name) == (role == "depth")
         ]
     else:
-        found = _of_kind(reader, "JointState" if role == "joints" else "CameraInfo")
+        found = _topics_of_type(reader, "JointState" if role == "joints" else "CameraInfo")
     clues = {"joints": ["/joint_states"], "depth": ["aligned", "registered"]}.get(role, ["/color/", "/rgb/"])
     likely = [name for name in found if any(clue in name for clue in clues)] or found
     raw = [name for name in likely if "/compressed" not in name] or likely
-    return _one(role, found if role in given else raw, given)
+    return _choose_topic(role, found if role in given else raw, given)
 
 
-def _one(role: str, found: list[str], given: Mapping[str, str]) -> str:
+def _choose_topic(role: str, found: list[str], given: Mapping[str, str]) -> str:
     named = [name for name in found if name.lstrip("/") == given.get(role, name).lstrip("/")]
     if not found:
         raise InputError(f"It has no topic for {role}: record one.")

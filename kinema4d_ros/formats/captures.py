@@ -1,4 +1,4 @@
-"""Capture folders: one RGB-D frame with the robot, its joints and the calibration."""
+"""Reads and writes capture folders: one RGB-D frame with the robot, its joints and the calibration."""
 
 import shutil
 from contextlib import suppress
@@ -33,7 +33,7 @@ from kinema4d_ros.robot.placing import placed
 
 
 def read_capture(folder: str | Path, with_depth: bool = True) -> tuple[Robot, Observation]:
-    """The robot and the observation in `folder`, with its planning scene.
+    """Return the robot and the observation in `folder`, with its planning scene.
 
     The robot, the calibration and the planning scene may be its parent's. The images and joints never are.
     """
@@ -46,7 +46,7 @@ def read_capture(folder: str | Path, with_depth: bool = True) -> tuple[Robot, Ob
             raise InputError(f"There is no {' or '.join(names)} in {folders[0]} or its parent: add it.")
         return path
 
-    def own(*names: str) -> Path:
+    def find_local(*names: str) -> Path:
         if (path := find_file(folders[:1], *names)) is None:
             raise InputError(f"There is no {' or '.join(names)} in {folders[0]}: add it.")
         return path
@@ -55,17 +55,19 @@ def read_capture(folder: str | Path, with_depth: bool = True) -> tuple[Robot, Ob
         raise InputError(
             f"{folder} has further images in views/, which would be passed over: check each as a capture."
         )
-    color = read_image(own("color.png", "color.jpg", "color.jpeg"), cv2.IMREAD_COLOR)[..., ::-1].copy()
+    color = read_image(find_local("color.png", "color.jpg", "color.jpeg"), cv2.IMREAD_COLOR)[..., ::-1].copy()
     depth = (
-        _read_depth(own("depth.png", "depth.npy")) if with_depth else np.zeros(color.shape[:2], np.float32)
+        _read_depth(find_local("depth.png", "depth.npy"))
+        if with_depth
+        else np.zeros(color.shape[:2], np.float32)
     )
     with errors_in_file(path := find("camera.yaml")):
-        camera, model, coefficients = _camera(read_documents(path)[0])
+        camera, model, coefficients = _parse_camera(read_documents(path)[0])
         require_same_grid(color, depth, camera)
         color, depth = undistort(color, depth, camera, model, coefficients)
     robot = read_robot(find(*NAMES), folders)
-    with errors_in_file(path := own("joints.yaml")):
-        joints = _joints(read_documents(path))
+    with errors_in_file(path := find_local("joints.yaml")):
+        joints = _parse_joints(read_documents(path))
         base_T_link = robot.link_poses(robot.positions(joints))
     with errors_in_file(path := find("extrinsics.yaml")):
         fields = read_documents(path)[0]
@@ -93,7 +95,7 @@ def read_capture(folder: str | Path, with_depth: bool = True) -> tuple[Robot, Ob
 
 
 def _planning_scene(folder: Path) -> PlanningScene:
-    """A scene that cannot be read is a doubt and no error, since the check may be given another."""
+    """Return the folder's scene. An unreadable one only records a problem, as another may be given."""
     try:
         return read_planning_scene(folder)
     except InputError as error:
@@ -141,12 +143,12 @@ def copy_meshes(robot: Robot, folder: Path) -> None:
         target = folder / "packages" / name.removeprefix("package://")
         if name.startswith("package://") and target.resolve().is_relative_to(folder.resolve()):
             target.parent.mkdir(parents=True, exist_ok=True)
-            with suppress(MissingFileError):  # the robot's doubts name it, here and in the copy
+            with suppress(MissingFileError):  # the robot's `problems` name it, here and in the copy
                 shutil.copyfile(resolve(name, robot.search), target)
 
 
-def _camera(fields: dict[str, Any]) -> tuple[Camera, str, list[float]]:
-    """From a calibration file or an echoed CameraInfo: the camera, and its distortion's model and values."""
+def _parse_camera(fields: dict[str, Any]) -> tuple[Camera, str, list[float]]:
+    """Return the camera and its distortion's model and values, from a calibration or a CameraInfo."""
     is_info = "k" in fields or "K" in fields
     if is_info:
         size, matrix = (fields["width"], fields["height"]), fields.get("k", fields.get("K"))
@@ -166,10 +168,10 @@ def _camera(fields: dict[str, Any]) -> tuple[Camera, str, list[float]]:
     return camera_of(info), fields.get("distortion_model", "plumb_bob"), list(map(float, coefficients))
 
 
-def _joints(documents: list[dict[str, Any]]) -> dict[str, float]:
-    """From `name: position` pairs, or from echoed JointStates, which are merged.
+def _parse_joints(documents: list[dict[str, Any]]) -> dict[str, float]:
+    """Return the positions in `name: position` pairs, or in echoed JointStates, which are merged.
 
-    A malformed one is dropped.
+    A malformed JointState is dropped.
     """
     joints: dict[str, float] = {}
     for fields in documents:
@@ -187,7 +189,7 @@ def _joints(documents: list[dict[str, Any]]) -> dict[str, float]:
 
 
 def read_image(path: Path, flags: int) -> Array:
-    """As OpenCV's `flags` say; colours are BGR."""
+    """Decode an image as OpenCV's `flags` say. Colours are BGR."""
     with errors_in_file(path):
         image = decode(read_bytes(path), flags)
     if image is None:

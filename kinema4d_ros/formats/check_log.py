@@ -1,4 +1,4 @@
-"""A size-capped log of checked plans. Each is a capture that `kinema4d predict` replays."""
+"""Keeps a size-capped log of checked plans. Each is a capture that `kinema4d predict` replays."""
 
 import re
 from contextlib import suppress
@@ -18,11 +18,21 @@ from kinema4d_ros.geometry.observation import Observation
 from kinema4d_ros.robot.model import Robot
 
 _ENTRY_NAME = re.compile(r"\d{8}T\d{6}\.\d{6}Z_(safe|unsafe|unknown)")
-_WITHOUT_MANIFEST = (
-    *("check.json", "verdict.json", "plan.yaml", "planning_scene.yaml", "robot.urdf", "robot.srdf"),
-    *("color.png", "depth.png", "depth.npy", "camera.yaml", "extrinsics.yaml", "joints.yaml"),
+_FILES_WITHOUT_MANIFEST = (
+    "check.json",
+    "verdict.json",
+    "plan.yaml",
+    "planning_scene.yaml",
+    "robot.urdf",
+    "robot.srdf",
+    "color.png",
+    "depth.png",
+    "depth.npy",
+    "camera.yaml",
+    "extrinsics.yaml",
+    "joints.yaml",
 )
-"""All that an entry without a manifest can have been written with."""
+"""An entry without a manifest can have been written with these files only."""
 
 
 def log_check(
@@ -48,7 +58,7 @@ def log_check(
     _rotate(entry, most_mb * 1e6)
 
 
-def _rotate(newest: Path, most_bytes: float) -> None:
+def _rotate(newest: Path, max_bytes: float) -> None:
     total = _entry_output(newest).size()
     for entry in sorted(newest.parent.iterdir(), reverse=True):
         if entry == newest or entry.is_symlink() or not _ENTRY_NAME.fullmatch(entry.name):
@@ -58,7 +68,7 @@ def _rotate(newest: Path, most_bytes: float) -> None:
             output = _entry_output(entry)
             size = output.size()
             total += size
-            if size and total > most_bytes:
+            if size and total > max_bytes:
                 output.clear()
                 entry.rmdir()
 
@@ -68,4 +78,4 @@ def _entry_output(entry: Path) -> Output:
 
 
 def _recognise(entry: Path) -> tuple[str, ...]:
-    return _WITHOUT_MANIFEST if json_fields(entry / "check.json", FORMAT) else ()
+    return _FILES_WITHOUT_MANIFEST if json_fields(entry / "check.json", FORMAT) else ()

@@ -1,4 +1,4 @@
-"""What the Kinema4D model is given for one clip, from an `.npz` or from a Robo4D-200k sample."""
+"""Reads the Kinema4D model's inputs from an `.npz` or a Robo4D-200k sample, and writes generated clips."""
 
 import zipfile
 from collections.abc import Sequence
@@ -18,11 +18,11 @@ from kinema4d_ros.geometry.transforms import Array
 from kinema4d_ros.models.kinema4d.clip_inputs import ClipInputs
 
 CLIP_FORMAT = "kinema4d.clip/1"
-"""Of the file that `kinema4d generate` writes."""
+"""`kinema4d generate` writes files of this format."""
 
 
 def read_clip(path: Path) -> ClipInputs:
-    """An `.npz` as it is; or the sample that `first_frames/N.png`, or any other of its files, belongs to."""
+    """Read an `.npz`, or the sample that `first_frames/N.png`, or any other of its files, belongs to."""
     if path.suffix != ".npz":
         return _read_sample(path)
     try:
@@ -35,14 +35,14 @@ def read_clip(path: Path) -> ClipInputs:
 
 
 def fitted(inputs: ClipInputs, shape: tuple[int, ...]) -> ClipInputs:
-    """As the authors bring a sample to a clip's shape: scaled to cover it, centred, and mirrored in time."""
-    rgb = None if inputs.robot_rgb is None else fitted_video(inputs.robot_rgb, shape, True)
-    first = covering(inputs.first_frame, shape[1], shape[2], True)
-    return ClipInputs(first, fitted_video(inputs.robot_xyz, shape, False), rgb)
+    """Fit a sample to a clip's shape as the authors do: scaled to cover it, centred, mirrored in time."""
+    rgb = None if inputs.robot_rgb is None else fitted_video(inputs.robot_rgb, shape, smooth=True)
+    first = covering(inputs.first_frame, shape[1], shape[2], smooth=True)
+    return ClipInputs(first, fitted_video(inputs.robot_xyz, shape, smooth=False), rgb)
 
 
 def fitted_video(video: Array, shape: tuple[int, ...], smooth: bool) -> Array:
-    """One of its videos. A long one keeps its middle."""
+    """Fit one of a sample's videos to a clip's shape. A long one keeps its middle."""
     frames, rows, columns = shape
     while len(video) < frames:
         video = np.concatenate([video, video[::-1]])[:frames]
@@ -66,12 +66,12 @@ def _read_sample(path: Path) -> ClipInputs:
 
 
 def read_first_frame(root: Path, name: str) -> Array:
-    """A sample's, as RGB."""
+    """Return a sample's first frame, as RGB."""
     return read_image(root / "first_frames" / f"{name}.png", cv2.IMREAD_COLOR)[..., ::-1].copy()
 
 
 def read_video(path: Path) -> Array:
-    """8-bit [T, H, W, 3]."""
+    """Return a video's frames as 8-bit RGB [T, H, W, 3]."""
     try:
         with av.open(str(path)) as container:
             return np.stack([frame.to_ndarray(format="rgb24") for frame in container.decode(video=0)])
@@ -86,7 +86,7 @@ def claim_clip(path: Path, inputs: Sequence[Path] = ()) -> Path:
 
 
 def write_clip(path: Path, latents: Array, rgb: Array, xyz: Array) -> None:
-    """The normalised `latents` [16, time, row, column], and both videos as floats from 0 to 1."""
+    """Save the normalised `latents` [16, time, row, column], and both videos as floats from 0 to 1."""
     target = claim_clip(path)
     target.parent.mkdir(parents=True, exist_ok=True)
     with atomic_path(target) as scratch, scratch.open("wb") as file:

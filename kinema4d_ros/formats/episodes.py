@@ -1,6 +1,6 @@
-"""Episodes: what the camera saw, the plan that ran, and how things moved. One `.npz` each.
+"""Reads and writes episodes: what the camera saw, the plan that ran, and how things moved.
 
-Simulated and recorded cells share the format; docs/formats.md lists its arrays.
+Each is one `.npz`. Simulated and recorded cells share the format; docs/formats.md lists its arrays.
 """
 
 import json
@@ -28,15 +28,22 @@ from kinema4d_ros.robot.model import Robot
 
 FORMAT = "kinema4d.episode/1"
 SPLITS = ("train", "validation", "test")
-_ARRAYS = (
-    *("frame_times", "color", "depth", "camera_matrix", "base_T_optical"),
-    *("times", "joint_positions", "object_mask", "object_motion"),
+_ARRAY_NAMES = (
+    "frame_times",
+    "color",
+    "depth",
+    "camera_matrix",
+    "base_T_optical",
+    "times",
+    "joint_positions",
+    "object_mask",
+    "object_motion",
 )
 
 
 @dataclass(frozen=True, eq=False)
 class Episode:
-    """F frames from a still camera, and T samples of the joints and of K moving objects.
+    """Holds F frames from a still camera, and T samples of the joints and of K moving objects.
 
     Times are seconds from the plan's start; the first frame and the first sample are at zero.
     `color` is [F, H, W, 3] uint8 and `depth` [F, H, W] uint16 mm. `object_mask` [H, W] gives each
@@ -73,16 +80,16 @@ class Episode:
                 raise ValueError(f"{name} holds NaN or infinity")
 
     def positions(self, robot: Robot, times: Array) -> Array:
-        """The recorded positions [T, J] of the robot's joints at any times."""
+        """Return the recorded positions [T, J] of the robot's joints, interpolated at any times."""
         columns = [self.joint_positions[:, self.joint_names.index(name)] for name in robot.joint_names]
         return np.column_stack([np.interp(times, self.times, column) for column in columns])
 
     def frames_near(self, times: Array) -> Array:
-        """The index of the nearest frame to each time."""
+        """Return the index of the nearest frame to each time."""
         return np.asarray(np.abs(self.frame_times - times[:, None]).argmin(axis=1))
 
     def observation(self) -> Observation:
-        """The first frame, as the predictor would have got it."""
+        """Return the first frame, as the predictor would have got it."""
         height, width = self.depth.shape[1:]
         return Observation(
             self.color[0],
@@ -94,7 +101,7 @@ class Episode:
 
 
 def write_episode(path: Path, episode: Episode, recipe: Mapping[str, Any] | None = None) -> None:
-    """Save atomically. `recipe` holds the options that it was simulated with."""
+    """Save the episode atomically. `recipe` holds the options that it was simulated with."""
     header = {
         "format": FORMAT,
         "urdf": episode.urdf,
@@ -103,7 +110,7 @@ def write_episode(path: Path, episode: Episode, recipe: Mapping[str, Any] | None
         "source": episode.source,
         "recipe": dict(recipe or {}),
     }
-    arrays = {name: getattr(episode, name) for name in _ARRAYS}
+    arrays = {name: getattr(episode, name) for name in _ARRAY_NAMES}
     arrays["header"] = np.frombuffer(json.dumps(header).encode(), np.uint8)
     with (
         atomic_path(path) as scratch,
@@ -122,12 +129,12 @@ def read_episode(path: Path) -> Episode:
             tuple(header["joint_names"]),
             plan_from_mapping(header["plan"]),
             source=header["source"],
-            **{name: archive[name] for name in _ARRAYS},
+            **{name: archive[name] for name in _ARRAY_NAMES},
         )
 
 
 def episode_recipe(path: Path) -> dict[str, Any]:
-    """The recipe that the episode was written with, which may be empty. No frame is read."""
+    """Return the recipe that the episode was written with, which may be empty. No frame is read."""
     with _opened(path) as (header, _):
         return dict(header.get("recipe", {}))
 
@@ -146,7 +153,7 @@ def _opened(path: Path) -> Iterator[tuple[dict[str, Any], Any]]:
 
 
 def readable_episodes(paths: Iterable[Path], log: Callable[[str], None]) -> Iterator[tuple[Path, Episode]]:
-    """One at a time. A damaged one is named to `log`, and skipped."""
+    """Yield the episodes one at a time. A damaged one is named to `log`, and skipped."""
     for path in paths:
         try:
             yield path, read_episode(path)
@@ -161,7 +168,10 @@ def require_split(split: str) -> None:
 
 
 def fingerprint(path: Path) -> str:
-    """Tells a file from one that replaced it. Its end is enough: a zip keeps its checksums there."""
+    """Return a text that tells a file from one that replaced it.
+
+    The file's end is enough, since a zip keeps its checksums there.
+    """
     with path.open("rb") as file:
         size = file.seek(0, os.SEEK_END)
         file.seek(max(size - 4096, 0))
@@ -169,7 +179,7 @@ def fingerprint(path: Path) -> str:
 
 
 def episode_paths(folder: Path) -> list[Path]:
-    """The episodes in a folder, by name: at least one."""
+    """Return the episodes in a folder, sorted by name. A folder without any is refused."""
     paths = sorted(folder.glob("*.npz"))
     if not paths:
         raise InputError(f"There are no episodes in {folder}: run `kinema4d dataset simulate` or `import`.")
@@ -178,5 +188,5 @@ def episode_paths(folder: Path) -> list[Path]:
 
 @lru_cache(maxsize=32)
 def episode_robot(urdf: str, folder: Path) -> Robot:
-    """The robot of the episodes in `folder`, loaded once. Meshes may lie in its `packages/`."""
+    """Return the robot of the episodes in `folder`, loaded once. Meshes may lie in its `packages/`."""
     return Robot(urdf, [folder])

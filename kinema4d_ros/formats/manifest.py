@@ -1,4 +1,4 @@
-"""The hidden file in which a command lists what it wrote into a folder, with each file's checksum."""
+"""Reads and writes the hidden file that lists what a command wrote into a folder, with checksums."""
 
 import hashlib
 import json
@@ -15,7 +15,7 @@ UNFINISHED = "unfinished"
 
 @dataclass(frozen=True)
 class Manifest:
-    """The `files` by their relative paths, and the `recipe` of a run that can be resumed.
+    """Holds the `files` by their relative paths, and the `recipe` of a run that can be resumed.
 
     A file has two checksums while it is being replaced, so that a run may be killed at any moment.
     """
@@ -24,14 +24,14 @@ class Manifest:
     recipe: dict[str, Any] = field(default_factory=dict)
 
     def vouches_for(self, folder: Path, name: str) -> bool:
-        """Whether that file is listed, and is still as it was written."""
+        """Return whether that file is listed, and is still as it was written."""
         if name not in self.files or not is_plain_file(folder, name):
             return False
         return UNFINISHED in self.files[name] or checksum(folder / name) in self.files[name]
 
 
 def read_manifest(path: Path) -> Manifest:
-    """Raises ValueError if the file is anything else."""
+    """Read a manifest. Raises ValueError if the file is anything else."""
     try:
         fields = json.loads(path.read_bytes())
         if fields["format"] != FORMAT:
@@ -43,7 +43,7 @@ def read_manifest(path: Path) -> Manifest:
 
 
 def write_manifest(path: Path, manifest: Manifest) -> None:
-    """One that lists nothing is removed."""
+    """Write the manifest, or remove its file if it lists nothing."""
     if manifest.files:
         write_text(path, json.dumps({"format": FORMAT, **asdict(manifest)}, indent=1) + "\n")
     else:
@@ -51,7 +51,7 @@ def write_manifest(path: Path, manifest: Manifest) -> None:
 
 
 def is_plain_file(folder: Path, name: str) -> bool:
-    """Whether `name` is a regular file inside `folder`, with no symbolic link on the way to it."""
+    """Return whether `name` is a regular file inside `folder`, with no symbolic link on the way to it."""
     if PurePosixPath(name).is_absolute():
         return False
     path = folder.resolve() / name
@@ -59,7 +59,7 @@ def is_plain_file(folder: Path, name: str) -> bool:
 
 
 def checksum(path: Path) -> str:
-    """The SHA-256 of the file's content."""
+    """Return the SHA-256 of the file's content."""
     digest = hashlib.sha256()
     with path.open("rb") as file:
         while chunk := file.read(1 << 22):

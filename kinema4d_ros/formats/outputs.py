@@ -1,4 +1,4 @@
-"""The rule for every path that a command writes.
+"""Enforces one rule for every path that a command writes.
 
 A command replaces only an earlier result of its own, whole, and refuses to replace anything else. A name
 proves nothing: a file is the command's own only if the folder's manifest, or its own content, says so.
@@ -35,7 +35,7 @@ class OutputError(Kinema4DError):
 
 
 class Output:
-    """The result of one `command` in a folder, which may hold other files too.
+    """Manages the result of one `command` in a folder, which may hold other files too.
 
     `inputs` are the files that this run reads, which it neither removes nor changes. Where there is no
     manifest, `recognise` names the files whose content shows that the command wrote them.
@@ -53,7 +53,7 @@ class Output:
         self._manifest_path = folder / f".kinema4d-{command}.json"
 
     def manifest(self) -> Manifest:
-        """What the earlier result consists of."""
+        """Return the manifest of the earlier result."""
         if not os.path.lexists(self._manifest_path):
             return self._recognised
         try:
@@ -62,7 +62,7 @@ class Output:
             raise in_the_way(self._manifest_path, f"is no manifest that can be read ({error})") from error
 
     def size(self) -> int:
-        """The bytes that the earlier result takes. No file is read."""
+        """Return the bytes that the earlier result takes. No file is read."""
         names = self.manifest().files if self._manifest_path.exists() else self._recognise(self.folder)
         return sum(path.stat().st_size for name in names if (path := self.folder / name).is_file())
 
@@ -133,7 +133,7 @@ class Output:
         return os.path.realpath(self.folder / name) in self._inputs and (self.folder / name).exists()
 
     def _remove(self, manifest: Manifest, names: Iterable[str]) -> dict[str, list[str]]:
-        """Returns the entries of the files that had to stay."""
+        """Remove the named files, and return the entries of those that had to stay."""
         kept = {}
         for name in reversed(_in_writing_order(names)):
             if manifest.vouches_for(self.folder, name) and not self._is_input(name):
@@ -178,7 +178,7 @@ def require_same_recipe(path: Path, earlier: Mapping[str, Any], wanted: Mapping[
     """Refuse to go on from what is at `path`, unless it was made in the same way. Keys name the options."""
     wanted = json.loads(json.dumps(wanted))  # as it would read back: tuples become lists
     if differences := [
-        f"{name} was {_shown(earlier.get(name))} and is now {_shown(wanted.get(name))}"
+        f"{name} was {_format_option(earlier.get(name))} and is now {_format_option(wanted.get(name))}"
         for name in {**earlier, **wanted}
         if earlier.get(name) != wanted.get(name)
     ]:
@@ -207,19 +207,19 @@ def require_writable(folder: Path) -> None:
 
 
 def in_the_way(path: Path, why: str) -> OutputError:
-    """The refusal to replace a file."""
+    """Return the error that refuses to replace a file."""
     return OutputError(f"{path} {why}, and is left as it is: move it away, or write to another path.")
 
 
 def other_recipe(path: Path, difference: str) -> OutputError:
-    """The refusal to resume."""
+    """Return the error that refuses to resume a run."""
     return OutputError(
         f"{path} comes from another run ({difference}): repeat that run's command to resume it, or give "
         "another --out."
     )
 
 
-def _shown(value: Any) -> str:
+def _format_option(value: Any) -> str:
     if isinstance(value, list):
         return ",".join(map(str, value))
     return "not set" if value in (None, "") else str(value)

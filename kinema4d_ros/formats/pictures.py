@@ -1,4 +1,4 @@
-"""PNG files that name the command that drew them, so that it can tell them from any other picture."""
+"""Writes PNG files that name their command, so that it can tell them from any other picture."""
 
 import hashlib
 from functools import partial
@@ -12,7 +12,7 @@ from kinema4d_ros.formats.outputs import claim_file
 from kinema4d_ros.formats.signatures import png_header
 from kinema4d_ros.geometry.transforms import Array
 
-_KEY = "kinema4d"
+_PNG_TEXT_KEY = "kinema4d"
 
 
 def claim_picture(path: Path, command: str) -> Path:
@@ -24,14 +24,14 @@ def write_picture(path: Path, command: str, rgb: Array) -> None:
     """Save 8-bit `rgb` [H, W, 3], if `claim_picture` allows it."""
     target = claim_picture(path, command)
     image, text = Image.fromarray(rgb), PngInfo()
-    text.add_text(_KEY, _signature(command, image))
+    text.add_text(_PNG_TEXT_KEY, _signature(command, image))
     target.parent.mkdir(parents=True, exist_ok=True)
     with atomic_path(target) as scratch:
         image.save(scratch, format="PNG", pnginfo=text)
 
 
 def _is_own(command: str, path: Path) -> bool:
-    if not (found := png_header(path).get(_KEY)):
+    if not (found := png_header(path).get(_PNG_TEXT_KEY)):
         return False
     try:
         with Image.open(path) as image:
@@ -41,5 +41,5 @@ def _is_own(command: str, path: Path) -> bool:
 
 
 def _signature(command: str, image: Image.Image) -> str:
-    """It covers the pixels, because an editor may keep the text of a picture that was drawn on."""
+    """Return the command and a hash of the pixels, since an editor may keep an edited picture's text."""
     return f"{command} {hashlib.sha256(image.tobytes()).hexdigest()}"

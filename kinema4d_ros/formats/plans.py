@@ -1,4 +1,4 @@
-"""Trajectory files: YAML or JSON in the layout of `ros2 topic echo`."""
+"""Reads and writes trajectory files: YAML or JSON in the layout of `ros2 topic echo`."""
 
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from kinema4d_ros.robot.tool_path import follow, tool_path_from_mapping
 
 
 def read_plans(path: Path) -> list[Plan]:
-    """One plan for each document in a file, or for each message in a bag."""
+    """Return one plan for each document in a file, or for each message in a bag."""
     if is_bag(path):
         return bag_plans(path)
     with errors_in_file(path):
@@ -22,25 +22,25 @@ def read_plans(path: Path) -> list[Plan]:
 
 
 def read_plan(path: str | Path) -> Plan:
-    """The plan in a file. Several different plans are refused, since a verdict covers one."""
-    return _only(read_plans(Path(path)), path)
+    """Return the plan in a file. Several different plans are refused, since a verdict covers one."""
+    return _single_plan(read_plans(Path(path)), path)
 
 
 def read_motion(path: Path, robot: Robot, observation: Observation) -> Plan:
-    """The plan in a file; or, if it holds a tool path, the joint motion from the observed state."""
+    """Return the plan in a file; or, if it holds a tool path, the joint motion from the observed state."""
     if is_bag(path):
         return read_plan(path)
     with errors_in_file(path):
         documents = read_documents(path)
-        return _only([_motion(document, robot, observation) for document in documents], path)
+        return _single_plan([_plan_of_document(document, robot, observation) for document in documents], path)
 
 
 def write_plan(path: Path, plan: Plan) -> None:
-    """In the layout of a DisplayTrajectory."""
+    """Write the plan in the layout of a DisplayTrajectory."""
     write_document(path, plan_to_mapping(plan))
 
 
-def _motion(document: dict[str, Any], robot: Robot, observation: Observation) -> Plan:
+def _plan_of_document(document: dict[str, Any], robot: Robot, observation: Observation) -> Plan:
     if "poses" not in document:
         return plan_from_mapping(document)
     path, start = tool_path_from_mapping(document), robot.positions(observation.joints)
@@ -51,7 +51,7 @@ def _motion(document: dict[str, Any], robot: Robot, observation: Observation) ->
     return follow(robot, path, frames[frame], start)
 
 
-def _only(plans: list[Plan], path: str | Path) -> Plan:
+def _single_plan(plans: list[Plan], path: str | Path) -> Plan:
     if any(plan != plans[0] for plan in plans):
         raise InputError(
             f"{path} holds {len(plans)} plans, parted by `---`: keep the one to check "

@@ -1,4 +1,4 @@
-"""`prediction.npz`: written a frame at a time, and read back for the audit."""
+"""Writes `prediction.npz` a frame at a time, and reads it back for the audit."""
 
 import json
 import shutil
@@ -24,7 +24,7 @@ from kinema4d_ros.prediction.measures import FrameMeasures
 from kinema4d_ros.prediction.world_model import Frame, Prediction
 
 FORMAT = "kinema4d.prediction/1"
-_SEQUENCES = ("rgb", "points", "robot_points", "robot_mask", "robot_parts")
+_PER_FRAME_ARRAYS = ("rgb", "points", "robot_points", "robot_mask", "robot_parts")
 
 
 @contextmanager
@@ -32,7 +32,7 @@ def prediction_writer(
     path: Path, prediction: Prediction, planned: PlannedRobot
 ) -> Iterator[Callable[[Frame], None]]:
     """Yield a function that takes each frame. A zip takes one member at a time, so they wait on disk."""
-    small = {
+    metadata = {
         "format": FORMAT,
         "times": prediction.times,
         "camera_matrix": prediction.camera.matrix,
@@ -43,7 +43,9 @@ def prediction_writer(
         "audit": json.dumps(prediction.audit and prediction.audit.to_dict()),
     }
     with ExitStack() as stack:
-        spools = {name: stack.enter_context(tempfile.TemporaryFile(dir=path.parent)) for name in _SEQUENCES}
+        spools = {
+            name: stack.enter_context(tempfile.TemporaryFile(dir=path.parent)) for name in _PER_FRAME_ARRAYS
+        }
 
         def append(frame: Frame) -> None:
             for name, spool in spools.items():
@@ -57,7 +59,7 @@ def prediction_writer(
         yield append
         scratch = stack.enter_context(atomic_path(path))
         archive = stack.enter_context(zipfile.ZipFile(scratch, "w", zipfile.ZIP_DEFLATED, compresslevel=1))
-        for name, value in small.items():
+        for name, value in metadata.items():
             with archive.open(f"{name}.npy", "w") as member:
                 np.save(member, np.array(value))
         for name, spool in spools.items():
@@ -67,7 +69,7 @@ def prediction_writer(
 
 
 def is_prediction(path: Path) -> bool:
-    """Whether it is such a file, of any version."""
+    """Return whether the file is a saved prediction, of any version."""
     if not zipfile.is_zipfile(path):
         return False
     with zipfile.ZipFile(path) as archive:
@@ -75,7 +77,10 @@ def is_prediction(path: Path) -> bool:
 
 
 def audit_prediction(path: Path, mechanism: Mechanism) -> tuple[FrameMeasures, Audit, dict[str, Any] | None]:
-    """The robot, read again from the saved frames; and the audit that the prediction got when it was made."""
+    """Audit the robot again from the saved frames.
+
+    Returns its measures, its six criteria, and the audit that the prediction got when it was made.
+    """
     with errors_in_file(path):
         try:
             with np.load(path, allow_pickle=False) as file, ExitStack() as stack:
@@ -85,7 +90,8 @@ def audit_prediction(path: Path, mechanism: Mechanism) -> tuple[FrameMeasures, A
                 planned = PlannedRobot(
                     file["times"], joints, file["joint_states"], links, file["base_T_optical"]
                 )
-                names, reader = ("points", "robot_points", "robot_parts"), None
+                names = ("points", "robot_points", "robot_parts")
+                reader = None
                 members = [stack.enter_context(file.zip.open(f"{name}.npy")) for name in names]
                 for frame in zip(*map(_frames_of, members), strict=True):
                     camera = Camera.from_matrix(file["camera_matrix"], *frame[2].shape[::-1])

@@ -1,4 +1,4 @@
-"""What a file's content says about who wrote it. Nothing here raises on a file of another kind."""
+"""Reads what a file's content says about who wrote it. Nothing here raises on a file of another kind."""
 
 import json
 import zipfile
@@ -15,7 +15,7 @@ NPZ_ERRORS = (OSError, EOFError, ValueError, KeyError, TypeError, zipfile.BadZip
 
 
 def json_fields(path: Path, format_name: str) -> dict[str, Any]:
-    """The fields of a JSON file of that format; none for any other file."""
+    """Return the fields of a JSON file of that format; none for any other file."""
     if not path.is_file() or path.stat().st_size > bounds.YAML_BYTES:
         return {}
     try:
@@ -26,7 +26,7 @@ def json_fields(path: Path, format_name: str) -> dict[str, Any]:
 
 
 def npz_names(path: Path, format_name: str) -> set[str]:
-    """The names of the arrays in an `.npz` of that format; none for any other file."""
+    """Return the names of the arrays in an `.npz` of that format; none for any other file."""
     if not path.is_file() or not zipfile.is_zipfile(path):
         return set()
     try:
@@ -37,7 +37,7 @@ def npz_names(path: Path, format_name: str) -> set[str]:
 
 
 def png_header(path: Path) -> dict[str, Any]:
-    """A PNG's `width`, `height` and text fields; none for any other file."""
+    """Return a PNG's `width`, `height` and text fields; none for any other file."""
     if not path.is_file():
         return {}
     try:
@@ -49,7 +49,7 @@ def png_header(path: Path) -> dict[str, Any]:
 
 
 def video_shape(path: Path) -> tuple[int, ...]:
-    """A video's frames, rows and columns; nothing for any other file."""
+    """Return a video's frames, rows and columns; nothing for any other file."""
     import av
 
     if not path.is_file():

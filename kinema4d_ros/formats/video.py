@@ -1,4 +1,4 @@
-"""MP4 video, written a frame at a time."""
+"""Writes MP4 video a frame at a time."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

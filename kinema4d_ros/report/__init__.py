@@ -1,1 +1,1 @@
-"""What people look at: the result folder, its HTML page, videos and overlays."""
+"""Writes what people look at: the result folder, its HTML page, videos and overlays."""

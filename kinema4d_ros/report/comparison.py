@@ -1,4 +1,4 @@
-"""Predicted beside actual, as a video and as a picture."""
+"""Shows the predicted frames beside the actual ones, as a video and as a picture."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,15 +11,15 @@ from kinema4d_ros.core.atomic import atomic_path
 from kinema4d_ros.formats.video import video_writer
 from kinema4d_ros.geometry.transforms import Array
 
-_RATE = 15
-_COLORS = {"safe": (90, 220, 120), "unknown": (255, 200, 60), "unsafe": (255, 110, 100)}
+_FRAME_RATE_HZ = 15
+_STATUS_COLORS = {"safe": (90, 220, 120), "unknown": (255, 200, 60), "unsafe": (255, 110, 100)}
 
 
 @dataclass(frozen=True, eq=False)
 class Take:
-    """One plan's verdict and its two films, as (seconds from the plan's start, RGB) pairs.
+    """Holds one plan's verdict, with its predicted and its actual frames.
 
-    `event_time` is the moment worth a picture.
+    Frames are (seconds from the plan's start, RGB) pairs. `event_time` is the moment that the picture shows.
     """
 
     name: str
@@ -29,13 +29,13 @@ class Take:
     actual: Sequence[tuple[float, Array]]
 
     def panels(self, time: float) -> list[Array]:
-        """The predicted and the actual image nearest to `time`, captioned."""
+        """Return the predicted and the actual image nearest to `time`, captioned."""
         panels = []
-        for film, caption, color in (
-            (self.predicted, f"predicted: {self.status}", _COLORS[self.status]),
+        for frames, caption, color in (
+            (self.predicted, f"predicted: {self.status}", _STATUS_COLORS[self.status]),
             (self.actual, f"actual: {self.name}, {time:.1f} s", (255, 255, 255)),
         ):
-            image = film[int(np.argmin([abs(at - time) for at, _ in film]))][1].copy()
+            image = frames[int(np.argmin([abs(frame_time - time) for frame_time, _ in frames]))][1].copy()
             image[-44:] //= 4
             cv2.putText(
                 image, caption, (12, len(image) - 13), cv2.FONT_HERSHEY_SIMPLEX, 0.9, color, 2, cv2.LINE_AA
@@ -45,12 +45,12 @@ class Take:
 
 
 def save_comparison(video: Path, picture: Path, takes: Sequence[Take]) -> None:
-    """The video plays every take in real time; the picture shows three moments of the last."""
+    """Write a video of every take in real time, and a picture of three moments of the last take."""
     height, width = takes[0].predicted[0][1].shape[:2]
-    with video_writer(video, (height, 2 * width), _RATE) as append:
+    with video_writer(video, (height, 2 * width), _FRAME_RATE_HZ) as append:
         for take in takes:
             end = take.predicted[-1][0]
-            for time in np.arange(0, end + 0.7, 1 / _RATE):
+            for time in np.arange(0, end + 0.7, 1 / _FRAME_RATE_HZ):
                 append(np.hstack(take.panels(min(float(time), end))))
     end = takes[-1].predicted[-1][0]
     sheet = np.hstack([np.vstack(takes[-1].panels(time)) for time in (0.0, takes[-1].event_time, end)])

@@ -1,4 +1,4 @@
-"""Which files of a folder are a result of `kinema4d demo`."""
+"""Identifies the files of a folder that are a result of `kinema4d demo`."""
 
 import re
 from collections.abc import Iterator
@@ -22,7 +22,7 @@ def start_demo_output(folder: Path) -> Output:
 
 
 def _recognise(folder: Path) -> Iterator[str]:
-    """The files of a result that has no manifest. The predictor's log names the demo's own namespace."""
+    """Yield the files of a result that has no manifest. The predictor's log names the demo's namespace."""
     sim, predictor = (folder / name for name in LOGS)
     if not (predictor.is_file() and _NAMESPACE.search(predictor.read_bytes())):
         return

@@ -1,4 +1,4 @@
-"""What `kinema4d doctor` has to say about a robot and its camera, wherever they came from."""
+"""Diagnoses a robot and its camera for `kinema4d doctor`, wherever they came from."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -23,11 +23,11 @@ from kinema4d_ros.perception.calibration import (
 from kinema4d_ros.perception.scene import perceive
 from kinema4d_ros.robot.model import Robot
 
-_FULL_COLOR = 0.04  # m of residual
+_MAX_TINT_RESIDUAL_M = 0.04  # the overlay's tint saturates here
 
 
 class Line(NamedTuple):
-    """`level` is `ok`, `note` or `FAIL`."""
+    """Holds one line of the diagnosis. `level` is `ok`, `note` or `FAIL`."""
 
     level: str
     subject: str
@@ -35,7 +35,7 @@ class Line(NamedTuple):
 
 
 def examine(robot: Robot, observation: Observation) -> Iterator[Line]:
-    """The robot, the camera, their agreement, and what is seen."""
+    """Yield lines on the robot, the camera, the depth residual between them, and the perceived scene."""
     counts = (
         f"{len(robot.joint_names)} joints, {len(robot.link_meshes)} drawn links, "
         f"{len(robot.mesh.faces):,} triangles"
@@ -43,25 +43,25 @@ def examine(robot: Robot, observation: Observation) -> Iterator[Line]:
     yield Line("ok", "robot", f"{counts}, based at {robot.base_frame}.")
     if not robot.srdf:
         yield Line("note", "robot", "There is no SRDF, so only the two links of each joint may touch.")
-    for doubt in robot.problems:
-        yield Line("FAIL", "robot", doubt)
-    camera, share = observation.camera, float(np.isfinite(observation.depth).mean())
+    for problem in robot.problems:
+        yield Line("FAIL", "robot", problem)
+    camera, valid_share = observation.camera, float(np.isfinite(observation.depth).mean())
     text = (
-        f"{camera.width}x{camera.height} in {observation.optical_frame}; {share:.0%} of the "
+        f"{camera.width}x{camera.height} in {observation.optical_frame}; {valid_share:.0%} of the "
         "pixels have depth."
     )
-    yield Line("ok" if share > 0.05 else "FAIL", "camera", text)
-    found, fault = depth_residual(robot, observation), calibration_fault(robot, observation)
-    if found:
-        text = f"The depth residual is {found.residual * 1000:.1f} mm (the median over the robot)."
+    yield Line("ok" if valid_share > 0.05 else "FAIL", "camera", text)
+    residual, fault = depth_residual(robot, observation), calibration_fault(robot, observation)
+    if residual:
+        text = f"The depth residual is {residual.residual * 1000:.1f} mm (the median over the robot)."
         yield Line("FAIL" if fault else "ok", "calibration", f"{text} {fault}".strip())
     else:
         text = (
             "Too little of the robot is in view to test the camera's pose: move it into view, or "
             "check that pose."
         )
-        riding = robot.kinematics.mount[robot.link_names.index(_mount(robot, observation).link)]
-        yield Line("note" if riding and not fault else "FAIL", "calibration", fault or text)
+        camera_on_arm = robot.kinematics.mount[robot.link_names.index(_mount(robot, observation).link)]
+        yield Line("note" if camera_on_arm and not fault else "FAIL", "calibration", fault or text)
     if not fault:
         scene = perceive(robot, observation)
         text = (
@@ -79,38 +79,39 @@ def examine(robot: Robot, observation: Observation) -> Iterator[Line]:
 
 
 def refine(robot: Robot, observations: Sequence[Observation]) -> tuple[list[Observation], list[Line]]:
-    """Fit one pose of the camera on its mount to all the observations.
+    """Refine the hand-eye calibration: fit one pose of the camera on its mount to all the observations.
 
-    Returns them with it, and what to say.
+    Returns the observations with that pose, and the lines to print.
     """
     mount = _mount(robot, observations[0])
-    mounts = [
-        robot.link_poses(robot.positions(one.joints))[robot.link_names.index(mount.link)]
-        for one in observations
+    mount_poses = [
+        robot.link_poses(robot.positions(view.joints))[robot.link_names.index(mount.link)]
+        for view in observations
     ]
-    start = inverse(mounts[0]) @ observations[0].base_T_optical
+    start = inverse(mount_poses[0]) @ observations[0].base_T_optical
     placed = [
-        replace(one, base_T_optical=pose @ start) for one, pose in zip(observations, mounts, strict=True)
+        replace(view, base_T_optical=pose @ start)
+        for view, pose in zip(observations, mount_poses, strict=True)
     ]
     correction = refine_extrinsics(robot, placed)
-    fitted = [replace(one, base_T_optical=one.base_T_optical @ correction) for one in placed]
+    fitted = [replace(view, base_T_optical=view.base_T_optical @ correction) for view in placed]
     before, after = (
-        [found.residual * 1000 for one in views if (found := depth_residual(robot, one))]
+        [found.residual * 1000 for view in views if (found := depth_residual(robot, view))]
         for views in (placed, fitted)
     )
-    area = sum(found.area for one in fitted if (found := depth_residual(robot, one)))
+    area = sum(found.area for view in fitted if (found := depth_residual(robot, view)))
     if not before or len(after) < len(fitted) or area < MIN_AREA_M2:
         raise InputError(
             "Too little of the robot is in view to fit the camera's pose: show more of it, and "
             "start within about 10 cm."
         )
-    turn = np.degrees(Rotation.from_matrix(correction[:3, :3]).magnitude())
-    moved = f"{np.linalg.norm(correction[:3, 3]) * 1000:.0f} mm and {turn:.1f} degrees"
+    angle_deg = np.degrees(Rotation.from_matrix(correction[:3, :3]).magnitude())
+    moved = f"{np.linalg.norm(correction[:3, 3]) * 1000:.0f} mm and {angle_deg:.1f} degrees"
     text = (
         f"The median depth residual goes from {np.median(before):.1f} mm to "
         f"{np.median(after):.1f} mm; the camera moves {moved}."
     )
-    if fault := next(filter(None, (calibration_fault(robot, one) for one in fitted)), ""):
+    if fault := next(filter(None, (calibration_fault(robot, view) for view in fitted)), ""):
         return fitted, [Line("FAIL", "refine", f"{text} That is no fit. {fault}")]
     link_T_optical = start @ correction
     link_T_child = link_T_optical @ inverse(mount.child_T_optical)
@@ -141,19 +142,23 @@ def refine(robot: Robot, observations: Sequence[Observation]) -> tuple[list[Obse
 
 
 def save_overlay(path: Path, robot: Robot, observations: Sequence[Observation]) -> None:
-    """Each image with the drawn robot's outline. It is green where depth agrees, red where depth lies behind
-    the robot, and blue where in front."""
+    """Save each image with the rendered robot's outline, tinted by the depth residual.
+
+    The tint is green where depth agrees, red where depth lies behind the robot, and blue where in front.
+    """
     rows = []
     for observation in observations:
         rendered, image = render_robot(robot, observation), observation.color.astype(float)
-        behind = np.clip((observation.depth - rendered.depth) / _FULL_COLOR, -1, 1)
-        known = np.isfinite(behind)
+        residual = np.clip((observation.depth - rendered.depth) / _MAX_TINT_RESIDUAL_M, -1, 1)
+        valid = np.isfinite(residual)
         tint = np.column_stack(
-            [np.maximum(behind[known], 0), 1 - np.abs(behind[known]), np.maximum(-behind[known], 0)]
+            [np.maximum(residual[valid], 0), 1 - np.abs(residual[valid]), np.maximum(-residual[valid], 0)]
         )
-        image[known] = 0.55 * image[known] + 0.45 * 255 * tint
-        edge = cv2.morphologyEx(rendered.mask.astype(np.uint8), cv2.MORPH_GRADIENT, np.ones((2, 2), np.uint8))
-        image[edge > 0] = (255, 230, 0)
+        image[valid] = 0.55 * image[valid] + 0.45 * 255 * tint
+        outline = cv2.morphologyEx(
+            rendered.mask.astype(np.uint8), cv2.MORPH_GRADIENT, np.ones((2, 2), np.uint8)
+        )
+        image[outline > 0] = (255, 230, 0)
         width = observations[0].camera.width
         rows.append(cv2.resize(image.astype(np.uint8), (width, len(image) * width // image.shape[1])))
     write_picture(path, "doctor", np.vstack(rows))

@@ -1,4 +1,4 @@
-"""`report.html`: the verdict, the findings and the figures in one offline file."""
+"""Renders `report.html`: the verdict, the findings and the figures in one offline file."""
 
 import base64
 from html import escape
@@ -18,7 +18,7 @@ footer { color: #555; font-size: .85rem; margin-top: 1.5rem; overflow-wrap: anyw
 
 
 def player(video: bytes) -> str:
-    """The MP4, inside the page."""
+    """Return the HTML that embeds an MP4 in the page."""
     source = f"data:video/mp4;base64,{base64.b64encode(video).decode()}"
     return (
         f'<h2>Predicted video</h2><video controls autoplay loop muted src="{source}"></video>'
@@ -27,7 +27,7 @@ def player(video: bytes) -> str:
 
 
 def clearance_chart(times: Array, gaps: Array, margin: float) -> str:
-    """An SVG of the gaps (m, up to 0.1) at the times (s), with the contact `margin` (m)."""
+    """Return an SVG of the gaps (m, up to 0.1) at the times (s), with the contact `margin` (m)."""
     duration = max(float(times[-1]), 0.01)
     line = " ".join(
         f"{60 + 620 * time / duration:.1f},{170 - 1500 * gap:.1f}"
@@ -52,25 +52,28 @@ def clearance_chart(times: Array, gaps: Array, margin: float) -> str:
 
 
 def render_report(verdict: Verdict, figures: str) -> str:
-    """The page's text, around the HTML of the `figures`. Names from users' files stay text."""
-    heads = "".join(f"<th>{head}</th>" for head in ("Kind", "Blocks", "What", "Place (m)", "Probability"))
+    """Return the page around the HTML of the `figures`. Names from users' files are escaped."""
+    header_cells = "".join(
+        f"<th>{title}</th>" for title in ("Kind", "Blocks", "What", "Place (m)", "Probability")
+    )
     return f"""<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
 <title>kinema4d: {verdict.status}</title><link rel="icon" href="data:,"><style>{_STYLE}</style>
 <h1 class="{verdict.status}">{verdict.status.upper()}</h1>
 <p>{escape(verdict.summary)}</p>
-<table><tr>{heads}</tr>{"".join(map(_row, verdict.findings))}</table>
-{figures}{_audit(verdict)}{_inputs(verdict)}
+<table><tr>{header_cells}</tr>{"".join(map(_finding_row, verdict.findings))}</table>
+{figures}{_audit_section(verdict)}{_inputs_section(verdict)}
 <footer>Model {escape(verdict.model)}, seed {verdict.seed}, trajectory {verdict.trajectory_hash}.
 This verdict is advice, not a rated safety function.</footer></html>
 """
 
 
-def _inputs(verdict: Verdict) -> str:
+def _inputs_section(verdict: Verdict) -> str:
     if not verdict.inputs:
         return ""
     rows = "".join(
-        f"<tr><td>{escape(name)}</td><td>{escape(one)}</td></tr>" for name, one in verdict.inputs.items()
+        f"<tr><td>{escape(name)}</td><td>{escape(fingerprint)}</td></tr>"
+        for name, fingerprint in verdict.inputs.items()
     )
     return (
         "<details><summary>The inputs that this verdict rests on</summary>"
@@ -78,12 +81,12 @@ def _inputs(verdict: Verdict) -> str:
     )
 
 
-def _audit(verdict: Verdict) -> str:
+def _audit_section(verdict: Verdict) -> str:
     if not (audit := verdict.audit):
         return ""
     rows = "".join(
-        f"<tr><td>{escape(name)}</td><td>{one['value']:.3f}</td><td>{one['limit']:.3f}</td></tr>"
-        for name, one in audit["measures"].items()
+        f"<tr><td>{escape(name)}</td><td>{measure['value']:.3f}</td><td>{measure['limit']:.3f}</td></tr>"
+        for name, measure in audit["measures"].items()
     )
     limits = "calibrated for this model" if audit["calibrated"] else "the defaults"
     robot = f" The robot is {escape(audit['robot'])}." if isinstance(audit["robot"], str) else ""
@@ -94,7 +97,7 @@ def _audit(verdict: Verdict) -> str:
     )
 
 
-def _row(finding: Finding) -> str:
+def _finding_row(finding: Finding) -> str:
     position = ", ".join(f"{value:.3f}" for value in finding.position or ())
     cells = (
         finding.kind,

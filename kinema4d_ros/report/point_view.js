@@ -7,7 +7,7 @@ const [eyeX, eyeY, eyeZ] = prediction.eye;
 let yaw = Math.atan2(eyeY, eyeX), pitch = Math.atan2(eyeZ, Math.hypot(eyeX, eyeY));
 let range = 1.2 * Math.hypot(eyeX, eyeY, eyeZ);
 
-// The column, the row and the depth of a point, for an eye that circles the origin.
+// The column, the row and the depth of a point, for a camera that orbits the origin.
 function project(x, y, z) {
   const towards = x * Math.cos(yaw) + y * Math.sin(yaw), right = y * Math.cos(yaw) - x * Math.sin(yaw);
   const depth = range - towards * Math.cos(pitch) - z * Math.sin(pitch);

@@ -1,4 +1,4 @@
-"""The report's 3D view: the predicted points, thinned, with the script that turns and plays them."""
+"""Builds the report's 3D view: the predicted points, subsampled, and the script that shows them."""
 
 import base64
 import json
@@ -11,40 +11,43 @@ from kinema4d_ros.geometry.transforms import apply, frame_with_z, inverse
 from kinema4d_ros.perception.scene import Scene
 from kinema4d_ros.prediction.world_model import Frame, Prediction
 
-_POINTS = 450_000  # in all the frames together
-_RECORD = np.dtype([("millimetres", "<i2", 3), ("rgb", "u1", 3)])
+_POINT_BUDGET = 450_000  # in all the frames together
+_POINT_DTYPE = np.dtype([("millimetres", "<i2", 3), ("rgb", "u1", 3)])
 
 
 class PointView:
     """Keeps each frame's points within the robot's reach, in a frame that has z up."""
 
     def __init__(self, scene: Scene, prediction: Prediction) -> None:
-        self._scene, self._frames = scene, list[tuple[float, str]]()
-        near = scene.points[scene.is_scene][::20]
-        near = near[scene.in_reach(near)]
-        things = [item.centre for item in scene.objects] or [*near, scene.robot.reach[0]]
-        self._view_T_base = inverse(frame_with_z(scene.up, np.median(things, axis=0)))
+        self._scene = scene
+        self._frames: list[tuple[float, str]] = []
+        reachable = scene.points[scene.is_scene][::20]
+        reachable = reachable[scene.in_reach(reachable)]
+        focus_points = [item.centre for item in scene.objects] or [*reachable, scene.robot.reach[0]]
+        self._view_T_base = inverse(frame_with_z(scene.up, np.median(focus_points, axis=0)))
         pixels = (
             prediction.camera.width
             * prediction.camera.height
-            * max(20 * len(near) / scene.is_scene.size, 0.1)
+            * max(20 * len(reachable) / scene.is_scene.size, 0.1)
         )
-        self._stride = max(round(np.sqrt(pixels * len(prediction.times) / _POINTS)), 1)
+        self._stride = max(round(np.sqrt(pixels * len(prediction.times) / _POINT_BUDGET)), 1)
 
     def add(self, frame: Frame) -> None:
-        """Take the next frame."""
-        voxel_downsample = np.s_[:: self._stride, :: self._stride]
-        points = apply(self._scene.observation.base_T_optical, frame.points[voxel_downsample].reshape(-1, 3))
+        """Add the next frame."""
+        subsample = np.s_[:: self._stride, :: self._stride]
+        points = apply(self._scene.observation.base_T_optical, frame.points[subsample].reshape(-1, 3))
         kept = self._scene.in_reach(points)
-        records = np.empty(kept.sum(), _RECORD)
+        records = np.empty(kept.sum(), _POINT_DTYPE)
         records["millimetres"] = np.clip(1000 * apply(self._view_T_base, points[kept]), -32000, 32000)
-        records["rgb"] = frame.rgb[voxel_downsample].reshape(-1, 3)[kept]
+        records["rgb"] = frame.rgb[subsample].reshape(-1, 3)[kept]
         self._frames.append((round(frame.time, 3), base64.b64encode(records.tobytes()).decode()))
 
     def html(self, verdict: Verdict) -> str:
-        """The view, with a ring at each finding that is not safe. It holds only numbers."""
-        places = [f.position for f in verdict.findings if f.position and f.status != "safe"]
-        marks = apply(self._view_T_base, np.reshape(places, (-1, 3))).round(3).tolist()
+        """Return the view's HTML, with a ring at each finding that is not safe. Its data is only numbers."""
+        positions = [
+            finding.position for finding in verdict.findings if finding.position and finding.status != "safe"
+        ]
+        marks = apply(self._view_T_base, np.reshape(positions, (-1, 3))).round(3).tolist()
         camera_position = (
             (self._view_T_base @ self._scene.observation.base_T_optical)[:3, 3].round(3).tolist()
         )

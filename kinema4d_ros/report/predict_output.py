@@ -1,4 +1,4 @@
-"""Which files of a folder are a result of `kinema4d predict`.
+"""Identifies the files of a folder that are a result of `kinema4d predict`.
 
 It loads nothing heavy, so that an earlier `safe` is gone before a user can interrupt the run.
 """
@@ -14,7 +14,10 @@ _BAG_FILES = ("prediction_bag/metadata.yaml", "prediction_bag/prediction_bag.mca
 
 
 def predict_output(folder: Path, inputs: Iterable[Path]) -> Output:
-    """`inputs` are the files and bags that the run reads. A verdict is never one, so it never stays."""
+    """Return the output of a run that reads the files and bags in `inputs`.
+
+    A verdict never counts as an input, so an earlier one is always removed.
+    """
     files = []
     for path in inputs:
         if path.name in VERDICT_FILES:
@@ -25,12 +28,12 @@ def predict_output(folder: Path, inputs: Iterable[Path]) -> Output:
 
 
 def plan_folder(number: int) -> str:
-    """Where one of several plans goes."""
+    """Return the name of the sub-folder for one of several plans."""
     return f"plan_{number:03d}"
 
 
 def result_names(folder: Path, several_plans: bool, with_bag: bool) -> list[str]:
-    """The paths in `folder` that a run may write, or that would be read as part of its result."""
+    """Return the paths in `folder` that a run may write, or that would be read as part of its result."""
     names = [*_FILES, *_BAG_FILES] if with_bag else list(_FILES)
     if not several_plans:
         return names

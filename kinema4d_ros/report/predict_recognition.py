@@ -19,25 +19,28 @@ _REPORT_FOOT = re.compile(rb"trajectory (\w*)\.\n[^\n<]*</footer></html>\n\Z")
 
 
 def recognise_result(folder: Path, plans: Sequence[Path]) -> Iterator[str]:
-    """The result's files in `folder`, and in those of its sub-folders that are named as `plans` are."""
-    yield from _one_result(folder)
+    """Yield the result's files in `folder`, and in its sub-folders `plans`."""
+    yield from _result_files(folder)
     if len(plans) < 2:
         return
     worst = json_fields(folder / "verdict.json", verdict.FORMAT)
     for plan in plans:
         if any(plan.glob(".kinema4d-*.json")):  # it was given as --out itself
             continue
-        names = _one_result(plan)
+        names = _result_files(plan)
         yield from (f"{plan.name}/{name}" for name in names)
         if "verdict.json" in names and json_fields(plan / "verdict.json", verdict.FORMAT) == worst:
             yield "verdict.json"
 
 
-def _one_result(folder: Path) -> list[str]:
-    """One file alone may be a user's copy, so two must name the same plan before any counts."""
+def _result_files(folder: Path) -> list[str]:
+    """Return the files of one plan's result.
+
+    One file alone may be a user's copy, so two must name the same plan before any counts.
+    """
     if (folder / "check.json").exists():  # a logged check
         return []
-    report = _report(folder / "report.html")
+    report = _read_report(folder / "report.html")
     foot = _REPORT_FOOT.search(report[-1000:])
     hashes = {
         "verdict.json": _verdict_hash(folder / "verdict.json"),
@@ -57,8 +60,8 @@ def _one_result(folder: Path) -> list[str]:
     return names
 
 
-def _report(path: Path) -> bytes:
-    """The page, if it starts as ours do."""
+def _read_report(path: Path) -> bytes:
+    """Return the page if it starts as our reports do, or else no bytes."""
     if not path.is_file():
         return b""
     with path.open("rb") as file:
@@ -66,7 +69,7 @@ def _report(path: Path) -> bytes:
 
 
 def _verdict_hash(path: Path) -> str | None:
-    """The plan's hash, if the file holds a verdict and nothing that a user has added."""
+    """Return the plan's hash, if the file holds a verdict and nothing that a user has added."""
     fields = json_fields(path, verdict.FORMAT)
     known = {"format", "status", "summary", *verdict.Verdict.__dataclass_fields__}
     return fields.get("trajectory_hash") if fields.keys() <= known else None
@@ -81,7 +84,7 @@ def _plan_hash(path: Path) -> str | None:
 
 
 def _is_preview(folder: Path, report: bytes) -> bool:
-    """The report holds the very video; without one, it must have the prediction's frames and size."""
+    """Return whether the report embeds this video; without a report, whether it has the frames' shape."""
     if not (shape := video_shape(folder / "preview.mp4")):
         return False
     if report:

@@ -1,4 +1,4 @@
-"""What `kinema4d predict` saves: the verdict, the prediction, a video and a report."""
+"""Saves the result of `kinema4d predict`: the verdict, the prediction, a video and a report."""
 
 from contextlib import ExitStack
 from pathlib import Path
@@ -22,21 +22,22 @@ def save_result(folder: Path, result: Result, with_bag: bool = False) -> None:
         scene = swept.scene
         view = PointView(scene, prediction)
         with ExitStack() as stack:
-            times, planned = prediction.times, PlannedRobot.of(scene, swept.spline, prediction.times)
-            show = stack.enter_context(
+            times = prediction.times
+            planned = PlannedRobot.of(scene, swept.spline, times)
+            append_video = stack.enter_context(
                 video_writer(video, prediction.camera.shape, 1 / (times[1] - times[0]))
             )
-            takers = [view.add, stack.enter_context(prediction_writer(arrays, prediction, planned))]
+            frame_sinks = [view.add, stack.enter_context(prediction_writer(arrays, prediction, planned))]
             if with_bag:
-                takers.append(
+                frame_sinks.append(
                     stack.enter_context(
                         bag_writer(folder, scene.observation, scene.robot.base_frame, prediction.camera)
                     )
                 )
             for frame in prediction.frames():
-                show(frame.rgb)
-                for take in takers:
-                    take(frame)
+                append_video(frame.rgb)
+                for sink in frame_sinks:
+                    sink(frame)
         figures = player(video.read_bytes()) + view.html(verdict)
     if swept is not None:
         figures += clearance_chart(*clearance_over_time(swept), swept.settings.contact_margin)
