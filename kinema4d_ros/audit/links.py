@@ -121,10 +121,8 @@ class LinkReader:
         links, local, points, reference = [], [], [], []
         for link, poses in self._measured_poses.items():
             if 2 * len(poses) >= len(times) >= MIN_SAMPLES:
-                markers, visible_frames = (
-                    _principal_markers(np.concatenate(self._surface_points[link])),
-                    list(poses),
-                )
+                markers = _principal_markers(np.concatenate(self._surface_points[link]))
+                visible_frames = list(poses)
                 planned = apply(self._base_T_link[:, link], markers)
                 offsets = (apply(np.array(list(poses.values())), markers) - planned[visible_frames]).reshape(
                     len(visible_frames), -1
@@ -186,11 +184,9 @@ def _point_to_plane_icp(rendered: Array, parts: Array, part: int, intrinsics: Ar
     pose, total_step, jacobian = np.eye(4), np.zeros(6), np.empty((1, 6))
     pose[0, 3], pose[1, 3], pose[2, 3] = centroid
     for iteration in range(10):
-        loss_scale, hessian, gradient = (
-            0.006 + 0.03 * 0.6**iteration,
-            _PLAN_PRIOR_WEIGHT * np.eye(6),
-            -_PLAN_PRIOR_WEIGHT * total_step,
-        )
+        loss_scale = 0.006 + 0.03 * 0.6**iteration
+        hessian = _PLAN_PRIOR_WEIGHT * np.eye(6)
+        gradient = -_PLAN_PRIOR_WEIGHT * total_step
         for index in range(len(points)):
             local = move_back(pose, row(points, index))
             query = add(local, centroid, 1.0)

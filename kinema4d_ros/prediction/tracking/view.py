@@ -55,10 +55,8 @@ class View:
 def cropped_camera(camera: Camera, rows: int, columns: int) -> Camera:
     """Return the camera of the images that `covering` makes."""
     row_span, column_span = centre_crop(camera.shape, rows, columns)
-    scale_x, scale_y = (
-        columns / (column_span.stop - column_span.start),
-        rows / (row_span.stop - row_span.start),
-    )
+    scale_x = columns / (column_span.stop - column_span.start)
+    scale_y = rows / (row_span.stop - row_span.start)
     fx, fy, cx, cy = camera.intrinsics.tolist()
     centre = (cx - column_span.start + 0.5) * scale_x - 0.5, (cy - row_span.start + 0.5) * scale_y - 0.5
     return Camera(columns, rows, fx * scale_x, fy * scale_y, *centre)
