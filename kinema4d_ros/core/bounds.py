@@ -6,20 +6,20 @@ PLAN_POINTS = 20_000
 PLAN_SECONDS = 600.0
 IMAGE_PIXELS = 4096 * 4096
 FILE_BYTES = 256 * 2**20
-"""Of a file that is read whole and has no limit of its own: twice the largest image, uncompressed."""
+"""Limits a file that is read whole and has no limit of its own, to twice the largest image, uncompressed."""
 TRIANGLES = 5_000_000
 MESH_BYTES = 300 * 2**20
 XML_BYTES = 10 * 2**20
 XACRO_SECONDS = 15
-"""Processor time."""
+"""Limits processor time."""
 XACRO_MEMORY_BYTES = 2**30
 LINKS = 2000
 YAML_BYTES = 64 * 2**20
 YAML_VALUES = 5_000_000
-"""Keys, scalars, lists and mappings: about what YAML_BYTES of `ros2 topic echo` hold."""
+"""Limits keys, scalars, lists and mappings, to about what YAML_BYTES of `ros2 topic echo` hold."""
 YAML_DEPTH = 50
 YAML_REPEATS = 1_000_000
-"""Values that aliases may add to a file."""
+"""Limits the values that aliases may add to a file."""
 
 
 def require_at_most(count: float, bound: float, what: str, fix: str) -> None:

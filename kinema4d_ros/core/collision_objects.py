@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 ADD, REMOVE, APPEND, MOVE = range(4)
 SHAPE_FIELDS = {"primitives": "primitive_poses", "meshes": "mesh_poses", "planes": "plane_poses"}
-"""A CollisionObject's lists of shapes, in MoveIt's order, each with the list of their poses."""
+"""Maps a CollisionObject's lists of shapes, in MoveIt's order, to the lists of their poses."""
 
 
 class Pose(NamedTuple):
@@ -65,7 +65,7 @@ class NamedFrame:
 
 
 Chain: TypeAlias = tuple[NamedFrame | Pose, ...]
-"""A transform, as the product of its members from left to right."""
+"""A chain is a transform, given as the product of its members from left to right."""
 
 
 @dataclass(frozen=True)
@@ -152,7 +152,13 @@ def operation_of(fields: Mapping[str, Any]) -> int:
         fields,
         *SHAPE_FIELDS,
         *SHAPE_FIELDS.values(),
-        *("header", "pose", "id", "type", "subframe_names", "subframe_poses", "operation"),
+        "header",
+        "pose",
+        "id",
+        "type",
+        "subframe_names",
+        "subframe_poses",
+        "operation",
     )
     value = fields.get("operation", ADD)
     operation = ord(value) if isinstance(value, bytes | str) and len(value) == 1 else value

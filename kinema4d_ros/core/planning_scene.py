@@ -220,7 +220,7 @@ def _with_state(scene: PlanningScene, state: Fields, in_diff: bool) -> PlanningS
         operation = operation_of(item["object"])
         if operation in (ADD, APPEND):
             scene = _with_attachment(scene, item, operation, in_diff)
-        # MoveIt moves nothing that is held, and lets go only in a state that is marked as a diff.
+        # MoveIt moves nothing that is attached, and detaches only in a state that is marked as a diff.
         elif operation == REMOVE and state.get("is_diff"):
             scene = _detached(scene, str(item["object"].get("id", "")), str(item.get("link_name", "")))
     return scene

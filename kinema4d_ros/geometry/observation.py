@@ -12,7 +12,7 @@ from kinema4d_ros.geometry.transforms import Array, is_rigid, transform
 
 MAX_DEPTH_M = 20.0  # m; drivers mark "too far" with huge values
 X_FORWARD_T_OPTICAL = transform([[0, 0, 1], [-1, 0, 0], [0, -1, 0]])
-"""From a camera frame with x forward and z up, as simulators have."""
+"""This is the optical frame's pose in a camera frame with x forward and z up, as simulators have."""
 CAMERA_AXES = {"optical": transform(), "x_forward": X_FORWARD_T_OPTICAL}
 
 

@@ -34,7 +34,7 @@ _COLOR = {
 }
 _DEPTH = {"16UC1": "u2", "mono16": "u2", "32FC1": "f4"}
 CLOUD_FIELDS = ("x", "y", "z", "rgb")
-_DEPTH_HEADER = 12  # bytes
+_DEPTH_HEADER = 12
 
 
 def color_of(message: Any) -> Array:
@@ -63,16 +63,16 @@ def depth_of(message: Any) -> Array:
 
 def camera_of(info: Any) -> Camera:
     """The camera of the images as published: after the region of interest and binning."""
-    full, roi = (
-        Camera.from_matrix(info.k if hasattr(info, "k") else info.K, info.width, info.height),
-        info.roi,
-    )
+    full = Camera.from_matrix(info.k if hasattr(info, "k") else info.K, info.width, info.height)
+    roi = info.roi
     across, down = max(info.binning_x, 1), max(info.binning_y, 1)
     return Camera(
-        *((roi.width or full.width) // across, (roi.height or full.height) // down),
-        *(full.fx / across, full.fy / down),
-        (full.cx - roi.x_offset + 0.5) / across - 0.5,
-        (full.cy - roi.y_offset + 0.5) / down - 0.5,
+        width=(roi.width or full.width) // across,
+        height=(roi.height or full.height) // down,
+        fx=full.fx / across,
+        fy=full.fy / down,
+        cx=(full.cx - roi.x_offset + 0.5) / across - 0.5,
+        cy=(full.cy - roi.y_offset + 0.5) / down - 0.5,
     )
 
 
@@ -83,9 +83,8 @@ def distortion_of(info: Any) -> tuple[str, list[float]]:
 
 def is_depth(message: Any) -> bool:
     """Whether an Image or a CompressedImage holds depth."""
-    return bool(
-        (message.format if hasattr(message, "format") else message.encoding).startswith(tuple(_DEPTH))
-    )
+    encoding = message.format if hasattr(message, "format") else message.encoding
+    return bool(encoding.startswith(tuple(_DEPTH)))
 
 
 def packed_cloud(points: Array, rgb: Array) -> Array:
@@ -118,9 +117,9 @@ def decode(encoded: bytes, flags: int) -> Array | None:
                 require_image_size(*image.size)
                 if image.format == "JPEG":  # OpenCV would paint a cut-off one grey
                     image.load()
-        return cv2.imdecode(
-            np.frombuffer(encoded, dtype=np.uint8), flags | cv2.IMREAD_IGNORE_ORIENTATION * (flags >= 0)
-        )
+        if flags >= 0:  # IMREAD_UNCHANGED is -1, and takes no other flag
+            flags |= cv2.IMREAD_IGNORE_ORIENTATION
+        return cv2.imdecode(np.frombuffer(encoded, dtype=np.uint8), flags)
     except Image.DecompressionBombError as error:
         raise InputError(
             "The image has far too many pixels, over the limit: use a lower resolution."
@@ -139,7 +138,7 @@ def _decompressed(message: Any, start: int, flags: int) -> Array:
 
 def _compressed_depth(message: Any) -> Array:
     """compressedDepth puts a header before its PNG, and stores float depth as quantised inverses."""
-    start = _DEPTH_HEADER * ("compressedDepth" in message.format)
+    start = _DEPTH_HEADER if "compressedDepth" in message.format else 0
     values = _decompressed(message, start, cv2.IMREAD_UNCHANGED)
     if not (start and message.format.startswith("32FC1")):
         return depth_in_metres(values)

@@ -39,10 +39,8 @@ class JointHistory:
         positions = {}
         for name, samples in self._samples.items():
             index = bisect.bisect_left(samples, (stamp,))
-            (before, first), (after, second) = (
-                samples[max(index - 1, 0)],
-                samples[min(index, len(samples) - 1)],
-            )
+            before, first = samples[max(index - 1, 0)]
+            after, second = samples[min(index, len(samples) - 1)]
             change = math.remainder(second - first, math.tau) if name in wrapping else second - first
             positions[name] = first + change * (stamp - before) / max(after - before, 1)
         return positions

@@ -22,7 +22,7 @@ ROLES = ("joints", "color", "depth", "camera_info")
 OWN_OPTICAL = "_kinema4d_optical"
 """Ends the name of the optical frame that is made for an x-forward camera."""
 _POSTDATED = 5 * 10**9  # ns
-_CLAIM_LASTS = 3 * 10**9  # ns for which a parent on /tf still counts as published
+_CLAIM_LASTS = 3 * 10**9  # how long a parent on /tf still counts as published
 
 
 @dataclass(frozen=True)
@@ -58,14 +58,14 @@ class SensorBuffer:
         self._static: dict[str, Any] = {}
         self._parents: dict[str, str] = {}
         self._claims: dict[str, dict[str, float]] = {}
-        """For each frame, every parent that TF has given it, and until when that holds."""
+        """Maps each frame to every parent that TF has given it, and to when that expires (ns)."""
 
     def add(self, role: str, message: Any, now: int) -> None:
         """Record a message of one of the ROLES, or of `tf` or `tf_static`."""
         if now < self._now - 10**8:  # a restarted simulator or bag: the history is of no use
             self._joints, self._tree = JointHistory(), self._new_tree()
             for edge in self._static.values():
-                self._tree.add(edge, True)
+                self._tree.add(edge, static=True)
             for name in set(self._recent) - {"camera_info"}:
                 self._recent[name].clear()
             for claims in self._claims.values():
@@ -81,7 +81,7 @@ class SensorBuffer:
                 # One that was on its way as the clock jumped back would make every later one look too old.
                 if role == "tf" and stamp_of(edge) > now + _POSTDATED:
                     continue
-                self._tree.add(edge, role == "tf_static")
+                self._tree.add(edge, static=role == "tf_static")
                 child, parent = edge.child_frame_id.lstrip("/"), edge.header.frame_id.lstrip("/")
                 self._parents[child], claims = parent, self._claims.setdefault(child, {})
                 claims[parent] = math.inf if role == "tf_static" else now + _CLAIM_LASTS

@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 from kinema4d_ros.geometry.transforms import Array, interpolate_poses, inverse, transform
 from kinema4d_ros.messages.fields import stamp_of
 
-_KEPT = 10 * 10**9  # ns of history, as tf2
+_KEPT = 10 * 10**9  # as in tf2
 
 
 def pose_of(message: Any) -> Array:

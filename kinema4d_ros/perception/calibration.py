@@ -13,15 +13,30 @@ from kinema4d_ros.geometry.transforms import Array, apply, inverse, transform, u
 from kinema4d_ros.robot.model import Robot
 
 LARGEST_RESIDUAL = 0.025  # m
-_MOST_SEEN_THROUGH, _OFF_OUTLINE = 0.25, 0.03
-_LARGEST_SHIFT, _LARGEST_TURN = 0.03, np.radians(1.5)
-_PLAINLY_RIGHT = 0.006  # m of residual
-_THROUGH, _HIDDEN = 0.04, 0.1  # m behind the modelled robot, and in front of it
-MIN_AREA_M2 = 0.005  # m^2 of the robot that must be seen
+_MOST_SEEN_THROUGH = 0.25
+_OFF_OUTLINE = 0.03  # seeing through more of the robot than this shows that its outline is off
+_LARGEST_SHIFT = 0.03
+_LARGEST_TURN = np.radians(1.5)
+_PLAINLY_RIGHT = 0.006
+_THROUGH = 0.04  # a reading this far behind the modelled robot sees through it
+_HIDDEN = 0.1  # a reading this far in front of it is an occluder
+MIN_AREA_M2 = 0.005  # of the robot that must be seen
 _NEAREST = 0.07  # m; nearer, as a wrist is to its camera, a few mm of error move a part out of view
 _SAMPLES = 700
-_STRAY, _HOLD = 0.004, 0.01  # m; and how much a shift that the robot's shape does not show keeps to zero
-_GATES = (0.1, 0.07, 0.05, 0.035, 0.025, 0.02, 0.015, 0.015, 0.015, 0.015)  # m, round by round
+_STRAY = 0.004
+_HOLD = 0.01  # pulls a shift that the robot's shape does not constrain to zero
+_GATES = (
+    0.1,
+    0.07,
+    0.05,
+    0.035,
+    0.025,
+    0.02,
+    0.015,
+    0.015,
+    0.015,
+    0.015,
+)  # ICP correspondence gates, round by round
 
 
 @dataclass(frozen=True)
@@ -61,7 +76,9 @@ def depth_residual(
     if shown.sum() < 100:
         return None
     return DepthResidual(
-        float(np.median(np.abs(behind[shown]))), float((behind[shown] > _THROUGH).mean()), area
+        residual=float(np.median(np.abs(behind[shown]))),
+        seen_through=float((behind[shown] > _THROUGH).mean()),
+        area=area,
     )
 
 
@@ -138,7 +155,8 @@ def refine_extrinsics(robot: Robot, observations: Sequence[Observation]) -> Arra
     for number, gate in enumerate(_GATES):
         if number % 3 == 0:  # which side of the robot shows changes slowly
             moved = [replace(one, base_T_optical=one.base_T_optical @ correction) for one in observations]
-            models, step_sum = [_surface(render_robot(robot, one), _SAMPLES)[:2] for one in moved], np.eye(4)
+            models = [_surface(render_robot(robot, one), _SAMPLES)[:2] for one in moved]
+            step_sum = np.eye(4)
         for _ in range(3):
             posed = [(apply(step_sum, points), normals @ step_sum[:3, :3].T) for points, normals in models]
             step = _step(posed, trees, gate)
@@ -181,8 +199,9 @@ def _step(models: list[tuple[Array, Array]], trees: list[KDTree], gate: float) -
     middle = points.mean(axis=0)
     weights = 1 / (1 + (offsets**2).sum(axis=1) / (gate / 2) ** 2)
     hessian, gradient = 1e-3 * weights.sum() * np.diag([1, 1, 1, 0.1, 0.1, 0.1]), np.zeros(6)
-    # Along the normal mostly; the rest pulls the outline into place.
-    for ways, share in ((normals, 1.0), *((np.broadcast_to(axis, points.shape), 0.1) for axis in np.eye(3))):
+    # Mostly point-to-plane; a weak point-to-point term pulls the outline into place.
+    point_to_point = [(np.broadcast_to(axis, points.shape), 0.1) for axis in np.eye(3)]
+    for ways, share in ((normals, 1.0), *point_to_point):
         slopes = np.hstack([ways, np.cross(points - middle, ways)])
         hessian = hessian + share * (slopes.T * weights) @ slopes
         gradient += share * slopes.T @ (weights * (offsets * ways).sum(axis=1))

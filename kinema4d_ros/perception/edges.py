@@ -12,10 +12,10 @@ from kinema4d_ros.geometry.transforms import Array, apply, inverse
 from kinema4d_ros.perception.scene import Scene
 from kinema4d_ros.perception.supports import MAX_EDGE_DISTANCE_M, Support
 
-_SHORTEST = 0.07  # m of an edge that must be seen
+_SHORTEST = 0.07  # of an edge that must be seen
 _SAME_EDGE = 0.02  # m
-_STRETCH = 0.02  # m along an edge, each of which gives one point of it
-_SIDE_FACE = 0.035  # m under the surface
+_STRETCH = 0.02  # each such length along an edge gives one point of it
+_SIDE_FACE = 0.035  # under the surface
 _MOST_LINES = 8
 
 
@@ -38,7 +38,10 @@ def straightened_edge(scene: Scene, support: Support) -> Array:
         own = rim & (np.abs(beyond) < _SAME_EDGE)
         rim &= ~own
         line = _fitted(readings, cells[own], sign * normal, sign * distance * support.cell)
-        if line is not None and ((gaps := line[2] - cells @ line[:2])[seen] < -_SAME_EDGE).mean() < 0.005:
+        if line is None:
+            continue
+        gaps = line[2] - cells @ line[:2]
+        if (gaps[seen] < -_SAME_EDGE).mean() < 0.005:
             sides.append(gaps)
     inside, second = np.sort(sides, axis=0)[:2]
     edge = np.where(np.abs(support.edge - inside) < _SAME_EDGE, inside, np.minimum(support.edge, inside))

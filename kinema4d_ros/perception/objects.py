@@ -15,9 +15,10 @@ from kinema4d_ros.perception.supports import Support
 
 MAX_OBJECT_SIZE_M = 0.45  # m; anything wider or taller is taken to be fixed
 _LOWEST = 0.012  # m
-_CRUMB, _HANDLE = 0.012, 0.04  # m from an object, and from a mug
-_FRAGMENT = 250  # points; from fewer, the form's axes mean little
-_SMALLEST_AREA = 2.5e-4  # m^2 of seen surface
+_CRUMB = 0.012  # leftover points this near to an object are part of it
+_HANDLE = 0.04  # the same, for a mug
+_FRAGMENT = 250  # from fewer, the form's axes mean little
+_SMALLEST_AREA = 2.5e-4  # of seen surface
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +82,7 @@ def find_objects(
     pixels = np.flatnonzero(raised)
     local = apply(support.support_T_base, points.reshape(-1, 3)[pixels])
     over = support.edge[support.cells(local)] > -0.12
-    over &= ((local[:, :2] > 0) & (local[:, :2] < np.array(support.edge.shape) * support.cell)).all(1)
+    over &= ((local[:, :2] > 0) & (local[:, :2] < np.array(support.edge.shape) * support.cell)).all(axis=1)
     pixels, local = pixels[over], local[over]
     if not len(pixels):
         return []
@@ -95,7 +96,9 @@ def find_objects(
         members = np.flatnonzero(groups == group)
         small = np.ptp(local[members, :2], axis=0).max() <= MAX_OBJECT_SIZE_M
         if small and _LOWEST < np.percentile(local[members, 2], 98) < MAX_OBJECT_SIZE_M:
-            candidates += [] if fixed.ravel()[pixels[members]].any() else [members]
+            is_fixed = fixed.ravel()[pixels[members]].any()
+            if not is_fixed:
+                candidates.append(members)
     objects, bits = [], [pixels[areas[groups] <= _SMALLEST_AREA]]
     for members, seen, form in regroup(local, candidates):
         if _stands(support, seen, observation):

@@ -8,8 +8,10 @@ from kinema4d_ros.geometry.camera import Camera
 from kinema4d_ros.geometry.transforms import Array, unit
 
 MIN_AREA_M2 = 0.04  # m^2; the top of a loose box is usually smaller
-_FARTHEST = 3.0  # m from the camera
+_FARTHEST = 3.0  # from the camera
 _SAMPLES = 5000
+_MAX_PLANES = 8
+_RANSAC_HYPOTHESES = 48
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,11 +52,11 @@ def find_planes(
     samples, normals, z = points[rows, columns][usable], normals[usable], z[usable]
     rng = np.random.default_rng(0)
     planes: list[Plane] = []
-    for _ in range(8):
+    for _ in range(_MAX_PLANES):
         if len(samples) < 60:
             break
         band = 0.003 + 0.004 * z**2
-        picks = rng.choice(len(samples), 48, replace=False)
+        picks = rng.choice(len(samples), _RANSAC_HYPOTHESES, replace=False)
         heights = samples @ normals[picks].T - (samples[picks] * normals[picks]).sum(axis=1)
         votes = (np.abs(heights) < 2 * band[:, None]) & (normals @ normals[picks].T > 0.85)
         member = votes[:, votes.sum(axis=0).argmax()]

@@ -19,11 +19,11 @@ from kinema4d_ros.robot.link_sdf import LinkSDF
 from kinema4d_ros.robot.model import Robot
 
 FIXED = -1
-"""The owner of points that belong to no loose object."""
+"""This is the instance id of points that belong to no loose object."""
 
-WORKSPACE_HEIGHT_M = 0.3  # m above a supporting surface
+WORKSPACE_HEIGHT_M = 0.3  # above a supporting surface
 _FEWEST_PIXELS = 3  # a smaller patch is sensor noise
-_FLATTENED = 0.006  # m
+_FLATTENED = 0.006  # fixed points this near to a support may be projected onto it
 _LEVEL = np.cos(np.radians(8))
 
 
@@ -162,8 +162,18 @@ def perceive(robot: Robot, observation: Observation, up: Sequence[float] | None 
         for item in found:
             free.ravel()[item.pixels] = False
     return Scene(
-        *(robot, observation, base_T_link, rendered, points, is_robot, is_scene, upward),
-        *(tuple(supports), walls, tuple(objects), tools),
+        robot=robot,
+        observation=observation,
+        base_T_link=base_T_link,
+        rendered=rendered,
+        points=points,
+        is_robot=is_robot,
+        is_scene=is_scene,
+        up=upward,
+        supports=tuple(supports),
+        walls=walls,
+        objects=tuple(objects),
+        tools=tools,
     )
 
 

@@ -19,11 +19,11 @@ from kinema4d_ros.robot.link_sdf import PADDING
 from kinema4d_ros.robot.model import Robot
 
 MIN_FILTER_PADDING_M = 0.004  # m
-_HELD_SLACK = 0.004  # m more, since nobody knows exactly how a thing sits in the hand
+_HELD_SLACK = 0.004  # an attached object's pose in the hand is not known exactly
 _WIDEST_HALO = 0.035  # m
-_SWELL = 0.013  # m
-_LONGEST_SMEAR = 0.05  # m across the image
-_OUTLINE = 0.02  # m by which stereo fattens a silhouette, at most
+_SWELL = 0.013  # how far a blob of depth noise stands off the arm
+_LONGEST_SMEAR = 0.05  # across the image
+_OUTLINE = 0.02  # the most by which stereo fattens a silhouette
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +61,7 @@ def filter_robot(
         return np.bincount(labels[pixels], minlength=len(size))
 
     attached = count(distance < MIN_FILTER_PADDING_M + 0.003) > 0
-    # Noise swells in blobs, which is plain where one has the arm behind all of it.
+    # Depth noise comes in blobs, which can be told where the arm is behind all of one.
     before_arm = off_outline < 1.5
     swollen = count(before_arm & (distance < 2 * _SWELL)) == size
     swollen &= count(before_arm & (distance < _SWELL)) >= 0.9 * size
@@ -113,7 +113,8 @@ def _nearest_link(robot: Robot, base_T_link: Array, points: Array) -> tuple[Arra
             (x > low[0]) & (x < high[0]) & (y > low[1]) & (y < high[1]) & (z > low[2]) & (z < high[2])
         )
         gap = sdf.distance(apply(inverse(base_T_link[sdf.link]), flat[near]))
-        gap -= _HELD_SLACK * (sdf.link in robot.attached)
+        if sdf.link in robot.attached:
+            gap -= _HELD_SLACK
         nearer = gap < distance[near]
         distance[near[nearer]], link[near[nearer]] = gap[nearer], sdf.link
     return distance.reshape(points.shape[:2]), link.reshape(points.shape[:2])

@@ -12,7 +12,7 @@ from kinema4d_ros.geometry.transforms import Array, apply, frame_with_z, inverse
 from kinema4d_ros.perception.planes import MIN_AREA_M2, Plane
 
 MAX_EDGE_DISTANCE_M = 0.15  # m; distances to the edge are capped here
-_BORDER = 0.2  # m of grid around what was seen
+_BORDER = 0.2  # around what was seen
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +83,7 @@ def outline(
     cv2.fillConvexPoly(hull, cv2.convexHull(cv2.findNonZero(seen.astype(np.uint8))), (1,))
     known = hull.astype(bool)
     seen |= known & level.astype(bool)
-    # No reading beyond the outline may be a far floor, so doubt puts an edge there.
+    # No reading beyond the outline may be a far floor, so an edge is assumed there.
     empty = in_view & ((height < -3 * tolerance) | (np.isnan(height) & ~known))
     empty = cv2.morphologyEx(empty.astype(np.uint8), cv2.MORPH_OPEN, np.ones((3, 3), np.uint8)) > 0
     nearest = ndimage.distance_transform_edt(~(seen | empty), return_indices=True)[1]
@@ -92,4 +92,12 @@ def outline(
     edge = np.clip(
         np.where(on, inside - 0.5, 0.5 - outside) * cell, -MAX_EDGE_DISTANCE_M, MAX_EDGE_DISTANCE_M
     )
-    return Support(plane, frame, cell, edge.astype(np.float32), known & on, known & on & ~seen, empty)
+    return Support(
+        plane=plane,
+        base_T_support=frame,
+        cell=cell,
+        edge=edge.astype(np.float32),
+        known=known & on,
+        unseen=known & on & ~seen,
+        empty=empty,
+    )

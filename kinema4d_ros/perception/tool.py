@@ -13,9 +13,9 @@ from kinema4d_ros.robot.link_sdf import LinkSDF
 from kinema4d_ros.robot.model import Robot
 
 _LONGEST = 0.4  # m
-_JOINED = 0.01  # m between two pieces of one tool
+_JOINED = 0.01  # between two pieces of one tool
 _OFF_SURFACE = 0.025  # m; anything lower may be standing there
-_SMALLEST_JOINT = 6  # pixels
+_SMALLEST_JOINT = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +77,7 @@ def _with_joined_pieces(
 ) -> list[int]:
     """Holes in depth cut a tool into pieces: add those that all but touch the first ones."""
     tree = KDTree(np.concatenate(list(pieces.values())))
-    around = (labels > 0) & ((points > tree.mins - _JOINED) & (points < tree.maxes + _JOINED)).all(2)
+    around = (labels > 0) & ((points > tree.mins - _JOINED) & (points < tree.maxes + _JOINED)).all(axis=2)
     joined = np.isfinite(tree.query(points[around], distance_upper_bound=_JOINED)[0])
     others = set(np.unique(labels[around][joined]).tolist()) - set(pieces)
     carried = [

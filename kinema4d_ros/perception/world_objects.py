@@ -13,8 +13,8 @@ from kinema4d_ros.perception.scene import Scene
 from kinema4d_ros.robot.object_shapes import object_colliders
 from kinema4d_ros.robot.penetration import Collider
 
-_SPACING = 0.008  # m between points of a surface
-MAX_MISPLACEMENT_M = 0.02  # m by which MoveIt's model of a thing may differ from the thing
+_SPACING = 0.008
+MAX_MISPLACEMENT_M = 0.02  # by which MoveIt's model of a thing may differ from the thing
 
 
 @dataclass(frozen=True, eq=False)

@@ -278,9 +278,23 @@ def _joint(element: Element) -> Joint:
     parent, child = (_text(_child(element, tag), "link") for tag in ("parent", "child"))
     velocity = abs(float(_numbers(limit, "velocity", 1, "0")[0])) or np.inf
     effort = abs(float(_numbers(limit, "effort", 1, "0")[0])) or np.inf
-    drag = (float(_numbers(element.find("dynamics"), word, 1, "0")[0]) for word in ("damping", "friction"))
+    parent_T_joint, dynamics = _origin(element), element.find("dynamics")
+    damping = float(_numbers(dynamics, "damping", 1, "0")[0])
+    friction = float(_numbers(dynamics, "friction", 1, "0")[0])
     return Joint(
-        name, kind, parent, child, _origin(element), axis, lower, upper, velocity, effort, mimic, *drag
+        name=name,
+        kind=kind,
+        parent=parent,
+        child=child,
+        parent_T_joint=parent_T_joint,
+        axis=axis,
+        lower=lower,
+        upper=upper,
+        velocity=velocity,
+        effort=effort,
+        mimic=mimic,
+        damping=damping,
+        friction=friction,
     )
 
 

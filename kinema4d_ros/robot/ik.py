@@ -6,18 +6,23 @@ import pinocchio
 from kinema4d_ros.geometry.transforms import Array
 from kinema4d_ros.robot.kinematics import Kinematics
 
+_MAX_ITERATIONS = 80
+_POSE_TOLERANCE = 2e-4  # m or rad, on each axis
+_DAMPING = 1e-4
+_MAX_JOINT_STEP = 0.3  # rad or m
+
 
 def reach(kinematics: Kinematics, link: int, base_T_goal: Array, seed: Array) -> Array | None:
     """Positions near `seed`, within limits, that put `link` at the goal; None if none is found."""
     lower = np.array([joint.lower for joint in kinematics.joints])
     upper = np.array([joint.upper for joint in kinematics.joints])
     positions = seed.copy()
-    for _ in range(80):
+    for _ in range(_MAX_ITERATIONS):
         pose, jacobian = kinematics.pose_and_jacobian(positions, link)
         turn = pinocchio.log3(base_T_goal[:3, :3] @ pose[:3, :3].T)
         error = np.concatenate([base_T_goal[:3, 3] - pose[:3, 3], turn])
-        if np.abs(error).max() < 2e-4:
+        if np.abs(error).max() < _POSE_TOLERANCE:
             return positions
-        step = jacobian.T @ np.linalg.solve(jacobian @ jacobian.T + 1e-4 * np.eye(6), error)
-        positions = np.clip(positions + step / max(1.0, np.abs(step).max() / 0.3), lower, upper)
+        step = jacobian.T @ np.linalg.solve(jacobian @ jacobian.T + _DAMPING * np.eye(6), error)
+        positions = np.clip(positions + step / max(1.0, np.abs(step).max() / _MAX_JOINT_STEP), lower, upper)
     return None

@@ -9,7 +9,7 @@ from kinema4d_ros.core.errors import InputError
 from kinema4d_ros.robot.description import Description, Joint
 
 JointLimits = Mapping[str, Mapping[str, Any]]
-"""Each joint's entry under `joint_limits`."""
+"""Maps each joint's name to its entry under `joint_limits`."""
 
 
 def find_joint_limits(document: Mapping[str, Any]) -> JointLimits:

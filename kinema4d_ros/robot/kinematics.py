@@ -44,7 +44,7 @@ class Kinematics:
             self._model.appendBodyToJoint(index, body, pinocchio.SE3(mount_T_link @ inertial.link_T_centre))
         self._data = self._model.createData()
         self.mount = np.array([mounts[link][0] for link in description.links])
-        """Per link, 1 + the index in `moving` of the joint that carries it; 0 if it never moves."""
+        """Per link, this is 1 + the index in `moving` of the joint that carries it; 0 if it never moves."""
         self._mount_T_link = np.array([mounts[link][1] for link in description.links])
 
     def with_mimics(self, positions: Array) -> Array:

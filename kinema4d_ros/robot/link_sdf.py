@@ -13,8 +13,8 @@ from kinema4d_ros.geometry.vectors import move
 from kinema4d_ros.robot.penetration import Collider
 
 MIN_VOXEL_M = 0.003  # m
-PADDING = 0.04  # m of field around the surface
-_FINEST_SPACING = 0.005  # m between samples of the surface
+PADDING = 0.04  # m by which the grid extends beyond the surface
+_FINEST_SPACING = 0.005
 _MOST_CELLS = 600_000
 
 
@@ -62,9 +62,19 @@ class LinkSDF:
             count = int(min(6 * mesh.area / spacing**2, 400_000)) + 8
             points, face = trimesh.sample.sample_surface(mesh, count, seed=0)[:2]
             keep = voxel_downsample(points, spacing)
-            surface = np.array(points[keep]), np.array(mesh.face_normals[face[keep]])
-            outline = np.array(mesh.bounds), hull_vertices(vertices)
-            sdfs.append(cls(link, field, origin, cell, *surface, *outline, Collider(vertices, faces)))
+            sdfs.append(
+                cls(
+                    link=link,
+                    field=field,
+                    origin=origin,
+                    cell=cell,
+                    surface_points=np.array(points[keep]),
+                    normals=np.array(mesh.face_normals[face[keep]]),
+                    bounds=np.array(mesh.bounds),
+                    hull=hull_vertices(vertices),
+                    collider=Collider(vertices, faces),
+                )
+            )
         return sdfs
 
     def union(self, other: "LinkSDF") -> "LinkSDF":

@@ -26,9 +26,9 @@ from kinema4d_ros.robot.parts import Part, mesh_of
 from kinema4d_ros.robot.penetration import Collider
 
 _LARGEST_BASE = 0.6  # m; a static link longer than this is furniture
-_BASE_REACH = 0.25  # m from a first joint, within which a static link is the robot's own base
-_HAND = 0.35  # m from the wrist to the last finger joint
-_ON_FIXTURE = 0.01  # m, for the spacing of its points and the noise of a reading
+_BASE_REACH = 0.25  # from a first joint, within which a static link is the robot's own base
+_HAND = 0.35  # from the wrist to the last finger joint
+_ON_FIXTURE = 0.01  # covers the spacing of its points and the noise of a reading
 _LARGEST_LINK = 30.0  # m
 
 
@@ -49,7 +49,7 @@ class Robot:
         self.link_names = tuple(self.description.links)
         self.joint_names = tuple(joint.name for joint in self.kinematics.joints)
         self.attached: dict[int, CollisionObject] = {}
-        """The links that are held objects."""
+        """Maps the index of each link that is an attached object to that object."""
         meshes, self.collision_parts, self.problems = _load_links(self.description, search)
         for link, mesh in meshes.items():
             size = np.ptp(_occupied(mesh, self.collision_parts[link]).vertices, axis=0).max()
@@ -74,7 +74,7 @@ class Robot:
     def _declare(self, srdf: str, joint_limits: JointLimits) -> None:
         self.srdf, self.joint_limits = srdf, joint_limits
         self.allowed_collisions = parse_srdf(srdf) if srdf else None
-        """The links that may touch, or None without an SRDF."""
+        """This is the allowed-collision matrix, or None without an SRDF."""
         self.description = narrowed(parse_urdf(self.urdf), joint_limits)
         self.kinematics = Kinematics(self.description)
 
@@ -95,9 +95,22 @@ class Robot:
     def with_attached(self, body: CollisionObject, parts: Sequence[Part]) -> "Robot":
         """A copy with one more link, which is `body`, with these parts in the frame of its holder."""
         robot, link, name = copy.copy(self), len(self.link_names), f"held {body.name}"
-        name += f" {link}" * (name in self.link_names)
+        if name in self.link_names:
+            name += f" {link}"
         mesh = mesh_of(parts, link)
-        joint = Joint(name, "fixed", body.link, name, np.eye(4), np.zeros(3), 0, 0, np.inf, np.inf, None)
+        joint = Joint(
+            name=name,
+            kind="fixed",
+            parent=body.link,
+            child=name,
+            parent_T_joint=np.eye(4),
+            axis=np.zeros(3),
+            lower=0,
+            upper=0,
+            velocity=np.inf,
+            effort=np.inf,
+            mimic=None,
+        )
         # Nothing says how the weight is spread, so it fills the box around the object.
         low, high = mesh.vertices.min(axis=0), mesh.vertices.max(axis=0)
         squares = (high - low) ** 2
@@ -196,7 +209,7 @@ class Robot:
         mount = dict(zip(self.link_names, self.kinematics.mount.tolist(), strict=True))
         rest = self.link_poses(np.zeros(len(self.joint_names)))[:, :3, 3]
         place = dict(zip(self.link_names, rest, strict=True))
-        # For each link, the drawn links that it carries, itself included.
+        # For each link, the rendered links that it carries, itself included.
         carried = {name: {name} if link in self.link_meshes else set() for link, name in enumerate(mount)}
         for joint in reversed(self.description.joints):
             carried[joint.parent] |= carried[joint.child]
@@ -293,11 +306,9 @@ def _load_links(
 
 def _occupied(rendered: Mesh, collision_parts: Sequence[Part]) -> Mesh:
     collision = mesh_of(collision_parts)
-    return (
-        rendered
-        if np.array_equal(rendered.vertices, collision.vertices)
-        else Mesh.join([rendered, collision])
-    )
+    if np.array_equal(rendered.vertices, collision.vertices):
+        return rendered
+    return Mesh.join([rendered, collision])
 
 
 def distance_to(sdfs: Sequence[LinkSDF], base_T_link: Array, points: Array) -> tuple[Array, Array]:

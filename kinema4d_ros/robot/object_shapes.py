@@ -20,7 +20,7 @@ from kinema4d_ros.robot.penetration import Collider
 from kinema4d_ros.robot.placing import matrix_of
 
 _COLOR = np.array([150, 90, 200])
-_PLANE = 40.0  # m, the side of the square that stands for a plane
+_PLANE = 40.0  # the side of the square that stands for a plane
 _PRIMITIVES = {1: ("box", 3), 2: ("sphere", 1), 3: ("cylinder", 2), 4: ("cone", 2)}
 _COAL_SHAPES = {"box": coal.Box, "sphere": coal.Sphere, "cylinder": coal.Cylinder, "cone": coal.Cone}
 
@@ -62,7 +62,7 @@ def _holding(robot: Robot, loads: tuple[CollisionObject, ...]) -> Robot:
 @lru_cache(maxsize=1024)
 def _collider(kind: str, definition: str) -> Collider:
     part = _part(kind, definition)
-    # A primitive is solid and exactly round, which its triangles are not.
+    # A coal primitive has an interior and is exactly round, unlike its triangles.
     is_solid = part.kind in _COAL_SHAPES and part.size.all()
     return Collider(part.vertices, part.faces, _COAL_SHAPES[part.kind](*part.size) if is_solid else None)
 

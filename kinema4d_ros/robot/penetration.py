@@ -149,7 +149,7 @@ def _follow(moving: Collider, still: Collider, still_T_moving: Array, travel: Ar
             if not offset.any() and gap > _MEETS:
                 step = 0.8 * gap
             elif depth < -2 * _MEETS and np.linalg.norm(offset) < 1.5 * SKIN and is_free(gone):
-                # The skin would keep it out of a slot that it fits.
+                # The contact margin would keep it out of a slot that it fits.
                 offset, step = np.zeros(3), 0.0
             else:
                 # The step and the offset's change together stay under the gap.

@@ -18,9 +18,11 @@ from kinema4d_ros.robot.ik import reach
 from kinema4d_ros.robot.model import Robot
 from kinema4d_ros.robot.placing import matrix_of
 
-_SPEED, _TURNING = 0.1, 0.5  # m/s and rad/s, where the path gives no time
-_STEP = 0.1  # s at those speeds between two solutions
-_LARGEST_JUMP = 0.5  # rad or m of a joint between them
+# The tool's speeds where the path gives no times.
+_SPEED = 0.1
+_TURNING = 0.5
+_STEP = 0.1  # between two IK solutions, at those speeds
+_LARGEST_JUMP = 0.5  # rad or m between two IK solutions
 _TOOL_NAMES = ("tcp", "tool0", "_ee", "eef", "flange")
 
 
@@ -50,10 +52,11 @@ def tool_path_from_mapping(data: Mapping[str, Any]) -> ToolPath:
         frames = {str(header.get("frame_id") or "").lstrip("/") for header in headers} - {""}
         stamps = np.array([seconds_of(header.get("stamp", 0)) for header in headers[1:]])
         path = ToolPath(
-            np.array([matrix_of(Pose.from_mapping(dict(item["pose"]))) for item in poses]),
-            stamps - stamps[0],
-            np.array([float(item.get("gripper", np.nan)) for item in poses]),
-            *(min(frames, default=""), str(data.get("link", ""))),
+            frame_T_tool=np.array([matrix_of(Pose.from_mapping(dict(item["pose"]))) for item in poses]),
+            times=stamps - stamps[0],
+            openings=np.array([float(item.get("gripper", np.nan)) for item in poses]),
+            frame=min(frames, default=""),
+            link=str(data.get("link", "")),
         )
     except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
         raise InputError(f"The tool path is not laid out like a nav_msgs/Path ({error!r}).") from error
@@ -84,11 +87,9 @@ def follow(robot: Robot, path: ToolPath, base_T_frame: Array, start: Array) -> P
     ):
         turn = Rotation.from_matrix(goal[:3, :3] @ here[:3, :3].T).magnitude()
         unhurried = max(float(np.linalg.norm(goal[:3, 3] - here[:3, 3])) / _SPEED, turn / _TURNING)
-        grip = (
-            positions[fingers],
-            positions[fingers] if np.isnan(opening) else closed + opening * (opened - closed),
-        )
-        span = max(unhurried, 0.02 if np.allclose(*grip, atol=1e-4) else 1.0)
+        grip_start = positions[fingers]
+        grip_end = grip_start if np.isnan(opening) else closed + opening * (opened - closed)
+        span = max(unhurried, 0.02 if np.allclose(grip_start, grip_end, atol=1e-4) else 1.0)
         if index and path.times.any():
             span = path.times[index] - path.times[index - 1]
         shares, began = np.linspace(0, 1, min(int(unhurried / _STEP), 2000) + 2)[1:], points[-1].time
@@ -103,11 +104,13 @@ def follow(robot: Robot, path: ToolPath, base_T_frame: Array, start: Array) -> P
                     f"{robot.base_frame}, in a straight line: move that pose, or add one before it."
                 )
             positions = found
-            positions[fingers] = grip[0] + share * (grip[1] - grip[0])
+            positions[fingers] = grip_start + share * (grip_end - grip_start)
             points.append(Waypoint(round(began + share * span, 9), tuple(positions.tolist())))
         bounds.require_at_most(len(points), bounds.PLAN_POINTS, "The tool path needs {} points", "split it")
         here = goal
-    notes = [f"The tool path has no times, so it is taken at {_SPEED} m/s."] * (not path.times.any())
+    notes = []
+    if not path.times.any():
+        notes.append(f"The tool path has no times, so it is taken at {_SPEED} m/s.")
     return Plan((Trajectory(robot.joint_names, tuple(points)),), notes=tuple(notes))
 
 
@@ -125,7 +128,7 @@ def _tool_link(robot: Robot, name: str) -> int:
         )
     links = np.flatnonzero(robot.kinematics.mount == palms.pop()).tolist()
     named = [link for word in _TOOL_NAMES for link in links if word in robot.link_names[link].lower()]
-    return int([*named, links[-1]][0])
+    return int(named[0] if named else links[-1])
 
 
 def _carriers(robot: Robot, body: int) -> list[int]:
@@ -150,7 +153,9 @@ def _gripper(robot: Robot, tool: int, start: Array) -> tuple[Array, Array, Array
     found = []
     for index, joint in enumerate(kinematics.joints):
         if palm in _carriers(robot, kinematics.moving.index(joint) + 1)[1:] and np.isfinite(joint.upper):
-            widens = spread(index, joint.upper) >= spread(index, joint.lower)
-            found.append((index, *((joint.lower, joint.upper) if widens else (joint.upper, joint.lower))))
+            if spread(index, joint.upper) >= spread(index, joint.lower):
+                found.append((index, joint.lower, joint.upper))
+            else:
+                found.append((index, joint.upper, joint.lower))
     indices, closed, opened = np.reshape(found, (-1, 3)).T
     return indices.astype(int), closed, opened
