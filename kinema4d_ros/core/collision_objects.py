@@ -22,12 +22,12 @@ class Pose(NamedTuple):
         """Read a Pose or a Transform. As in MoveIt, a quaternion of zeros is no rotation."""
         fields = fields or {}
         require_known_fields(fields, "position", "orientation", "translation", "rotation")
-        shift = fields.get("position") or fields.get("translation") or {}
-        turn = fields.get("orientation") or fields.get("rotation") or {}
-        require_known_fields(shift, "x", "y", "z")
-        require_known_fields(turn, "x", "y", "z", "w")
-        position = tuple(float(shift.get(axis, 0)) for axis in "xyz")
-        orientation = tuple(float(turn.get(axis, 0)) for axis in "xyzw")
+        translation = fields.get("position") or fields.get("translation") or {}
+        rotation = fields.get("orientation") or fields.get("rotation") or {}
+        require_known_fields(translation, "x", "y", "z")
+        require_known_fields(rotation, "x", "y", "z", "w")
+        position = tuple(float(translation.get(axis, 0)) for axis in "xyz")
+        orientation = tuple(float(rotation.get(axis, 0)) for axis in "xyzw")
         if not all(map(math.isfinite, position + orientation)):
             raise ValueError("a pose is not finite")
         return cls(position, orientation) if any(orientation) else cls(position)
@@ -109,8 +109,8 @@ class CollisionObject:
         # MoveIt makes a lone shape's pose the object's own, which a later MOVE then replaces.
         if len(shapes) == 1 and pose == Pose():
             pose, shapes = shapes[0].pose, [Shape(shapes[0].kind, shapes[0].definition)]
-        names, places = fields.get("subframe_names") or (), fields.get("subframe_poses") or ()
-        subframes = zip(map(str, names), map(Pose.from_mapping, places), strict=True)
+        names, subframe_poses = fields.get("subframe_names") or (), fields.get("subframe_poses") or ()
+        subframes = zip(map(str, names), map(Pose.from_mapping, subframe_poses), strict=True)
         return cls(str(fields["id"]), frame, pose, tuple(shapes), tuple(subframes))
 
     def to_mapping(self) -> dict[str, Any]:

@@ -94,6 +94,6 @@ def plan_to_mapping(plan: Plan) -> dict[str, Any]:
         ],
         "trajectory_start": {
             "joint_state": {"name": list(plan.start), "position": list(plan.start.values())},
-            "attached_collision_objects": [body.to_mapping() for body in plan.attached_objects],
+            "attached_collision_objects": [obj.to_mapping() for obj in plan.attached_objects],
         },
     }

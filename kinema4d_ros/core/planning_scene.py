@@ -91,37 +91,35 @@ class PlanningScene:
                 scale=_per_link(scene.scale, message.get("link_scale"), "scale", neutral=1),
             )
             scene = _with_world(scene, message.get("world") or {}, is_diff)
-            return scene.with_weights({body.name: body.weight for body in self.attached})
+            return scene.with_weights({obj.name: obj.weight for obj in self.attached})
         except (KeyError, TypeError, ValueError, AttributeError, IndexError, OverflowError) as error:
             reason = f"it lacks the field {error}" if isinstance(error, KeyError) else error
             raise InputError(f"The planning scene is not laid out like its message: {reason}.") from error
 
     def with_weights(self, weights: Mapping[str, float]) -> "PlanningScene":
         """Give held objects without a weight these (kg), since MoveIt reports none back."""
-        attached = (
-            replace(body, weight=body.weight or weights.get(body.name, 0.0)) for body in self.attached
-        )
+        attached = (replace(obj, weight=obj.weight or weights.get(obj.name, 0.0)) for obj in self.attached)
         return replace(self, attached=tuple(attached))
 
     def with_problem(self, reason: str) -> "PlanningScene":
         """The same scene, on which no plan is safe until a whole one replaces it."""
         return self if reason in self.problems else replace(self, problems=(*self.problems, reason))
 
-    def also_attaching(self, bodies: tuple[CollisionObject, ...]) -> "PlanningScene":
+    def also_attaching(self, objects: tuple[CollisionObject, ...]) -> "PlanningScene":
         """With the objects that a plan says are held. A bare name is the scene's object, where it is now."""
         scene = replace(self, joints={})
-        for body in bodies:
-            scene = _attached(scene, body)
-        return scene.with_weights({body.name: body.weight for body in self.attached})
+        for obj in objects:
+            scene = _attached(scene, obj)
+        return scene.with_weights({obj.name: obj.weight for obj in self.attached})
 
     def to_mapping(self) -> dict[str, Any]:
         """A whole message that gives this scene, whose objects must each stand directly in a named frame."""
-        state: dict[str, Any] = {"attached_collision_objects": [body.to_mapping() for body in self.attached]}
+        state: dict[str, Any] = {"attached_collision_objects": [obj.to_mapping() for obj in self.attached]}
         if self.placement:
             frame, pose = self.placement
             transform = dict(zip(("translation", "rotation"), pose.to_mapping().values(), strict=True))
             state["multi_dof_joint_state"] = {"header": {"frame_id": frame}, "transforms": [transform]}
-        world: dict[str, Any] = {"collision_objects": [body.to_mapping() for body in self.world]}
+        world: dict[str, Any] = {"collision_objects": [obj.to_mapping() for obj in self.world]}
         if tree := self.octomap:
             data = np.frombuffer(tree.data, np.int8).tolist()
             world["octomap"] = {
@@ -148,15 +146,15 @@ def attached_objects_in(attached: Iterable[Fields]) -> tuple[CollisionObject, ..
     return _with_state(PlanningScene(), {"attached_collision_objects": attached}, in_diff=False).attached
 
 
-def _find(bodies: tuple[CollisionObject, ...], name: str) -> CollisionObject | None:
-    return next((body for body in bodies if body.name == name), None)
+def _find(objects: tuple[CollisionObject, ...], name: str) -> CollisionObject | None:
+    return next((obj for obj in objects if obj.name == name), None)
 
 
 def _replacing(
-    bodies: tuple[CollisionObject, ...], name: str, *new: CollisionObject
+    objects: tuple[CollisionObject, ...], name: str, *new: CollisionObject
 ) -> tuple[CollisionObject, ...]:
-    kept = [body for body in bodies if body.name != name]
-    return tuple(sorted([*kept, *new], key=lambda body: body.name))
+    kept = [obj for obj in objects if obj.name != name]
+    return tuple(sorted([*kept, *new], key=lambda obj: obj.name))
 
 
 def _link_frame(scene: PlanningScene, link: str, inverted: bool = False) -> NamedFrame:
@@ -172,12 +170,12 @@ def _frame_name(fields: Fields) -> str:
 def _frame(scene: PlanningScene, name: str) -> Chain:
     """Where a link, an object, an object's subframe or a fixed frame is at this moment."""
     known = scene.fixed_frames.get(name, ())
-    for body in (*scene.world, *scene.attached):
-        if name.startswith(body.name):
-            holder = (_link_frame(scene, body.link),) if body.link else ()
-            frames = {body.name: Pose()} | {f"{body.name}/{key}": pose for key, pose in body.subframes}
+    for obj in (*scene.world, *scene.attached):
+        if name.startswith(obj.name):
+            parent = (_link_frame(scene, obj.link),) if obj.link else ()
+            frames = {obj.name: Pose()} | {f"{obj.name}/{key}": pose for key, pose in obj.subframes}
             if name in frames:
-                known = (*holder, *body.frame, body.pose, frames[name])
+                known = (*parent, *obj.frame, obj.pose, frames[name])
     return (replace(_link_frame(scene, name), otherwise=known),)
 
 
@@ -232,45 +230,51 @@ def _with_attachment(scene: PlanningScene, item: Fields, operation: int, in_diff
     if not link or not 0 <= weight < math.inf or isinstance(touch_links, str):
         raise ValueError("a held object needs a link_name, a list of touch_links and a weight from 0 kg")
     frame = () if name in ("", link) else (_link_frame(scene, link, inverted=True), *_frame(scene, name))
-    body = CollisionObject.from_mapping(item["object"], frame)
-    body = replace(body, link=link, touch_links=tuple(map(str, touch_links)), weight=weight)
-    if operation == ADD or not (old := _find(scene.attached, body.name)):
-        return _attached(scene, body)
+    obj = CollisionObject.from_mapping(item["object"], frame)
+    obj = replace(obj, link=link, touch_links=tuple(map(str, touch_links)), weight=weight)
+    if operation == ADD or not (old := _find(scene.attached, obj.name)):
+        return _attached(scene, obj)
     if not in_diff:
-        return replace(scene, attached=_replacing(scene.attached, "", body))
+        return replace(scene, attached=_replacing(scene.attached, "", obj))
     if Pose.from_mapping(item["object"].get("pose")) == Pose():
-        body = replace(body, frame=old.frame, pose=old.pose)
-    body = replace(
-        body,
-        shapes=body.shapes + old.shapes,
-        subframes=tuple(dict(old.subframes + body.subframes).items()),
-        touch_links=tuple(dict.fromkeys(old.touch_links + body.touch_links)),
+        obj = replace(obj, frame=old.frame, pose=old.pose)
+    obj = replace(
+        obj,
+        shapes=obj.shapes + old.shapes,
+        subframes=tuple(dict(old.subframes + obj.subframes).items()),
+        touch_links=tuple(dict.fromkeys(old.touch_links + obj.touch_links)),
     )
-    return _attached(scene, body)
+    return _attached(scene, obj)
 
 
-def _attached(scene: PlanningScene, body: CollisionObject) -> PlanningScene:
+def _attached(scene: PlanningScene, obj: CollisionObject) -> PlanningScene:
     """The scene with `body` held. One without shapes is the world's object of that name."""
-    if not body.shapes:
-        if old := _find(scene.attached, body.name):
-            body = replace(old, weight=body.weight)
-        elif loose := _find(scene.world, body.name):
-            frame = (_link_frame(scene, body.link, inverted=True), *loose.frame)
-            body = replace(body, frame=frame, pose=loose.pose, shapes=loose.shapes, subframes=loose.subframes)
-    world = _replacing(scene.world, body.name)
-    return replace(scene, world=world, attached=_replacing(scene.attached, body.name, body))
+    if not obj.shapes:
+        if old := _find(scene.attached, obj.name):
+            obj = replace(old, weight=obj.weight)
+        elif world_object := _find(scene.world, obj.name):
+            frame = (_link_frame(scene, obj.link, inverted=True), *world_object.frame)
+            obj = replace(
+                obj,
+                frame=frame,
+                pose=world_object.pose,
+                shapes=world_object.shapes,
+                subframes=world_object.subframes,
+            )
+    world = _replacing(scene.world, obj.name)
+    return replace(scene, world=world, attached=_replacing(scene.attached, obj.name, obj))
 
 
 def _detached(scene: PlanningScene, name: str, link: str) -> PlanningScene:
     """The scene with the object left in the world where it is. An empty name or link stands for all."""
-    for body in scene.attached:
-        if name in ("", body.name) and link in ("", body.link):
-            frame = (_link_frame(scene, body.link), *body.frame)
-            loose = _find(scene.world, body.name) or CollisionObject(
-                body.name, frame, body.pose, body.shapes, body.subframes
+    for obj in scene.attached:
+        if name in ("", obj.name) and link in ("", obj.link):
+            frame = (_link_frame(scene, obj.link), *obj.frame)
+            world_object = _find(scene.world, obj.name) or CollisionObject(
+                obj.name, frame, obj.pose, obj.shapes, obj.subframes
             )
-            world = _replacing(scene.world, body.name, loose)
-            scene = replace(scene, world=world, attached=_replacing(scene.attached, body.name))
+            world = _replacing(scene.world, obj.name, world_object)
+            scene = replace(scene, world=world, attached=_replacing(scene.attached, obj.name))
     return scene
 
 
@@ -279,13 +283,13 @@ def _with_world(scene: PlanningScene, world: Fields, in_diff: bool) -> PlanningS
     for item in world.get("collision_objects") or ():
         operation = operation_of(item)
         if operation == REMOVE:
-            gone = {body.name for body in scene.world if str(item.get("id", "")) in ("", body.name)}
-            kept = tuple(body for body in scene.world if body.name not in gone)
-            scene = replace(scene, world=kept, matrix=scene.matrix.without(gone))
+            removed = {obj.name for obj in scene.world if str(item.get("id", "")) in ("", obj.name)}
+            kept = tuple(obj for obj in scene.world if obj.name not in removed)
+            scene = replace(scene, world=kept, matrix=scene.matrix.without(removed))
             continue
         name, frame = str(item["id"]), _frame(scene, _frame_name(item))
         old = _find(scene.world, name)
-        body = (
+        obj = (
             _moved(old or CollisionObject(name), item, frame)
             if operation == MOVE
             else CollisionObject.from_mapping(item, frame)
@@ -294,23 +298,23 @@ def _with_world(scene: PlanningScene, world: Fields, in_diff: bool) -> PlanningS
             # A whole scene lists an object's parts this way, each with its own pose.
             name = ""
         elif operation == APPEND and old:
-            body = replace(old, shapes=old.shapes + body.shapes, subframes=body.subframes)
-        elif old and not body.shapes:
-            body = old
-        scene = replace(scene, world=_replacing(scene.world, name, body))
+            obj = replace(old, shapes=old.shapes + obj.shapes, subframes=obj.subframes)
+        elif old and not obj.shapes:
+            obj = old
+        scene = replace(scene, world=_replacing(scene.world, name, obj))
     return _with_octomap(scene, world.get("octomap") or {})
 
 
-def _moved(body: CollisionObject, item: Fields, frame: Chain) -> CollisionObject:
+def _moved(obj: CollisionObject, item: Fields, frame: Chain) -> CollisionObject:
     """The object at the message's pose, and its shapes at the message's poses if it gives any."""
-    body = replace(body, frame=frame, pose=Pose.from_mapping(item.get("pose")))
+    obj = replace(obj, frame=frame, pose=Pose.from_mapping(item.get("pose")))
     poses = [Pose.from_mapping(pose) for key in SHAPE_FIELDS.values() for pose in item.get(key) or ()]
-    if not poses or not body.shapes:
-        return body
-    if len(poses) != len(body.shapes):
-        raise ValueError(f"it moves '{body.name}' with {len(poses)} poses for {len(body.shapes)} shapes")
-    shapes = (replace(shape, pose=pose) for shape, pose in zip(body.shapes, poses, strict=True))
-    return replace(body, shapes=tuple(shapes))
+    if not poses or not obj.shapes:
+        return obj
+    if len(poses) != len(obj.shapes):
+        raise ValueError(f"it moves '{obj.name}' with {len(poses)} poses for {len(obj.shapes)} shapes")
+    shapes = (replace(shape, pose=pose) for shape, pose in zip(obj.shapes, poses, strict=True))
+    return replace(obj, shapes=tuple(shapes))
 
 
 def _with_octomap(scene: PlanningScene, fields: Fields) -> PlanningScene:

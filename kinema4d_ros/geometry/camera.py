@@ -65,9 +65,9 @@ class Camera:
         if self.width <= width:
             return self
         height = max(round(self.height * width / self.width), 1)
-        across, down = width / self.width, height / self.height
-        cx, cy = (self.cx + 0.5) * across - 0.5, (self.cy + 0.5) * down - 0.5
-        return Camera(width, height, self.fx * across, self.fy * down, cx, cy)
+        scale_x, scale_y = width / self.width, height / self.height
+        cx, cy = (self.cx + 0.5) * scale_x - 0.5, (self.cy + 0.5) * scale_y - 0.5
+        return Camera(width, height, self.fx * scale_x, self.fy * scale_y, cx, cy)
 
     def every(self, step: int) -> "Camera":
         """The grid of `image[::step, ::step]`."""

@@ -40,7 +40,7 @@ class Mesh:
         starts = np.cumsum([0] + [len(mesh.vertices) for mesh in meshes[:-1]]).tolist()
         return cls(
             np.concatenate([mesh.vertices for mesh in meshes]),
-            np.concatenate([mesh.faces + at for mesh, at in zip(meshes, starts, strict=True)]),
+            np.concatenate([mesh.faces + start for mesh, start in zip(meshes, starts, strict=True)]),
             np.concatenate([mesh.colors for mesh in meshes]),
             np.concatenate([mesh.parts for mesh in meshes]),
             np.concatenate([mesh.shaded for mesh in meshes]),

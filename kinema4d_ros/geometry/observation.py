@@ -10,7 +10,7 @@ from kinema4d_ros.core.planning_scene import PlanningScene
 from kinema4d_ros.geometry.camera import Camera
 from kinema4d_ros.geometry.transforms import Array, is_rigid, transform
 
-MAX_DEPTH_M = 20.0  # m; drivers mark "too far" with huge values
+MAX_DEPTH_M = 20.0  # drivers mark "too far" with huge values
 X_FORWARD_T_OPTICAL = transform([[0, 0, 1], [-1, 0, 0], [0, -1, 0]])
 """This is the optical frame's pose in a camera frame with x forward and z up, as simulators have."""
 CAMERA_AXES = {"optical": transform(), "x_forward": X_FORWARD_T_OPTICAL}
@@ -52,8 +52,8 @@ class Observation:
         require_same_grid(self.color, self.depth, self.camera)
         if not is_rigid(self.base_T_optical):
             raise InputError("base_T_optical must be a 4x4 rotation and translation, row by row.")
-        reading = (self.depth > 0) & (self.depth < MAX_DEPTH_M)
-        object.__setattr__(self, "depth", np.where(reading, self.depth, np.nan).astype(np.float32))
+        is_valid = (self.depth > 0) & (self.depth < MAX_DEPTH_M)
+        object.__setattr__(self, "depth", np.where(is_valid, self.depth, np.nan).astype(np.float32))
 
 
 def require_same_grid(color: Array, depth: Array, camera: Camera) -> None:

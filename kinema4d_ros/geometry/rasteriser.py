@@ -30,8 +30,10 @@ def pose_vertices(vertices: Array, parts: Array, optical_T_part: Array) -> Array
 
 
 @kernel
-def _fill(a: Corner, b: Corner, c: Corner, face: int, nearness: Array, front: Array) -> None:
-    height, width = front.shape
+def _fill_triangle(
+    a: Corner, b: Corner, c: Corner, face: int, inverse_depth: Array, front_face: Array
+) -> None:
+    height, width = front_face.shape
     left = math.ceil(min(max(min(a[0], b[0], c[0]), 0.0), width))
     right = math.floor(max(min(max(a[0], b[0], c[0]), width - 1.0), -1.0))
     top = math.ceil(min(max(min(a[1], b[1], c[1]), 0.0), height))
@@ -42,32 +44,32 @@ def _fill(a: Corner, b: Corner, c: Corner, face: int, nearness: Array, front: Ar
     scale = 1.0 / area
     for row in range(top, bottom + 1):
         for column in range(left, right + 1):
-            of_a = ((b[0] - column) * (c[1] - row) - (b[1] - row) * (c[0] - column)) * scale
-            of_b = ((c[0] - column) * (a[1] - row) - (c[1] - row) * (a[0] - column)) * scale
-            of_c = 1.0 - of_a - of_b
+            weight_a = ((b[0] - column) * (c[1] - row) - (b[1] - row) * (c[0] - column)) * scale
+            weight_b = ((c[0] - column) * (a[1] - row) - (c[1] - row) * (a[0] - column)) * scale
+            weight_c = 1.0 - weight_a - weight_b
             # The slack closes cracks along shared edges.
-            if min(of_a, of_b, of_c) >= -1e-9:
-                value = of_a * a[2] + of_b * b[2] + of_c * c[2]
-                if value > nearness[row, column]:
-                    nearness[row, column] = value
-                    front[row, column] = face
+            if min(weight_a, weight_b, weight_c) >= -1e-9:
+                value = weight_a * a[2] + weight_b * b[2] + weight_c * c[2]
+                if value > inverse_depth[row, column]:
+                    inverse_depth[row, column] = value
+                    front_face[row, column] = face
 
 
 @kernel
-def _clip(triangle: Array, intrinsics: Array, corners: Array) -> int:
+def _clip_to_near_plane(triangle: Array, intrinsics: Array, corners: Array) -> int:
     """Project the part of a triangle [3, 3] beyond the near plane; return its corner count."""
     count = 0
     for index in range(3):
         start, end = triangle[index], triangle[(index + 1) % 3]
         for crossing in (False, True):
-            wanted = (start[2] >= NEAR) != (end[2] >= NEAR) if crossing else start[2] >= NEAR
-            if wanted:
-                share = (NEAR - start[2]) / (end[2] - start[2]) if crossing else 0.0
-                nearness = 1.0 / (start[2] + share * (end[2] - start[2]))
+            is_corner = (start[2] >= NEAR) != (end[2] >= NEAR) if crossing else start[2] >= NEAR
+            if is_corner:
+                fraction = (NEAR - start[2]) / (end[2] - start[2]) if crossing else 0.0
+                inverse_depth = 1.0 / (start[2] + fraction * (end[2] - start[2]))
                 for axis in range(2):
-                    along = start[axis] + share * (end[axis] - start[axis])
-                    corners[count, axis] = intrinsics[axis] * along * nearness + intrinsics[2 + axis]
-                corners[count, 2] = nearness
+                    along = start[axis] + fraction * (end[axis] - start[axis])
+                    corners[count, axis] = intrinsics[axis] * along * inverse_depth + intrinsics[2 + axis]
+                corners[count, 2] = inverse_depth
                 count += 1
     return count
 
@@ -78,7 +80,7 @@ def _corner(corners: Array, index: int) -> Corner:
 
 
 @kernel
-def z_buffer(posed: Array, faces: Array, intrinsics: Array, nearness: Array, front: Array) -> None:
+def z_buffer(posed: Array, faces: Array, intrinsics: Array, inverse_depth: Array, front_face: Array) -> None:
     """Write each pixel's nearest face into `front` [H, W], and its 1 / z into `nearness`.
 
     `intrinsics` is (fx, fy, cx, cy). `nearness` must start at zero.
@@ -96,11 +98,11 @@ def z_buffer(posed: Array, faces: Array, intrinsics: Array, nearness: Array, fro
         b = _corner(screen, faces[face, 1])
         c = _corner(screen, faces[face, 2])
         if min(a[2], b[2], c[2]) > 0:
-            _fill(a, b, c, face, nearness, front)
+            _fill_triangle(a, b, c, face, inverse_depth, front_face)
         elif max(a[2], b[2], c[2]) > 0:
-            for last in range(2, _clip(posed[faces[face]], intrinsics, clipped)):
+            for last in range(2, _clip_to_near_plane(posed[faces[face]], intrinsics, clipped)):
                 fan = _corner(clipped, 0), _corner(clipped, last - 1), _corner(clipped, last)
-                _fill(fan[0], fan[1], fan[2], face, nearness, front)
+                _fill_triangle(fan[0], fan[1], fan[2], face, inverse_depth, front_face)
 
 
 @kernel
@@ -121,19 +123,19 @@ def resolve(
     parts: Array,
     shaded: Array,
     intrinsics: Array,
-    nearness: Array,
-    front: Array,
+    inverse_depth: Array,
+    front_face: Array,
 ) -> tuple[Array, Array, Array]:
     """Turn a z-buffer into points [H, W, 3], part ids [H, W] and colour [H, W, 3]."""
-    height, width = front.shape
+    height, width = front_face.shape
     points = np.full((height, width, 3), np.nan, dtype=np.float32)
     part_ids = np.full((height, width), -1, dtype=np.int16)
     image = np.zeros((height, width, 3), dtype=np.uint8)
     lit_face, light = -1, 1.0
     for row in range(height):
         for column in range(width):
-            if nearness[row, column] > 0:
-                face, z = front[row, column], 1.0 / nearness[row, column]
+            if inverse_depth[row, column] > 0:
+                face, z = front_face[row, column], 1.0 / inverse_depth[row, column]
                 points[row, column, 0] = (column - intrinsics[2]) / intrinsics[0] * z
                 points[row, column, 1] = (row - intrinsics[3]) / intrinsics[1] * z
                 points[row, column, 2] = z

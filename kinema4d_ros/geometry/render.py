@@ -44,12 +44,19 @@ def render(mesh: Mesh, optical_T_part: Array, camera: Camera) -> Pointmap:
     """Draw `mesh` with its parts at the poses [P, 4, 4]."""
     poses = np.ascontiguousarray(optical_T_part, dtype=np.float64)
     posed = rasteriser.pose_vertices(mesh.vertices, mesh.parts, poses)
-    nearness = np.zeros(camera.shape, dtype=np.float32)
-    front = np.empty(camera.shape, dtype=np.int32)
-    rasteriser.z_buffer(posed, mesh.faces, camera.intrinsics, nearness, front)
+    inverse_depth = np.zeros(camera.shape, dtype=np.float32)
+    front_face = np.empty(camera.shape, dtype=np.int32)
+    rasteriser.z_buffer(posed, mesh.faces, camera.intrinsics, inverse_depth, front_face)
     return Pointmap(
         *rasteriser.resolve(
-            posed, mesh.faces, mesh.colors, mesh.parts, mesh.shaded, camera.intrinsics, nearness, front
+            posed,
+            mesh.faces,
+            mesh.colors,
+            mesh.parts,
+            mesh.shaded,
+            camera.intrinsics,
+            inverse_depth,
+            front_face,
         )
     )
 

@@ -96,4 +96,6 @@ def hull_vertices(points: Array, count: int = 200) -> Array:
     directions = np.array([np.cos(angle), np.sin(angle), 0 * angle]) * np.sqrt(1 - height**2)
     directions[2] = height
     scaled = points / np.maximum(np.ptp(points, axis=0), 1e-6)
-    return np.array(points[np.unique([(scaled @ way).argmax() for way in directions.T])], dtype=np.float64)
+    return np.array(
+        points[np.unique([(scaled @ direction).argmax() for direction in directions.T])], dtype=np.float64
+    )

@@ -15,7 +15,7 @@ from kinema4d_ros.geometry.observation import depth_in_metres
 from kinema4d_ros.geometry.transforms import Array
 
 # Encoding: channels, and OpenCV's conversion to RGB. OpenCV names Bayer patterns from the second row.
-_COLOR = {
+_COLOR_ENCODINGS = {
     "rgb8": (3, None),
     "bgr8": (3, cv2.COLOR_BGR2RGB),
     "rgba8": (4, cv2.COLOR_RGBA2RGB),
@@ -32,18 +32,20 @@ _COLOR = {
     "bayer_gbrg8": (1, cv2.COLOR_BayerGR2RGB),
     "bayer_grbg8": (1, cv2.COLOR_BayerGB2RGB),
 }
-_DEPTH = {"16UC1": "u2", "mono16": "u2", "32FC1": "f4"}
+_DEPTH_ENCODINGS = {"16UC1": "u2", "mono16": "u2", "32FC1": "f4"}
 CLOUD_FIELDS = ("x", "y", "z", "rgb")
-_DEPTH_HEADER = 12
+_COMPRESSED_DEPTH_HEADER_BYTES = 12
 
 
 def color_of(message: Any) -> Array:
     """RGB [H, W, 3], uint8, from an Image or a CompressedImage."""
     if hasattr(message, "format"):
         return cv2.cvtColor(_decompressed(message, 0, cv2.IMREAD_COLOR), cv2.COLOR_BGR2RGB)
-    if message.encoding not in _COLOR:
-        raise InputError(f"The colour encoding '{message.encoding}' is not one of {', '.join(_COLOR)}.")
-    channels, conversion = _COLOR[message.encoding]
+    if message.encoding not in _COLOR_ENCODINGS:
+        raise InputError(
+            f"The colour encoding '{message.encoding}' is not one of {', '.join(_COLOR_ENCODINGS)}."
+        )
+    channels, conversion = _COLOR_ENCODINGS[message.encoding]
     pixels = _pixels(message, "u1", channels)
     if channels == 2 and message.width % 2:
         raise InputError(
@@ -56,23 +58,25 @@ def depth_of(message: Any) -> Array:
     """Metres [H, W], float32, from an Image or a CompressedImage."""
     if hasattr(message, "format"):
         return _compressed_depth(message)
-    if message.encoding not in _DEPTH:
-        raise InputError(f"The depth encoding '{message.encoding}' is not one of {', '.join(_DEPTH)}.")
-    return depth_in_metres(_pixels(message, _DEPTH[message.encoding], 1)[..., 0])
+    if message.encoding not in _DEPTH_ENCODINGS:
+        raise InputError(
+            f"The depth encoding '{message.encoding}' is not one of {', '.join(_DEPTH_ENCODINGS)}."
+        )
+    return depth_in_metres(_pixels(message, _DEPTH_ENCODINGS[message.encoding], 1)[..., 0])
 
 
 def camera_of(info: Any) -> Camera:
     """The camera of the images as published: after the region of interest and binning."""
     full = Camera.from_matrix(info.k if hasattr(info, "k") else info.K, info.width, info.height)
     roi = info.roi
-    across, down = max(info.binning_x, 1), max(info.binning_y, 1)
+    binning_x, binning_y = max(info.binning_x, 1), max(info.binning_y, 1)
     return Camera(
-        width=(roi.width or full.width) // across,
-        height=(roi.height or full.height) // down,
-        fx=full.fx / across,
-        fy=full.fy / down,
-        cx=(full.cx - roi.x_offset + 0.5) / across - 0.5,
-        cy=(full.cy - roi.y_offset + 0.5) / down - 0.5,
+        width=(roi.width or full.width) // binning_x,
+        height=(roi.height or full.height) // binning_y,
+        fx=full.fx / binning_x,
+        fy=full.fy / binning_y,
+        cx=(full.cx - roi.x_offset + 0.5) / binning_x - 0.5,
+        cy=(full.cy - roi.y_offset + 0.5) / binning_y - 0.5,
     )
 
 
@@ -84,7 +88,7 @@ def distortion_of(info: Any) -> tuple[str, list[float]]:
 def is_depth(message: Any) -> bool:
     """Whether an Image or a CompressedImage holds depth."""
     encoding = message.format if hasattr(message, "format") else message.encoding
-    return bool(encoding.startswith(tuple(_DEPTH)))
+    return bool(encoding.startswith(tuple(_DEPTH_ENCODINGS)))
 
 
 def packed_cloud(points: Array, rgb: Array) -> Array:
@@ -98,14 +102,14 @@ def packed_cloud(points: Array, rgb: Array) -> Array:
 def _pixels(message: Any, kind: str, channels: int) -> Array:
     require_image_size(message.width, message.height)
     dtype = np.dtype((">" if message.is_bigendian else "<") + kind)
-    used = message.width * channels * dtype.itemsize
-    if not 0 < used <= message.step or not 0 < message.step * message.height <= len(message.data):
+    row_bytes = message.width * channels * dtype.itemsize
+    if not 0 < row_bytes <= message.step or not 0 < message.step * message.height <= len(message.data):
         raise InputError(
             f"A {message.width}x{message.height} {message.encoding} image with step {message.step} "
             f"came with {len(message.data)} bytes: check its publisher."
         )
     rows = np.frombuffer(message.data, np.uint8, message.step * message.height).reshape(message.height, -1)
-    return rows[:, :used].copy().view(dtype).reshape(message.height, message.width, channels)
+    return rows[:, :row_bytes].copy().view(dtype).reshape(message.height, message.width, channels)
 
 
 def decode(encoded: bytes, flags: int) -> Array | None:
@@ -138,7 +142,7 @@ def _decompressed(message: Any, start: int, flags: int) -> Array:
 
 def _compressed_depth(message: Any) -> Array:
     """compressedDepth puts a header before its PNG, and stores float depth as quantised inverses."""
-    start = _DEPTH_HEADER if "compressedDepth" in message.format else 0
+    start = _COMPRESSED_DEPTH_HEADER_BYTES if "compressedDepth" in message.format else 0
     values = _decompressed(message, start, cv2.IMREAD_UNCHANGED)
     if not (start and message.format.startswith("32FC1")):
         return depth_in_metres(values)

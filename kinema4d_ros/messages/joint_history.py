@@ -4,7 +4,7 @@ import bisect
 import math
 from collections.abc import Collection, Sequence
 
-_KEPT = 5 * 10**9  # ns
+_HISTORY_NS = 5 * 10**9
 
 
 class JointHistory:
@@ -20,11 +20,11 @@ class JointHistory:
         for name, position in zip(names, positions, strict=True):
             if math.isfinite(position):
                 samples = self._samples.setdefault(name, [])
-                if samples and stamp < samples[-1][0] - _KEPT:
+                if samples and stamp < samples[-1][0] - _HISTORY_NS:
                     samples.clear()  # the clock jumped back
                 bisect.insort(samples, (stamp, position))
-                if samples[0][0] < stamp - 2 * _KEPT:
-                    del samples[: bisect.bisect_left(samples, (stamp - _KEPT,))]
+                if samples[0][0] < stamp - 2 * _HISTORY_NS:
+                    del samples[: bisect.bisect_left(samples, (stamp - _HISTORY_NS,))]
 
     def latest(self) -> dict[str, tuple[int, float]]:
         """Each joint's newest stamp and position."""
@@ -32,7 +32,11 @@ class JointHistory:
 
     def fresh(self, now: int, max_age: float) -> dict[str, float]:
         """The newest position of each joint whose stamp is within `max_age` (s) of `now`."""
-        return {name: at for name, (stamp, at) in self.latest().items() if abs(now - stamp) < max_age * 1e9}
+        return {
+            name: position
+            for name, (stamp, position) in self.latest().items()
+            if abs(now - stamp) < max_age * 1e9
+        }
 
     def at(self, stamp: int, wrapping: Collection[str] = ()) -> dict[str, float]:
         """Positions at `stamp`, interpolated, and held at either end. `wrapping` joints may jump a turn."""

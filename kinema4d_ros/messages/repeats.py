@@ -23,7 +23,7 @@ _ROUNDING_M = 0.00105  # the most by which rounding to millimetres bends a plane
 _EDGE_SHARE_OF_DEPTH = 0.02  # a larger step is an edge or a motion, and no noise
 _SENSOR_ROUGHNESS = 0.25
 _RENDERED_ROUGHNESS = 0.05
-_LEAST_FLICKER_M = 0.0001
+_MIN_FLICKER_M = 0.0001
 _FLICKERING_SHARE = 0.02
 
 
@@ -55,23 +55,23 @@ class DepthRepeats:
     def taken_at(self, stamp: int) -> int:
         """When the image that is stamped `stamp` was measured: earlier, if it is a sensor's repeat."""
         # In a stream that flickers, only an image with exact planes can still be a rendered one.
-        least = _RENDERED_ROUGHNESS if self._has_flickered else _SENSOR_ROUGHNESS
+        min_roughness = _RENDERED_ROUGHNESS if self._has_flickered else _SENSOR_ROUGHNESS
         for stamped, image in reversed(self._by_stamp):
-            if stamped == stamp and image.roughness > least:
+            if stamped == stamp and image.roughness > min_roughness:
                 return image.first_stamp
         return stamp
 
     def _measure(self, message: Any) -> float:
         """The roughness of a new image. One that cannot be decoded is reported when a check reads it."""
         with suppress(InputError):
-            self._grids.append(grid := _sampled(depth_of(message)))
+            self._grids.append(grid := _coarse_grid(depth_of(message)))
             if len(self._grids) == 3 and len({one.shape for one in self._grids}) == 1:
                 self._has_flickered |= _flickers(*self._grids)
             return _roughness(grid)
         return 0.0
 
 
-def _sampled(depth: Array) -> Array:
+def _coarse_grid(depth: Array) -> Array:
     """Depth (m) on a grid so coarse that a camera's smoothing does not join its points; NaN in holes."""
     step = max(depth.shape[1] // _GRID_COLUMNS, 1)
     grid = depth[::step, ::step].astype(np.float64)
@@ -95,8 +95,8 @@ def _roughness(grid: Array) -> float:
 
 def _flickers(first: Array, second: Array, third: Array) -> bool:
     """Whether many points go a little nearer and back, while many others go a little farther and back."""
-    there, back = second - first, third - second
-    is_small = np.maximum(np.abs(there), np.abs(back)) < _EDGE_SHARE_OF_DEPTH * second
-    nearer = is_small & (there < -_LEAST_FLICKER_M) & (back > _LEAST_FLICKER_M)
-    farther = is_small & (there > _LEAST_FLICKER_M) & (back < -_LEAST_FLICKER_M)
+    first_change, second_change = second - first, third - second
+    is_small = np.maximum(np.abs(first_change), np.abs(second_change)) < _EDGE_SHARE_OF_DEPTH * second
+    nearer = is_small & (first_change < -_MIN_FLICKER_M) & (second_change > _MIN_FLICKER_M)
+    farther = is_small & (first_change > _MIN_FLICKER_M) & (second_change < -_MIN_FLICKER_M)
     return bool(min(nearer.sum(), farther.sum()) > _FLICKERING_SHARE * np.isfinite(second).sum())

@@ -21,8 +21,8 @@ from kinema4d_ros.robot.model import Robot
 ROLES = ("joints", "color", "depth", "camera_info")
 OWN_OPTICAL = "_kinema4d_optical"
 """Ends the name of the optical frame that is made for an x-forward camera."""
-_POSTDATED = 5 * 10**9  # ns
-_CLAIM_LASTS = 3 * 10**9  # how long a parent on /tf still counts as published
+_MAX_TF_LEAD_NS = 5 * 10**9
+_PARENT_LIFETIME_NS = 3 * 10**9  # how long a parent on /tf still counts as published
 
 
 @dataclass(frozen=True)
@@ -53,11 +53,11 @@ class SensorBuffer:
     ) -> None:
         self.topics, self._new_tree = topics, new_tree
         self._recent: dict[str, deque[Any]] = {role: deque(maxlen=6) for role in topics if role != "joints"}
-        self._timed = "depth" if "depth" in topics else "color"
+        self._timing_role = "depth" if "depth" in topics else "color"
         self._joints, self._tree, self._now = JointHistory(), new_tree(), 0
         self._static: dict[str, Any] = {}
         self._parents: dict[str, str] = {}
-        self._claims: dict[str, dict[str, float]] = {}
+        self._parent_expiries: dict[str, dict[str, float]] = {}
         """Maps each frame to every parent that TF has given it, and to when that expires (ns)."""
 
     def add(self, role: str, message: Any, now: int) -> None:
@@ -68,9 +68,9 @@ class SensorBuffer:
                 self._tree.add(edge, static=True)
             for name in set(self._recent) - {"camera_info"}:
                 self._recent[name].clear()
-            for claims in self._claims.values():
-                for parent in [parent for parent, until in claims.items() if until < math.inf]:
-                    del claims[parent]
+            for expiries in self._parent_expiries.values():
+                for parent in [parent for parent, until in expiries.items() if until < math.inf]:
+                    del expiries[parent]
         self._now = now
         if role == "joints":
             self._joints.add(stamp_of(message), list(message.name), list(map(float, message.position)))
@@ -79,12 +79,12 @@ class SensorBuffer:
         else:
             for edge in message.transforms:
                 # One that was on its way as the clock jumped back would make every later one look too old.
-                if role == "tf" and stamp_of(edge) > now + _POSTDATED:
+                if role == "tf" and stamp_of(edge) > now + _MAX_TF_LEAD_NS:
                     continue
                 self._tree.add(edge, static=role == "tf_static")
                 child, parent = edge.child_frame_id.lstrip("/"), edge.header.frame_id.lstrip("/")
-                self._parents[child], claims = parent, self._claims.setdefault(child, {})
-                claims[parent] = math.inf if role == "tf_static" else now + _CLAIM_LASTS
+                self._parents[child], expiries = parent, self._parent_expiries.setdefault(child, {})
+                expiries[parent] = math.inf if role == "tf_static" else now + _PARENT_LIFETIME_NS
                 if role == "tf_static":
                     self._static[edge.child_frame_id] = edge
 
@@ -116,9 +116,9 @@ class SensorBuffer:
         The function that is returned decodes it, and needs no lock. Both raise InputError.
         """
         oldest, latest = now - round(sensor_options.max_input_age * 1e9), self._joints.latest()
-        if late := [name for name in robot.joint_names if latest.get(name, (oldest - 1,))[0] < oldest]:
+        if stale := [name for name in robot.joint_names if latest.get(name, (oldest - 1,))[0] < oldest]:
             raise InputError(
-                f"{self.topics['joints']} has no fresh position for {', '.join(late)}: publish every joint."
+                f"{self.topics['joints']} has no fresh position for {', '.join(stale)}: publish every joint."
             )
         info = self._recent["camera_info"][-1]
         frame = (
@@ -132,12 +132,14 @@ class SensorBuffer:
 
         def decoded() -> Snapshot:
             camera, rgb = images.camera_of(info), images.color_of(color)
-            metres = images.depth_of(depth) if self._timed == "depth" else np.zeros(camera.shape, np.float32)
-            require_same_grid(rgb, metres, camera)
-            rgb, metres = undistort(rgb, metres, camera, *images.distortion_of(info))
+            depth_m = (
+                images.depth_of(depth) if self._timing_role == "depth" else np.zeros(camera.shape, np.float32)
+            )
+            require_same_grid(rgb, depth_m, camera)
+            rgb, depth_m = undistort(rgb, depth_m, camera, *images.distortion_of(info))
             name = frame if sensor_options.camera_axes == "optical" else frame + OWN_OPTICAL
-            observation = Observation(rgb, metres, camera, pose @ axes, joints, stamp / 1e9, name, mount)
-            return Snapshot(observation, stamp, {joint: at[1] for joint, at in latest.items()}, moved)
+            observation = Observation(rgb, depth_m, camera, pose @ axes, joints, stamp / 1e9, name, mount)
+            return Snapshot(observation, stamp, {joint: sample[1] for joint, sample in latest.items()}, moved)
 
         return decoded
 
@@ -164,7 +166,7 @@ class SensorBuffer:
         """Refuse a frame whose way to the robot's base forks: tf2 would take whichever came last."""
         for child in sorted(set(self._chain(frame)) ^ set(self._chain(robot.base_frame))):
             parents = sorted(
-                name for name, until in self._claims.get(child, {}).items() if until >= self._now
+                name for name, until in self._parent_expiries.get(child, {}).items() if until >= self._now
             )
             if len(parents) > 1:
                 raise InputError(
@@ -190,7 +192,9 @@ class SensorBuffer:
         """TF lags the camera, so the newest image may have to give way to the one before."""
         wrapping = {joint.name for joint in robot.kinematics.joints if joint.kind == "continuous"}
         reason = "no depth image is fresh"
-        for depth in reversed([image for image in self._recent[self._timed] if stamp_of(image) >= oldest]):
+        for depth in reversed(
+            [image for image in self._recent[self._timing_role] if stamp_of(image) >= oldest]
+        ):
             joints = self._joints.at(stamp_of(depth), wrapping)
             try:
                 return depth, joints, self.place(frame, robot, robot.positions(joints), stamp_of(depth))
@@ -206,8 +210,8 @@ class SensorBuffer:
         chain, shared = self._chain(frame), {*robot.link_names, *self._chain(robot.base_frame)}
         top = next(index for index, name in enumerate([*chain, robot.base_frame]) if name in shared)
         child, link = chain[max(top - 1, 0)], [*chain, ""][top]
-        inside = np.eye(4) if child == frame else self._tree.lookup(child, frame, 0)
-        return Mount(link if link in robot.link_names else robot.base_frame, child, inside @ axes)
+        child_T_frame = np.eye(4) if child == frame else self._tree.lookup(child, frame, 0)
+        return Mount(link if link in robot.link_names else robot.base_frame, child, child_T_frame @ axes)
 
     def _base_travel(self, robot: Robot, stamp: int) -> float:
         try:
@@ -216,8 +220,8 @@ class SensorBuffer:
         except LookupError:
             return 0.0
         centre, radius = robot.reach
-        rim = centre + radius * np.eye(3)
-        return float(np.linalg.norm(apply(inverse(then) @ now, rim) - rim, axis=1).max())
+        probes = centre + radius * np.eye(3)
+        return float(np.linalg.norm(apply(inverse(then) @ now, probes) - probes, axis=1).max())
 
     def _require_aligned(self, color: Any, depth: Any) -> None:
         frames = [image.header.frame_id.lstrip("/") for image in (color, depth)]

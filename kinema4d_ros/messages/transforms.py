@@ -9,13 +9,15 @@ from scipy.spatial.transform import Rotation
 from kinema4d_ros.geometry.transforms import Array, interpolate_poses, inverse, transform
 from kinema4d_ros.messages.fields import stamp_of
 
-_KEPT = 10 * 10**9  # as in tf2
+_HISTORY_NS = 10 * 10**9  # as in tf2
 
 
 def pose_of(message: Any) -> Array:
     """parent_T_child. Raises ValueError unless it is a finite rotation and translation."""
-    shift, turn = message.transform.translation, message.transform.rotation
-    numbers = np.array([shift.x, shift.y, shift.z, turn.x, turn.y, turn.z, turn.w])
+    translation, rotation = message.transform.translation, message.transform.rotation
+    numbers = np.array(
+        [translation.x, translation.y, translation.z, rotation.x, rotation.y, rotation.z, rotation.w]
+    )
     if not np.isfinite(numbers).all():
         raise ValueError("the transform is not finite")
     return transform(Rotation.from_quat(numbers[3:]).as_matrix(), numbers[:3])
@@ -48,15 +50,15 @@ class NumpyTransforms:
         self._static.pop(child, None)
         history = self._moving.setdefault(child, [])
         bisect.insort(history, message, key=stamp_of)
-        del history[: bisect.bisect_left(history, stamp_of(history[-1]) - _KEPT, key=stamp_of)]
+        del history[: bisect.bisect_left(history, stamp_of(history[-1]) - _HISTORY_NS, key=stamp_of)]
 
     def lookup(self, target: str, source: str, stamp: int) -> Array:
         """See `Transforms`."""
         chains = self._ancestry(target), self._ancestry(source)
-        meeting = next((frame for frame in chains[0] if frame in chains[1]), None)
-        if meeting is None:
+        common_ancestor = next((frame for frame in chains[0] if frame in chains[1]), None)
+        if common_ancestor is None:
             raise LookupError(f"'{target}' and '{source}' are not in one tree")
-        edges = [chain[: chain.index(meeting)] for chain in chains]
+        edges = [chain[: chain.index(common_ancestor)] for chain in chains]
         moving = [child for child in edges[0] + edges[1] if child not in self._static]
         stamp = stamp or min((stamp_of(self._moving[child][-1]) for child in moving), default=0)
         poses = [np.eye(4), np.eye(4)]

@@ -33,8 +33,8 @@ def _back_project(depth: Array, intrinsics: Array, pose: Array) -> Array:
             z = depth[row, column]
             x, y = (column - intrinsics[2]) / intrinsics[0] * z, (row - intrinsics[3]) / intrinsics[1] * z
             for axis in range(3):
-                turned = pose[axis, 0] * x + pose[axis, 1] * y + pose[axis, 2] * z
-                points[row, column, axis] = turned + pose[axis, 3]
+                rotated = pose[axis, 0] * x + pose[axis, 1] * y + pose[axis, 2] * z
+                points[row, column, axis] = rotated + pose[axis, 3]
     return points
 
 

@@ -13,12 +13,12 @@ from kinema4d_ros.perception.forms import HALF_X, NECK, ROUND, TOP, Form
 from kinema4d_ros.perception.regrouping import regroup
 from kinema4d_ros.perception.supports import Support
 
-MAX_OBJECT_SIZE_M = 0.45  # m; anything wider or taller is taken to be fixed
-_LOWEST = 0.012  # m
-_CRUMB = 0.012  # leftover points this near to an object are part of it
-_HANDLE = 0.04  # the same, for a mug
-_FRAGMENT = 250  # from fewer, the form's axes mean little
-_SMALLEST_AREA = 2.5e-4  # of seen surface
+MAX_OBJECT_SIZE_M = 0.45  # anything wider or taller is taken to be fixed
+_MIN_HEIGHT_M = 0.012
+_MERGE_DISTANCE_M = 0.012  # leftover points this near to an object are part of it
+_HANDLE_DISTANCE_M = 0.04  # the same, for a mug
+_MAX_FRAGMENT_POINTS = 250  # from fewer, the form's axes mean little
+_MIN_AREA_M2 = 2.5e-4  # of seen surface
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +51,7 @@ class LooseObject:
     @property
     def is_fragment(self) -> bool:
         """Whether so little of it is seen that it may be a corner of something larger."""
-        return len(self.seen) <= _FRAGMENT
+        return len(self.seen) <= _MAX_FRAGMENT_POINTS
 
     @cached_property
     def is_hollow(self) -> bool:
@@ -86,50 +86,57 @@ def find_objects(
     pixels, local = pixels[over], local[over]
     if not len(pixels):
         return []
-    footprint = depth.ravel()[pixels] / camera.fx
-    groups = _footprints(local, max(0.005, 1.5 * float(np.median(footprint))))
-    areas = np.bincount(groups, footprint**2)
+    pixel_size = depth.ravel()[pixels] / camera.fx
+    groups = _cluster_by_footprint(local, max(0.005, 1.5 * float(np.median(pixel_size))))
+    areas = np.bincount(groups, pixel_size**2)
     fixed = anchored.copy()
     fixed[[0, 1, -2, -1]] = fixed[:, [0, 1, -2, -1]] = True
     candidates = []
-    for group in np.flatnonzero(areas > _SMALLEST_AREA):
+    for group in np.flatnonzero(areas > _MIN_AREA_M2):
         members = np.flatnonzero(groups == group)
         small = np.ptp(local[members, :2], axis=0).max() <= MAX_OBJECT_SIZE_M
-        if small and _LOWEST < np.percentile(local[members, 2], 98) < MAX_OBJECT_SIZE_M:
+        if small and _MIN_HEIGHT_M < np.percentile(local[members, 2], 98) < MAX_OBJECT_SIZE_M:
             is_fixed = fixed.ravel()[pixels[members]].any()
             if not is_fixed:
                 candidates.append(members)
-    objects, bits = [], [pixels[areas[groups] <= _SMALLEST_AREA]]
+    objects, rejected = [], [pixels[areas[groups] <= _MIN_AREA_M2]]
     for members, seen, form in regroup(local, candidates):
-        if _stands(support, seen, observation):
+        if _stands_on_support(support, seen, observation):
             objects.append(LooseObject(support, pixels[members], seen, form))
         else:
-            bits.append(pixels[members])
+            rejected.append(pixels[members])
     feet = np.flatnonzero(free & (height > 0.003) & ~raised & (height < 0.03))
-    return _with_crumbs(objects, np.concatenate([feet, *bits]), points)
+    return _merge_leftovers(objects, np.concatenate([feet, *rejected]), points)
 
 
-def _with_crumbs(objects: list[LooseObject], crumbs: Array, points: Array) -> list[LooseObject]:
+def _merge_leftovers(objects: list[LooseObject], leftovers: Array, points: Array) -> list[LooseObject]:
     """An object's foot or handle, and bits that holes cut off it, are its own: as fixed points they would
     block."""
     if not objects:
         return objects
-    local = apply(objects[0].support.support_T_base, points.reshape(-1, 3)[crumbs])
+    local = apply(objects[0].support.support_T_base, points.reshape(-1, 3)[leftovers])
     gaps = np.array([item.form.distance(local) for item in objects])
     for gap, item in zip(gaps, objects, strict=True):
-        low, high = item.seen.min(axis=0) - _CRUMB, item.seen.max(axis=0) + _CRUMB
-        near = np.flatnonzero((gap > _CRUMB) & ((local > low) & (local < high)).all(axis=1))
-        gap[near] = np.fmin(gap[near], KDTree(item.seen).query(local[near], distance_upper_bound=_CRUMB)[0])
+        low, high = item.seen.min(axis=0) - _MERGE_DISTANCE_M, item.seen.max(axis=0) + _MERGE_DISTANCE_M
+        near = np.flatnonzero((gap > _MERGE_DISTANCE_M) & ((local > low) & (local < high)).all(axis=1))
+        gap[near] = np.fmin(
+            gap[near], KDTree(item.seen).query(local[near], distance_upper_bound=_MERGE_DISTANCE_M)[0]
+        )
         if item.is_hollow:
-            gap[(gap > _CRUMB) & (gap < _HANDLE) & (local[:, 2] > _LOWEST) & (local[:, 2] < high[2])] = _CRUMB
-    instance_id = np.where(gaps.min(axis=0) <= _CRUMB, gaps.argmin(axis=0), -1)
+            gap[
+                (gap > _MERGE_DISTANCE_M)
+                & (gap < _HANDLE_DISTANCE_M)
+                & (local[:, 2] > _MIN_HEIGHT_M)
+                & (local[:, 2] < high[2])
+            ] = _MERGE_DISTANCE_M
+    instance_id = np.where(gaps.min(axis=0) <= _MERGE_DISTANCE_M, gaps.argmin(axis=0), -1)
     return [
-        replace(item, pixels=np.union1d(item.pixels, crumbs[instance_id == k]))
+        replace(item, pixels=np.union1d(item.pixels, leftovers[instance_id == k]))
         for k, item in enumerate(objects)
     ]
 
 
-def _footprints(local: Array, cell: float) -> Array:
+def _cluster_by_footprint(local: Array, cell: float) -> Array:
     """A group number per point, equal for points whose cells on the surface connect."""
     x, y = ((local[:, :2] - local[:, :2].min(axis=0)) / cell).astype(int).T
     occupied = np.zeros((x.max() + 1, y.max() + 1), np.uint8)
@@ -137,14 +144,14 @@ def _footprints(local: Array, cell: float) -> Array:
     return np.asarray(cv2.connectedComponents(occupied)[1][x, y])
 
 
-def _stands(support: Support, own: Array, observation: Observation) -> bool:
+def _stands_on_support(support: Support, object_points: Array, observation: Observation) -> bool:
     """Whether it reaches the surface, or the camera cannot see that it does not."""
-    middle, lowest = own.mean(axis=0), own[:, 2].min()
-    if support.edge[support.cells(middle)] < -0.01:
+    centroid, lowest = object_points.mean(axis=0), object_points[:, 2].min()
+    if support.edge[support.cells(centroid)] < -0.01:
         return False
     if lowest < 0.03:
         return True
-    below = middle * (1, 1, 0) + np.linspace(0.2, 0.8, 7)[:, None] * (0, 0, lowest)
+    below = centroid * (1, 1, 0) + np.linspace(0.2, 0.8, 7)[:, None] * (0, 0, lowest)
     optical = apply(inverse(observation.base_T_optical) @ support.base_T_support, below)
     row, column, _ = observation.camera.pixels(optical)
     return bool((observation.depth[row, column] > optical[:, 2] + 0.015).mean() < 0.5)

@@ -7,9 +7,9 @@ import numpy as np
 from kinema4d_ros.geometry.camera import Camera
 from kinema4d_ros.geometry.transforms import Array, unit
 
-MIN_AREA_M2 = 0.04  # m^2; the top of a loose box is usually smaller
-_FARTHEST = 3.0  # from the camera
-_SAMPLES = 5000
+MIN_AREA_M2 = 0.04  # the top of a loose box is usually smaller
+_MAX_RANGE_M = 3.0  # from the camera
+_TARGET_SAMPLES = 5000
 _MAX_PLANES = 8
 _RANSAC_HYPOTHESES = 48
 
@@ -41,45 +41,54 @@ def find_planes(
     points: Array, depth: Array, mask: Array, camera: Camera, camera_position: Array
 ) -> list[Plane]:
     """Planes among the base-frame points [H, W, 3] in `mask`, those with most pixels first."""
-    stride = max(int(np.sqrt(np.count_nonzero(mask) / _SAMPLES)), 1)
-    reach = max(round(camera.fx / 90), 1)
-    rows = np.arange(reach, camera.height - reach, stride)[:, None]
-    columns = np.arange(reach, camera.width - reach, stride)
-    across = points[rows, columns + reach] - points[rows, columns - reach]
-    normals = unit(np.cross(points[rows + reach, columns] - points[rows - reach, columns], across))
+    stride = max(int(np.sqrt(np.count_nonzero(mask) / _TARGET_SAMPLES)), 1)
+    normal_radius = max(round(camera.fx / 90), 1)
+    rows = np.arange(normal_radius, camera.height - normal_radius, stride)[:, None]
+    columns = np.arange(normal_radius, camera.width - normal_radius, stride)
+    across = points[rows, columns + normal_radius] - points[rows, columns - normal_radius]
+    normals = unit(
+        np.cross(points[rows + normal_radius, columns] - points[rows - normal_radius, columns], across)
+    )
     z = depth[rows, columns]
-    usable = mask[rows, columns] & np.isfinite(normals[..., 0]) & (z < _FARTHEST)
+    usable = mask[rows, columns] & np.isfinite(normals[..., 0]) & (z < _MAX_RANGE_M)
     samples, normals, z = points[rows, columns][usable], normals[usable], z[usable]
     rng = np.random.default_rng(0)
     planes: list[Plane] = []
     for _ in range(_MAX_PLANES):
         if len(samples) < 60:
             break
-        band = 0.003 + 0.004 * z**2
+        inlier_threshold = 0.003 + 0.004 * z**2
         picks = rng.choice(len(samples), _RANSAC_HYPOTHESES, replace=False)
         heights = samples @ normals[picks].T - (samples[picks] * normals[picks]).sum(axis=1)
-        votes = (np.abs(heights) < 2 * band[:, None]) & (normals @ normals[picks].T > 0.85)
-        member = votes[:, votes.sum(axis=0).argmax()]
+        votes = (np.abs(heights) < 2 * inlier_threshold[:, None]) & (normals @ normals[picks].T > 0.85)
+        inliers = votes[:, votes.sum(axis=0).argmax()]
         for _ in range(5):
-            if member.sum() < 30:
+            if inliers.sum() < 30:
                 return planes
-            normal, offset = _fit(samples[member], camera_position)
+            normal, offset = _fit_plane(samples[inliers], camera_position)
             height = np.abs(samples @ normal - offset)
-            member = (height < band) & (normals @ normal > 0.75)
+            inliers = (height < inlier_threshold) & (normals @ normal > 0.75)
         # A pixel covers more of a plane that it sees at a slant.
-        patch = (
-            z[member] ** 3
+        sample_areas = (
+            z[inliers] ** 3
             / max(camera_position @ normal - offset, 0.02)
             * stride**2
             / (camera.fx * camera.fy)
         )
-        if patch.sum() > MIN_AREA_M2:
-            noise, middle = 1.48 * np.median(height[member]), np.median(z[member])
+        if sample_areas.sum() > MIN_AREA_M2:
+            noise, median_range = 1.48 * np.median(height[inliers]), np.median(z[inliers])
             planes.append(
-                Plane(normal, offset, samples[member], float(patch.sum()), float(noise), float(middle))
+                Plane(
+                    normal,
+                    offset,
+                    samples[inliers],
+                    float(sample_areas.sum()),
+                    float(noise),
+                    float(median_range),
+                )
             )
-        left = height > 2 * band
-        samples, normals, z = samples[left], normals[left], z[left]
+        remaining = height > 2 * inlier_threshold
+        samples, normals, z = samples[remaining], normals[remaining], z[remaining]
     return planes
 
 
@@ -90,8 +99,8 @@ def find_up(planes: list[Plane], base_T_optical: Array) -> Array:
     top of the image is tried next. With no such plane it is the base's z axis.
     """
     base_z, image_up = np.array([0.0, 0.0, 1.0]), -base_T_optical[:3, 1]
-    for hint, widest in ((base_z, 50), (image_up, 70)):
-        candidates = [plane for plane in planes if plane.normal @ hint > np.cos(np.radians(widest))]
+    for hint, max_tilt_deg in ((base_z, 50), (image_up, 70)):
+        candidates = [plane for plane in planes if plane.normal @ hint > np.cos(np.radians(max_tilt_deg))]
         # A ceiling faces the camera too, but towards the bottom of the image.
         candidates = [
             plane for plane in candidates if plane.normal @ image_up > -0.5 or plane.normal[2] > 0.98
@@ -101,7 +110,7 @@ def find_up(planes: list[Plane], base_T_optical: Array) -> Array:
     return base_z
 
 
-def _fit(points: Array, camera_position: Array) -> tuple[Array, float]:
+def _fit_plane(points: Array, camera_position: Array) -> tuple[Array, float]:
     centre = points.mean(axis=0, dtype=np.float64)
     normal = np.linalg.eigh((points - centre).T @ (points - centre))[1][:, 0]
     normal = normal if normal @ (camera_position - centre) > 0 else -normal

@@ -22,9 +22,9 @@ FIXED = -1
 """This is the instance id of points that belong to no loose object."""
 
 WORKSPACE_HEIGHT_M = 0.3  # above a supporting surface
-_FEWEST_PIXELS = 3  # a smaller patch is sensor noise
-_FLATTENED = 0.006  # fixed points this near to a support may be projected onto it
-_LEVEL = np.cos(np.radians(8))
+_MIN_PATCH_PIXELS = 3  # a smaller patch is sensor noise
+_MAX_PLANE_SNAP_M = 0.006  # fixed points this near to a support may be projected onto it
+_MIN_LEVEL_COSINE = np.cos(np.radians(8))
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,8 +92,8 @@ class Scene:
 
         To the measured points come the hidden parts of the supports and the URDF's fixtures.
         """
-        extra = [self._hidden_part(support) for support in self.supports]
-        extra += [apply(self.base_T_link[link], on) for link, on in self.robot.fixture_points.items()]
+        extra = [self._occluded_points(support) for support in self.supports]
+        extra += [apply(self.base_T_link[link], local) for link, local in self.robot.fixture_points.items()]
         measured = np.flatnonzero(self.is_scene)
         points = np.concatenate([self.points.reshape(-1, 3)[measured], *extra], dtype=np.float32)
         instance_ids = np.full(len(points), FIXED, dtype=np.int16)
@@ -101,13 +101,13 @@ class Scene:
         # A plane fitted to thousands of readings is surer than any one of them.
         for support in self.supports:
             height = support.plane.height(points)
-            level = (np.abs(height) < min(_FLATTENED, 4 * support.plane.noise + 0.001)) & (
+            on_plane = (np.abs(height) < min(_MAX_PLANE_SNAP_M, 4 * support.plane.noise + 0.001)) & (
                 instance_ids == FIXED
             )
-            points -= np.outer(height * level, support.plane.normal.astype(np.float32))
+            points -= np.outer(height * on_plane, support.plane.normal.astype(np.float32))
         return points, instance_ids
 
-    def _hidden_part(self, support: Support) -> Array:
+    def _occluded_points(self, support: Support) -> Array:
         """The support's unseen points [N, 3]. Its grid overshoots a fixture's edge by a cell."""
         points = support.unseen_points()
         steps = support.cell * support.base_T_support[:3, :2].T
@@ -125,8 +125,8 @@ def perceive(robot: Robot, observation: Observation, up: Sequence[float] | None 
     rendered = render(robot.mesh, inverse(pose) @ base_T_link, camera)
     depth = without_flying_pixels(observation.depth, camera)
     points = back_project(depth, camera, pose)
-    split = filter_robot(robot, base_T_link, rendered, depth, points, camera)
-    is_robot, is_scene = split.robot.copy(), split.patches > 0
+    self_filter = filter_robot(robot, base_T_link, rendered, depth, points, camera)
+    is_robot, is_scene = self_filter.robot.copy(), self_filter.patches > 0
 
     # A far room would crowd the cell's own surfaces out of the search.
     centre, radius = robot.reach
@@ -134,33 +134,33 @@ def perceive(robot: Robot, observation: Observation, up: Sequence[float] | None 
     nearby = is_scene & ~is_robot & (np.einsum("ijk,ijk->ij", offset, offset) < (radius + 0.3) ** 2)
     planes = find_planes(points, depth, nearby, camera, pose[:3, 3])
     upward = find_up(planes, pose) if up is None else unit(np.array(up, dtype=float))
-    level = [plane for plane in planes if plane.normal @ upward > _LEVEL]
+    level = [plane for plane in planes if plane.normal @ upward > _MIN_LEVEL_COSINE]
     outlines = [outline(plane, points, depth, camera, pose) for plane in level]
     supports = [support for support in outlines if support is not None]
     supports.sort(key=lambda support: -float(support.plane.samples.mean(axis=0) @ upward))
 
-    tools = find_tools(robot, base_T_link, split, points, pose[:3, 3], supports)
+    tools = find_tools(robot, base_T_link, self_filter, points, pose[:3, 3], supports)
     for tool in tools:
         is_robot |= tool.pixels
-    is_scene &= ~is_robot & ~mixed_pixels(split.patches, depth, is_robot, camera)
-    is_scene &= (np.bincount(split.patches.ravel()) >= _FEWEST_PIXELS)[split.patches]
+    is_scene &= ~is_robot & ~mixed_pixels(self_filter.patches, depth, is_robot, camera)
+    is_scene &= (np.bincount(self_filter.patches.ravel()) >= _MIN_PATCH_PIXELS)[self_filter.patches]
 
-    free = is_scene & nearby
+    unassigned = is_scene & nearby
     walls = tuple(plane for plane in planes if _is_wall(plane, upward))
     for wall in walls:
-        free &= ~(np.abs(wall.height(points)) < 1.5 * wall.tolerance(depth))
+        unassigned &= ~(np.abs(wall.height(points)) < 1.5 * wall.tolerance(depth))
     # What touches the robot's base is its mounting.
-    anchored = (split.distance < 0.015) & (robot.kinematics.mount == 0)[split.link]
+    anchored = (self_filter.distance < 0.015) & (robot.kinematics.mount == 0)[self_filter.link]
     anchored |= _on_small_fixtures(robot, base_T_link, points)
     objects: list[LooseObject] = []
     for support in supports:
-        found = find_objects(support, points, free, anchored, observation)
+        found = find_objects(support, points, unassigned, anchored, observation)
         # The arm can cut a piece the size of an object off the image of a rail or a mast.
         objects += [
             item for item in found if not robot.is_part_of_fixture(points.reshape(-1, 3)[item.pixels])
         ]
         for item in found:
-            free.ravel()[item.pixels] = False
+            unassigned.ravel()[item.pixels] = False
     return Scene(
         robot=robot,
         observation=observation,

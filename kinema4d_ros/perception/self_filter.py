@@ -18,12 +18,12 @@ from kinema4d_ros.perception.depth import patches
 from kinema4d_ros.robot.link_sdf import PADDING
 from kinema4d_ros.robot.model import Robot
 
-MIN_FILTER_PADDING_M = 0.004  # m
-_HELD_SLACK = 0.004  # an attached object's pose in the hand is not known exactly
-_WIDEST_HALO = 0.035  # m
-_SWELL = 0.013  # how far a blob of depth noise stands off the arm
-_LONGEST_SMEAR = 0.05  # across the image
-_OUTLINE = 0.02  # the most by which stereo fattens a silhouette
+MIN_FILTER_PADDING_M = 0.004
+_ATTACHED_PADDING_M = 0.004  # an attached object's pose in the hand is not known exactly
+_MAX_FILTER_PADDING_M = 0.035
+_NOISE_BLOB_HEIGHT_M = 0.013  # how far a blob of depth noise stands off the arm
+_MAX_MIXED_PIXEL_TRAIL_M = 0.05  # across the image
+_MAX_SILHOUETTE_GROWTH_M = 0.02  # the most by which stereo fattens a silhouette
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,27 +48,29 @@ def filter_robot(
     """Split the readings into robot and scene. `rendered` is the robot as `camera` should see it."""
     distance, link = _nearest_link(robot, base_T_link, points)
     on_model = rendered.mask & (np.abs(depth - rendered.depth) < 0.06)
-    stray = np.percentile(np.minimum(distance[on_model], PADDING), 90) if on_model.any() else 0.0
-    filter_padding = float(np.clip(3.5 * stray, 2 * MIN_FILTER_PADDING_M, _WIDEST_HALO))
+    model_error = np.percentile(np.minimum(distance[on_model], PADDING), 90) if on_model.any() else 0.0
+    filter_padding = float(np.clip(3.5 * model_error, 2 * MIN_FILTER_PADDING_M, _MAX_FILTER_PADDING_M))
     core = distance < MIN_FILTER_PADDING_M
     labels = patches(depth, np.isfinite(depth) & ~core, camera)
     off_outline = cv2.distanceTransform((~rendered.mask).astype(np.uint8), cv2.DIST_L2, 3)
     off_outline = np.minimum(off_outline, camera.width)
-    hugging = (distance < filter_padding) & ((off_outline - 1) * depth / camera.fx < _OUTLINE)
+    in_padding = (distance < filter_padding) & (
+        (off_outline - 1) * depth / camera.fx < _MAX_SILHOUETTE_GROWTH_M
+    )
     size = np.bincount(labels.ravel())
 
     def count(pixels: Array) -> Array:
         return np.bincount(labels[pixels], minlength=len(size))
 
-    attached = count(distance < MIN_FILTER_PADDING_M + 0.003) > 0
+    touches_arm = count(distance < MIN_FILTER_PADDING_M + 0.003) > 0
     # Depth noise comes in blobs, which can be told where the arm is behind all of one.
-    before_arm = off_outline < 1.5
-    swollen = count(before_arm & (distance < 2 * _SWELL)) == size
-    swollen &= count(before_arm & (distance < _SWELL)) >= 0.9 * size
-    whole = attached & (swollen | (count(hugging) >= 0.97 * size))
-    attached[0] = whole[0] = False
-    is_robot = core | whole[labels] | (attached[labels] & hugging & before_arm)
-    labels[whole[labels]] = 0
+    in_silhouette = off_outline < 1.5
+    is_noise_blob = count(in_silhouette & (distance < 2 * _NOISE_BLOB_HEIGHT_M)) == size
+    is_noise_blob &= count(in_silhouette & (distance < _NOISE_BLOB_HEIGHT_M)) >= 0.9 * size
+    is_robot_patch = touches_arm & (is_noise_blob | (count(in_padding) >= 0.97 * size))
+    touches_arm[0] = is_robot_patch[0] = False
+    is_robot = core | is_robot_patch[labels] | (touches_arm[labels] & in_padding & in_silhouette)
+    labels[is_robot_patch[labels]] = 0
     return SelfFilter(is_robot, labels, distance, link, filter_padding)
 
 
@@ -82,19 +84,19 @@ def mixed_pixels(labels: Array, depth: Array, arm: Array, camera: Camera) -> Arr
     result = np.zeros_like(arm)
     if not len(rows) or not arm.any():
         return result
-    own, z = labels[rows, columns], depth[rows, columns]
+    pixel_labels, z = labels[rows, columns], depth[rows, columns]
     step = np.zeros_like(z)
     for down, across in ((0, 1), (1, 0), (0, -1), (-1, 0)):
         beside = np.clip(rows + down, 0, camera.height - 1), np.clip(columns + across, 0, camera.width - 1)
-        step = np.where(labels[beside] == own, np.maximum(step, np.abs(depth[beside] - z)), step)
-    size, steep = np.bincount(own), np.bincount(own, step > 1.5 * z / camera.fx)
-    away = cv2.distanceTransform((~arm).astype(np.uint8), cv2.DIST_L2, 3)[rows, columns]
-    reach = min(int(_LONGEST_SMEAR * camera.fx / z.min()), 40) + 2
+        step = np.where(labels[beside] == pixel_labels, np.maximum(step, np.abs(depth[beside] - z)), step)
+    size, steep = np.bincount(pixel_labels), np.bincount(pixel_labels, step > 1.5 * z / camera.fx)
+    pixels_from_arm = cv2.distanceTransform((~arm).astype(np.uint8), cv2.DIST_L2, 3)[rows, columns]
+    window_radius = min(int(_MAX_MIXED_PIXEL_TRAIL_M * camera.fx / z.min()), 40) + 2
     arm_depth = np.where(arm & np.isfinite(depth), depth, MAX_DEPTH_M).astype(np.float32)
-    front = cv2.erode(arm_depth, np.ones((2 * reach + 1,) * 2, np.uint8))[rows, columns]
-    trailing = (z > front) & ((away - 2) * front / camera.fx < _LONGEST_SMEAR)
-    smeared = ((size < 20) | (steep > size / 2)) & (np.bincount(own, trailing) == size)
-    result[rows, columns] = smeared[own]
+    front = cv2.erode(arm_depth, np.ones((2 * window_radius + 1,) * 2, np.uint8))[rows, columns]
+    trailing = (z > front) & ((pixels_from_arm - 2) * front / camera.fx < _MAX_MIXED_PIXEL_TRAIL_M)
+    is_mixed = ((size < 20) | (steep > size / 2)) & (np.bincount(pixel_labels, trailing) == size)
+    result[rows, columns] = is_mixed[pixel_labels]
     # Flying pixels are gone already, so the trail may have gaps.
     bridged = cv2.dilate((result | arm).astype(np.uint8), np.ones((4, 4), np.uint8))
     groups: Array = cv2.connectedComponents(bridged)[1]
@@ -114,7 +116,7 @@ def _nearest_link(robot: Robot, base_T_link: Array, points: Array) -> tuple[Arra
         )
         gap = sdf.distance(apply(inverse(base_T_link[sdf.link]), flat[near]))
         if sdf.link in robot.attached:
-            gap -= _HELD_SLACK
+            gap -= _ATTACHED_PADDING_M
         nearer = gap < distance[near]
         distance[near[nearer]], link[near[nearer]] = gap[nearer], sdf.link
     return distance.reshape(points.shape[:2]), link.reshape(points.shape[:2])

@@ -11,8 +11,8 @@ from kinema4d_ros.geometry.camera import Camera
 from kinema4d_ros.geometry.transforms import Array, apply, frame_with_z, inverse
 from kinema4d_ros.perception.planes import MIN_AREA_M2, Plane
 
-MAX_EDGE_DISTANCE_M = 0.15  # m; distances to the edge are capped here
-_BORDER = 0.2  # around what was seen
+MAX_EDGE_DISTANCE_M = 0.15  # distances to the edge are capped here
+_GRID_BORDER_M = 0.2  # around what was seen
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +61,7 @@ def outline(
     """Where a level plane is solid, from the points [H, W, 3]; None if too little of it is."""
     frame = frame_with_z(plane.normal, plane.normal * plane.offset)
     flat = apply(inverse(frame), plane.samples)[:, :2]
-    low, high = np.percentile(flat, [0.2, 99.8], axis=0) + np.array([[-_BORDER], [_BORDER]])
+    low, high = np.percentile(flat, [0.2, 99.8], axis=0) + np.array([[-_GRID_BORDER_M], [_GRID_BORDER_M]])
     cell = max(0.008, float(np.sqrt((high - low).prod() / 40_000)))
     frame[:3, 3] += frame[:3, :2] @ low
     shape = tuple(np.ceil((high - low) / cell).astype(int))
@@ -73,10 +73,10 @@ def outline(
     # Opening drops the lines where the plane merely cuts a wall or an object.
     level: Array = (in_view & (np.abs(height) < 1.5 * tolerance)).astype(np.uint8)
     closed = cv2.morphologyEx(level, cv2.MORPH_CLOSE, np.ones((2, 2), np.uint8))
-    solid = level * cv2.morphologyEx(closed, cv2.MORPH_OPEN, np.ones((5, 5), np.uint8))
-    _, pieces, stats, _ = cv2.connectedComponentsWithStats(solid)
+    surface = level * cv2.morphologyEx(closed, cv2.MORPH_OPEN, np.ones((5, 5), np.uint8))
+    _, components, stats, _ = cv2.connectedComponentsWithStats(surface)
     area = stats[:, cv2.CC_STAT_AREA] * cell**2 * (np.arange(len(stats)) > 0)
-    seen = np.isin(pieces, np.flatnonzero(area > MIN_AREA_M2 / 4))
+    seen = np.isin(components, np.flatnonzero(area > MIN_AREA_M2 / 4))
     if seen.sum() * cell**2 < MIN_AREA_M2:
         return None
     hull = np.zeros(shape, np.uint8)
@@ -87,17 +87,19 @@ def outline(
     empty = in_view & ((height < -3 * tolerance) | (np.isnan(height) & ~known))
     empty = cv2.morphologyEx(empty.astype(np.uint8), cv2.MORPH_OPEN, np.ones((3, 3), np.uint8)) > 0
     nearest = ndimage.distance_transform_edt(~(seen | empty), return_indices=True)[1]
-    on = (seen[tuple(nearest)] | known) & ~empty
-    inside, outside = (cv2.distanceTransform(side.astype(np.uint8), cv2.DIST_L2, 5) for side in (on, ~on))
+    on_surface = (seen[tuple(nearest)] | known) & ~empty
+    inside, outside = (
+        cv2.distanceTransform(side.astype(np.uint8), cv2.DIST_L2, 5) for side in (on_surface, ~on_surface)
+    )
     edge = np.clip(
-        np.where(on, inside - 0.5, 0.5 - outside) * cell, -MAX_EDGE_DISTANCE_M, MAX_EDGE_DISTANCE_M
+        np.where(on_surface, inside - 0.5, 0.5 - outside) * cell, -MAX_EDGE_DISTANCE_M, MAX_EDGE_DISTANCE_M
     )
     return Support(
         plane=plane,
         base_T_support=frame,
         cell=cell,
         edge=edge.astype(np.float32),
-        known=known & on,
-        unseen=known & on & ~seen,
+        known=known & on_surface,
+        unseen=known & on_surface & ~seen,
         empty=empty,
     )

@@ -12,10 +12,10 @@ from kinema4d_ros.perception.supports import Support
 from kinema4d_ros.robot.link_sdf import LinkSDF
 from kinema4d_ros.robot.model import Robot
 
-_LONGEST = 0.4  # m
-_JOINED = 0.01  # between two pieces of one tool
-_OFF_SURFACE = 0.025  # m; anything lower may be standing there
-_SMALLEST_JOINT = 6
+_MAX_TOOL_LENGTH_M = 0.4
+_MAX_PIECE_GAP_M = 0.01  # between two pieces of one tool
+_MIN_SUPPORT_CLEARANCE_M = 0.025  # anything lower may be standing there
+_MIN_CONTACT_PIXELS = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +45,7 @@ def find_tools(
         pose = base_T_link[sdf.link]
         touching = (split.link == sdf.link) & (split.distance < MIN_FILTER_PADDING_M + 0.003)
         contact = np.bincount(labels[touching], minlength=1)
-        seeds = [int(label) for label in np.flatnonzero(contact >= _SMALLEST_JOINT) if label]
+        seeds = [int(label) for label in np.flatnonzero(contact >= _MIN_CONTACT_PIXELS) if label]
         pieces = {label: points[labels == label] for label in seeds}
         pieces = {
             label: piece
@@ -58,7 +58,7 @@ def find_tools(
         if _stands_on_something(points[pixels], points[(labels > 0) & ~pixels], supports):
             continue
         labels[pixels] = 0
-        local = apply(inverse(pose), _completed(points[pixels], camera_position))
+        local = apply(inverse(pose), _with_occluded_side(points[pixels], camera_position))
         hull = ConvexHull(local, qhull_options="QJ")
         seen = apply(inverse(pose), points[pixels])
         length = float(KDTree(sdf.surface_points).query(seen)[0].max())
@@ -67,9 +67,12 @@ def find_tools(
 
 
 def _is_carried(piece: Array, supports: Sequence[Support]) -> bool:
-    if np.ptp(piece, axis=0).max() > _LONGEST:
+    if np.ptp(piece, axis=0).max() > _MAX_TOOL_LENGTH_M:
         return False
-    return not any(support.above(piece, -_OFF_SURFACE, _OFF_SURFACE).any() for support in supports)
+    return not any(
+        support.above(piece, -_MIN_SUPPORT_CLEARANCE_M, _MIN_SUPPORT_CLEARANCE_M).any()
+        for support in supports
+    )
 
 
 def _with_joined_pieces(
@@ -77,13 +80,15 @@ def _with_joined_pieces(
 ) -> list[int]:
     """Holes in depth cut a tool into pieces: add those that all but touch the first ones."""
     tree = KDTree(np.concatenate(list(pieces.values())))
-    around = (labels > 0) & ((points > tree.mins - _JOINED) & (points < tree.maxes + _JOINED)).all(axis=2)
-    joined = np.isfinite(tree.query(points[around], distance_upper_bound=_JOINED)[0])
+    around = (labels > 0) & (
+        (points > tree.mins - _MAX_PIECE_GAP_M) & (points < tree.maxes + _MAX_PIECE_GAP_M)
+    ).all(axis=2)
+    joined = np.isfinite(tree.query(points[around], distance_upper_bound=_MAX_PIECE_GAP_M)[0])
     others = set(np.unique(labels[around][joined]).tolist()) - set(pieces)
     carried = [
         label
         for label in others
-        if size[label] < _SMALLEST_JOINT or _is_carried(points[labels == label], supports)
+        if size[label] < _MIN_CONTACT_PIXELS or _is_carried(points[labels == label], supports)
     ]
     return [*pieces, *carried]
 
@@ -91,24 +96,24 @@ def _with_joined_pieces(
 def _stands_on_something(piece: Array, others: Array, supports: Sequence[Support]) -> bool:
     """Whether the scene rises right under it: the hand can hide the middle of a tall object."""
     for support in supports:
-        own = apply(support.support_T_base, piece)
-        floor = own[:, 2].min()
-        if not 0 < floor < _LONGEST / 2:
+        piece_local = apply(support.support_T_base, piece)
+        bottom = piece_local[:, 2].min()
+        if not 0 < bottom < _MAX_TOOL_LENGTH_M / 2:
             continue
         local = apply(support.support_T_base, others)
-        low, high = own[:, :2].min(axis=0) - 0.01, own[:, :2].max(axis=0) + 0.01
+        low, high = piece_local[:, :2].min(axis=0) - 0.01, piece_local[:, :2].max(axis=0) + 0.01
         under = ((local[:, :2] > low) & (local[:, :2] < high)).all(axis=1)
-        if (under & (local[:, 2] > 0.015) & (local[:, 2] < min(floor, 0.05))).sum() >= _SMALLEST_JOINT:
+        if (under & (local[:, 2] > 0.015) & (local[:, 2] < min(bottom, 0.05))).sum() >= _MIN_CONTACT_PIXELS:
             return True
     return False
 
 
-def _completed(seen: Array, camera_position: Array) -> Array:
+def _with_occluded_side(seen: Array, camera_position: Array) -> Array:
     """The seen side and a copy half its width further from the camera, as for a round tool."""
     seen = seen[voxel_downsample(seen, 0.002)].astype(np.float64)
     centred = seen - seen.mean(axis=0)
     axes = np.linalg.eigh(centred.T @ centred)[1]
     thickness = np.clip(np.ptp(centred @ axes[:, 1]) / 2, 0.003, 0.06)
-    sdf = np.concatenate([seen, seen + unit(seen - camera_position) * thickness])
+    both_sides = np.concatenate([seen, seen + unit(seen - camera_position) * thickness])
     # Four more points give even a speck a volume.
-    return np.concatenate([sdf, seen[0] + 0.001 * np.eye(4, 3)])
+    return np.concatenate([both_sides, seen[0] + 0.001 * np.eye(4, 3)])

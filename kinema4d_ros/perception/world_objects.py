@@ -13,7 +13,7 @@ from kinema4d_ros.perception.scene import Scene
 from kinema4d_ros.robot.object_shapes import object_colliders
 from kinema4d_ros.robot.penetration import Collider
 
-_SPACING = 0.008
+_SAMPLE_SPACING_M = 0.008
 MAX_MISPLACEMENT_M = 0.02  # by which MoveIt's model of a thing may differ from the thing
 
 
@@ -36,20 +36,22 @@ class WorldObject:
     @cached_property
     def _tree(self) -> KDTree:
         triangles = [apply(pose, shape.vertices)[shape.faces] for shape, pose in self.colliders]
-        return KDTree(_surface(np.concatenate(triangles), *self.box))
+        return KDTree(_sample_surface(np.concatenate(triangles), *self.box))
 
 
 def place_objects(scene: Scene, planning: PlanningScene, low: Array, high: Array) -> tuple[WorldObject, ...]:
     """The objects of a placed planning scene, for a check within the box between two base-frame corners."""
-    known = []
-    for body in planning.world:
-        if colliders := object_colliders(body):
+    world_objects = []
+    for obj in planning.world:
+        if colliders := object_colliders(obj):
             vertices = np.concatenate([apply(pose, shape.vertices) for shape, pose in colliders])
-            known.append(WorldObject(body.name, colliders, _seen_as(scene, vertices), (low, high)))
-    return tuple(known)
+            world_objects.append(
+                WorldObject(obj.name, colliders, _matching_loose_object(scene, vertices), (low, high))
+            )
+    return tuple(world_objects)
 
 
-def _seen_as(scene: Scene, vertices: Array) -> int | None:
+def _matching_loose_object(scene: Scene, vertices: Array) -> int | None:
     """The loose object that fills most of the box around the vertices."""
     low, high = vertices.min(axis=0), vertices.max(axis=0)
     if (high - low).max() > 1.5 * MAX_OBJECT_SIZE_M:
@@ -65,16 +67,16 @@ def _seen_as(scene: Scene, vertices: Array) -> int | None:
     return None
 
 
-def _surface(triangles: Array, low: Array, high: Array) -> Array:
+def _sample_surface(triangles: Array, low: Array, high: Array) -> Array:
     """Halves the longest sides until all are short, dropping what leaves the box, so a floor costs little."""
     points = [np.empty((0, 3))]
     while len(triangles):
         triangles = triangles[((triangles.max(axis=1) > low) & (triangles.min(axis=1) < high)).all(axis=1)]
         sides = np.linalg.norm(triangles - np.roll(triangles, -1, axis=1), axis=2)
-        small = sides.max(axis=1) < 2 * _SPACING
+        small = sides.max(axis=1) < 2 * _SAMPLE_SPACING_M
         points.append(triangles[small].reshape(-1, 3))
         order = (sides[~small].argmax(axis=1)[:, None] + np.arange(3)) % 3
         a, b, c = np.moveaxis(np.take_along_axis(triangles[~small], order[..., None], axis=1), 1, 0)
         triangles = np.concatenate([np.stack([end, (a + b) / 2, c], axis=1) for end in (a, b)])
     surface = np.concatenate(points)
-    return surface[voxel_downsample(surface, _SPACING / 2)]
+    return surface[voxel_downsample(surface, _SAMPLE_SPACING_M / 2)]

@@ -15,7 +15,7 @@ from kinema4d_ros.core.errors import InputError
 from kinema4d_ros.geometry.transforms import Array, transform, unit
 
 JOINT_KINDS = ("fixed", "revolute", "continuous", "prismatic")
-_VERSIONS = ("1.0", "1.1", "1.2")
+_URDF_VERSIONS = ("1.0", "1.1", "1.2")
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,10 +96,12 @@ def parse_xml(text: str, what: str) -> Element:
 def parse_urdf(text: str) -> Description:
     """Parse URDF text."""
     root = _robot_element(text, "URDF")
-    if root.get("version", "1.0") not in _VERSIONS:
-        raise InputError(f"The URDF has version {root.get('version')}: use one of {', '.join(_VERSIONS)}.")
+    if root.get("version", "1.0") not in _URDF_VERSIONS:
+        raise InputError(
+            f"The URDF has version {root.get('version')}: use one of {', '.join(_URDF_VERSIONS)}."
+        )
     for tag in ("link", "joint"):
-        for name, count in Counter(_text(element, "name") for element in root.findall(tag)).items():
+        for name, count in Counter(_attribute(element, "name") for element in root.findall(tag)).items():
             if count > 1:
                 raise InputError(f"The URDF has {count} {tag}s named '{name}': give each a name of its own.")
     bounds.require_at_most(
@@ -111,7 +113,7 @@ def parse_urdf(text: str) -> Description:
         if (color := material.find("color")) is not None
     }
     links = {
-        _text(link, "name"): Link(
+        _attribute(link, "name"): Link(
             _geometries(link, "visual", palette), _geometries(link, "collision", palette)
         )
         for link in root.findall("link")
@@ -120,7 +122,7 @@ def parse_urdf(text: str) -> Description:
     order = _tree_order(list(links), joints)
     joints.sort(key=lambda joint: order.index(joint.child))
     inertials = {
-        _text(link, "name"): _inertial(inertial)
+        _attribute(link, "name"): _inertial(inertial)
         for link in root.findall("link")
         if (inertial := link.find("inertial")) is not None
     }
@@ -132,10 +134,15 @@ def parse_srdf(text: str) -> AllowedCollisions:
     root = _robot_element(text, "SRDF")
 
     def pairs(tag: str) -> frozenset[frozenset[str]]:
-        return frozenset(frozenset((_text(one, "link1"), _text(one, "link2"))) for one in root.findall(tag))
+        return frozenset(
+            frozenset((_attribute(element, "link1"), _attribute(element, "link2")))
+            for element in root.findall(tag)
+        )
 
     allowed = pairs("disable_collisions")
-    defaults = frozenset((_text(one, "link"), True) for one in root.findall("disable_default_collisions"))
+    defaults = frozenset(
+        (_attribute(element, "link"), True) for element in root.findall("disable_default_collisions")
+    )
     return AllowedCollisions(allowed, pairs("enable_collisions") - allowed, defaults)
 
 
@@ -167,7 +174,7 @@ def _tree_order(links: list[str], joints: list[Joint]) -> list[str]:
     return order
 
 
-def _text(element: Element, attribute: str) -> str:
+def _attribute(element: Element, attribute: str) -> str:
     value = element.get(attribute)
     if value is None:
         raise InputError(f"A <{element.tag}> in the robot's description lacks its '{attribute}'.")
@@ -184,7 +191,7 @@ def _child(element: Element, tag: str) -> Element:
 def _numbers(element: Element | None, attribute: str, count: int, default: str = "") -> Array:
     if element is None:
         return np.array(default.split(), dtype=float)
-    text = element.get(attribute, default) if default else _text(element, attribute)
+    text = element.get(attribute, default) if default else _attribute(element, attribute)
     try:
         values = np.array(text.split(), dtype=float)
     except ValueError:
@@ -210,7 +217,7 @@ def _origin(element: Element) -> Array:
 
 
 def _geometries(link: Element, tag: str, palette: Mapping[str, Array]) -> tuple[Geometry, ...]:
-    found = []
+    geometries = []
     for element in link.findall(tag):
         if not (shapes := element.findall("geometry/*")):
             raise InputError(
@@ -222,9 +229,9 @@ def _geometries(link: Element, tag: str, palette: Mapping[str, Array]) -> tuple[
             rgba = _numbers(own_color, "rgba", 4)
         color = None if rgba is None else np.clip(rgba[:3], 0, 1) * 255
         for shape in shapes:
-            filename = _text(shape, "filename") if shape.tag == "mesh" else ""
-            found.append(Geometry(shape.tag, _size(shape), filename, _origin(element), color))
-    return tuple(found)
+            filename = _attribute(shape, "filename") if shape.tag == "mesh" else ""
+            geometries.append(Geometry(shape.tag, _size(shape), filename, _origin(element), color))
+    return tuple(geometries)
 
 
 def _size(shape: Element) -> Array:
@@ -260,22 +267,26 @@ def _position_limits(joint: Element) -> tuple[float, float]:
 
 
 def _joint(element: Element) -> Joint:
-    name, kind = _text(element, "name"), _text(element, "type")
+    name, kind = _attribute(element, "name"), _attribute(element, "type")
     if kind not in JOINT_KINDS:
         raise InputError(
             f"The URDF's joint '{name}' is {kind}. Supported types: {', '.join(JOINT_KINDS)}. "
             "Give a moving base's pose through TF."
         )
-    limit, follows = element.find("limit"), element.find("mimic")
+    limit, mimic_element = element.find("limit"), element.find("mimic")
     lower, upper = _position_limits(element) if kind in ("revolute", "prismatic") else (-np.inf, np.inf)
     mimic = None
-    if follows is not None and kind != "fixed":
-        multiplier = float(_numbers(follows, "multiplier", 1, "1")[0])
-        mimic = _text(follows, "joint"), multiplier, float(_numbers(follows, "offset", 1, "0")[0])
+    if mimic_element is not None and kind != "fixed":
+        multiplier = float(_numbers(mimic_element, "multiplier", 1, "1")[0])
+        mimic = (
+            _attribute(mimic_element, "joint"),
+            multiplier,
+            float(_numbers(mimic_element, "offset", 1, "0")[0]),
+        )
     axis = unit(_numbers(element.find("axis"), "xyz", 3, "1 0 0"))
     if kind != "fixed" and not axis.any():
         raise InputError(f"The URDF's joint '{name}' has a zero axis: give it a direction.")
-    parent, child = (_text(_child(element, tag), "link") for tag in ("parent", "child"))
+    parent, child = (_attribute(_child(element, tag), "link") for tag in ("parent", "child"))
     velocity = abs(float(_numbers(limit, "velocity", 1, "0")[0])) or np.inf
     effort = abs(float(_numbers(limit, "effort", 1, "0")[0])) or np.inf
     parent_T_joint, dynamics = _origin(element), element.find("dynamics")

@@ -19,8 +19,8 @@ def reach(kinematics: Kinematics, link: int, base_T_goal: Array, seed: Array) ->
     positions = seed.copy()
     for _ in range(_MAX_ITERATIONS):
         pose, jacobian = kinematics.pose_and_jacobian(positions, link)
-        turn = pinocchio.log3(base_T_goal[:3, :3] @ pose[:3, :3].T)
-        error = np.concatenate([base_T_goal[:3, 3] - pose[:3, 3], turn])
+        rotation_error = pinocchio.log3(base_T_goal[:3, :3] @ pose[:3, :3].T)
+        error = np.concatenate([base_T_goal[:3, 3] - pose[:3, 3], rotation_error])
         if np.abs(error).max() < _POSE_TOLERANCE:
             return positions
         step = jacobian.T @ np.linalg.solve(jacobian @ jacobian.T + _DAMPING * np.eye(6), error)

@@ -20,7 +20,7 @@ class Kinematics:
     def __init__(self, description: Description) -> None:
         self.moving = tuple(joint for joint in description.joints if joint.kind != "fixed")
         self.joints = tuple(joint for joint in self.moving if joint.mimic is None)
-        self._gain, self._offset = _coupling(self.moving, self.joints)
+        self._gain, self._offset = _mimic_coupling(self.moving, self.joints)
         self._model = pinocchio.Model()
         self._lock = threading.Lock()
         mounts = {next(iter(description.links)): (0, np.eye(4))}
@@ -87,9 +87,11 @@ class Kinematics:
             self._model.gravity = pinocchio.Motion(-9.81 * up, np.zeros(3))
             return np.array(
                 [
-                    pinocchio.computeKineticEnergy(self._model, self._data, at, speed)
-                    + pinocchio.computePotentialEnergy(self._model, self._data, at)
-                    for at, speed in zip(self.with_mimics(positions), velocities @ self._gain.T, strict=True)
+                    pinocchio.computeKineticEnergy(self._model, self._data, position, velocity)
+                    + pinocchio.computePotentialEnergy(self._model, self._data, position)
+                    for position, velocity in zip(
+                        self.with_mimics(positions), velocities @ self._gain.T, strict=True
+                    )
                 ]
             )
 
@@ -105,7 +107,7 @@ class Kinematics:
         return pose, jacobian
 
 
-def _coupling(moving: tuple[Joint, ...], independent: tuple[Joint, ...]) -> tuple[Array, Array]:
+def _mimic_coupling(moving: tuple[Joint, ...], independent: tuple[Joint, ...]) -> tuple[Array, Array]:
     """The affine map from independent positions to all positions, through mimics of any depth."""
     by_name = {joint.name: joint for joint in moving}
     gain, offset = np.zeros((len(moving), len(independent))), np.zeros(len(moving))

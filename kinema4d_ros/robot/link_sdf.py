@@ -12,10 +12,10 @@ from kinema4d_ros.geometry.transforms import Array, hull_vertices, voxel_downsam
 from kinema4d_ros.geometry.vectors import move
 from kinema4d_ros.robot.penetration import Collider
 
-MIN_VOXEL_M = 0.003  # m
+MIN_VOXEL_M = 0.003
 PADDING = 0.04  # m by which the grid extends beyond the surface
-_FINEST_SPACING = 0.005
-_MOST_CELLS = 600_000
+_MIN_SAMPLE_SPACING_M = 0.005
+_MAX_VOXELS = 600_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,10 +45,10 @@ class LinkSDF:
     @classmethod
     def on_one_grid(cls, link: int, meshes: Sequence[tuple[Array, Array]]) -> list["LinkSDF"]:
         """A solid for each mesh of vertices and faces, on a grid that holds them all."""
-        every = np.concatenate([vertices for vertices, _ in meshes])
-        size = np.ptp(every, axis=0) + 2 * PADDING
-        cell = max(MIN_VOXEL_M, float(size.prod() / _MOST_CELLS) ** (1 / 3))
-        origin, shape = every.min(axis=0) - PADDING - cell, np.ceil(size / cell).astype(int) + 3
+        all_vertices = np.concatenate([vertices for vertices, _ in meshes])
+        size = np.ptp(all_vertices, axis=0) + 2 * PADDING
+        cell = max(MIN_VOXEL_M, float(size.prod() / _MAX_VOXELS) ** (1 / 3))
+        origin, shape = all_vertices.min(axis=0) - PADDING - cell, np.ceil(size / cell).astype(int) + 3
         sdfs = []
         for vertices, faces in meshes:
             mesh = trimesh.Trimesh(vertices, faces, process=False)
@@ -58,7 +58,7 @@ class LinkSDF:
             source = ndimage.distance_transform_edt(~shell, return_distances=False, return_indices=True)
             regions = ndimage.label(~shell)[0]
             field = _signed_distance(nearest, source, regions == regions[0, 0, 0]) * np.float32(cell)
-            spacing = float(np.clip(np.sqrt(mesh.area / 600), _FINEST_SPACING, 0.018))
+            spacing = float(np.clip(np.sqrt(mesh.area / 600), _MIN_SAMPLE_SPACING_M, 0.018))
             count = int(min(6 * mesh.area / spacing**2, 400_000)) + 8
             points, face = trimesh.sample.sample_surface(mesh, count, seed=0)[:2]
             keep = voxel_downsample(points, spacing)
@@ -80,7 +80,7 @@ class LinkSDF:
     def union(self, other: "LinkSDF") -> "LinkSDF":
         """The space that either of two solids on one grid takes."""
         # A sample that is nearer to this surface than samples ever are to each other adds nothing.
-        added = self.distance(other.surface_points) > _FINEST_SPACING
+        added = self.distance(other.surface_points) > _MIN_SAMPLE_SPACING_M
         vertices = np.concatenate([self.collider.vertices, other.collider.vertices])
         faces = np.concatenate([self.collider.faces, other.collider.faces + len(self.collider.vertices)])
         collider = Collider(vertices, faces)
@@ -118,12 +118,12 @@ def _mark_surface(triangles: Array, nearest: Array) -> None:
         along = int(2.5 * max(np.abs(b - a).max(), np.abs(c - a).max())) + 1
         across = int(2.5 * np.abs(c - b).max()) + 1
         for step in range(along + 1):
-            share = step / along
-            rungs = int(across * share) + 1
-            for rung in range(rungs + 1):
+            fraction = step / along
+            cross_steps = int(across * fraction) + 1
+            for cross_step in range(cross_steps + 1):
                 for axis in range(3):
-                    edge = b[axis] + (c[axis] - b[axis]) * rung / rungs
-                    point[axis] = a[axis] + (edge - a[axis]) * share
+                    edge = b[axis] + (c[axis] - b[axis]) * cross_step / cross_steps
+                    point[axis] = a[axis] + (edge - a[axis]) * fraction
                 i, j, k = round(point[0]), round(point[1]), round(point[2])
                 old = nearest[i, j, k]
                 new_gap = (point[0] - i) ** 2 + (point[1] - j) ** 2 + (point[2] - k) ** 2

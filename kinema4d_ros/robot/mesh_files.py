@@ -16,7 +16,9 @@ from kinema4d_ros.core.errors import InputError
 from kinema4d_ros.geometry.transforms import Array, apply, transform
 
 _Z_UP_T_Y_UP = transform([[1, 0, 0], [0, 0, -1], [0, 1, 0]])
-_COLLADA_LOOKS = re.compile(r"bind_material|(library|instance)_(materials|effects|images|lights?|cameras?)")
+_COLLADA_APPEARANCE_TAGS = re.compile(
+    r"bind_material|(library|instance)_(materials|effects|images|lights?|cameras?)"
+)
 _GLTF_TRIANGLE_FAN = 6
 _GLTF_COMPRESSIONS = ("KHR_draco_mesh_compression", "EXT_meshopt_compression")
 
@@ -37,7 +39,9 @@ def read_mesh(path: Path) -> list[Piece]:
 @lru_cache(maxsize=64)
 def _read(path: Path, modified: int) -> list[Piece]:
     """`modified` keys the cache."""
-    load = {".dae": _collada, ".obj": _obj, ".glb": _gltf, ".gltf": _gltf}.get(path.suffix.lower(), _other)
+    load = {".dae": _load_collada, ".obj": _load_obj, ".glb": _load_gltf, ".gltf": _load_gltf}.get(
+        path.suffix.lower(), _load_with_trimesh
+    )
     try:
         scene, pieces = load(path), []
         for node in scene.graph.nodes_geometry:
@@ -55,11 +59,11 @@ def _read(path: Path, modified: int) -> list[Piece]:
     return pieces
 
 
-def _other(path: Path) -> trimesh.Scene:
+def _load_with_trimesh(path: Path) -> trimesh.Scene:
     return trimesh.load_scene(path, file_type=path.suffix[1:].lower(), process=False)
 
 
-def _collada(path: Path) -> trimesh.Scene:
+def _load_collada(path: Path) -> trimesh.Scene:
     """As in RViz, the unit is applied and the up axis is not."""
     content = path.read_bytes()
     if b"instance_controller" in content:
@@ -75,29 +79,33 @@ def _collada(path: Path) -> trimesh.Scene:
     except (collada.DaeError, AttributeError, ValueError, TypeError):
         root = ElementTree.fromstring(content)
         for parent in list(root.iter()):
-            parent[:] = [one for one in parent if not _COLLADA_LOOKS.fullmatch(one.tag.rpartition("}")[2])]
+            parent[:] = [
+                child
+                for child in parent
+                if not _COLLADA_APPEARANCE_TAGS.fullmatch(child.tag.rpartition("}")[2])
+            ]
         scene = load(ElementTree.tostring(root))
-    metres = trimesh.units.unit_conversion(scene.units, "meters") if scene.units else 1.0
-    return scene.apply_transform(np.diag([metres, metres, metres, 1.0]))
+    metres_per_unit = trimesh.units.unit_conversion(scene.units, "meters") if scene.units else 1.0
+    return scene.apply_transform(np.diag([metres_per_unit, metres_per_unit, metres_per_unit, 1.0]))
 
 
-def _obj(path: Path) -> trimesh.Scene:
+def _load_obj(path: Path) -> trimesh.Scene:
     """trimesh counts a negative index back from the file's last vertex, not from the last one so far.
 
     It also misreads files that mix the forms of a face, so each is rewritten as plain triangles.
     """
-    lines, vertices = [], 0
+    lines, vertex_count = [], 0
     text = path.read_text(encoding="utf-8-sig", errors="replace").replace("\\\n", " ")
     for line in text.splitlines():
         keyword, *values = line.partition("#")[0].split() or [""]
         if keyword == "f":
             given = [int(value.partition("/")[0]) for value in values]
-            corners = [index if index > 0 else vertices + 1 + index for index in given]
+            corners = [index if index > 0 else vertex_count + 1 + index for index in given]
             if 0 in given or min(corners) < 1:
                 raise ValueError(f"the face '{line.strip()}' names a vertex before the first")
             lines += [f"f {corners[0]} {corners[at - 1]} {corners[at]}" for at in range(2, len(corners))]
         elif keyword == "v":
-            vertices += 1
+            vertex_count += 1
             lines.append(" ".join(["v", *values[: 6 if len(values) >= 6 else 3]]))
         elif keyword in ("mtllib", "usemtl"):
             lines.append(" ".join([keyword, *values]))
@@ -107,7 +115,7 @@ def _obj(path: Path) -> trimesh.Scene:
     return trimesh.load_scene(plain, "obj", trimesh.resolvers.FilePathResolver(str(path)), process=False)
 
 
-def _gltf(path: Path) -> trimesh.Scene:
+def _load_gltf(path: Path) -> trimesh.Scene:
     """glTF is Y-up, and is turned to Z-up as RViz turns it."""
     content = path.read_bytes()
     if path.suffix.lower() == ".glb":
@@ -119,13 +127,13 @@ def _gltf(path: Path) -> trimesh.Scene:
     modes = {part.get("mode") for mesh in header.get("meshes", ()) for part in mesh["primitives"]}
     if _GLTF_TRIANGLE_FAN in modes or "EXT_mesh_gpu_instancing" in header.get("extensionsUsed", ()):
         raise ValueError("it has triangle fans or GPU instances; export plain triangles")
-    return _other(path).apply_transform(_Z_UP_T_Y_UP)
+    return _load_with_trimesh(path).apply_transform(_Z_UP_T_Y_UP)
 
 
 def _color(piece: trimesh.Trimesh) -> Array | None:
-    look = piece.visual
-    if isinstance(look, trimesh.visual.TextureVisuals):
-        return np.asarray(look.material.main_color[:3])
-    if isinstance(look, trimesh.visual.ColorVisuals) and look.defined:
-        return np.asarray(look.face_colors[:, :3])
+    visual = piece.visual
+    if isinstance(visual, trimesh.visual.TextureVisuals):
+        return np.asarray(visual.material.main_color[:3])
+    if isinstance(visual, trimesh.visual.ColorVisuals) and visual.defined:
+        return np.asarray(visual.face_colors[:, :3])
     return None

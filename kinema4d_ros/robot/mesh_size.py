@@ -42,7 +42,14 @@ def require_small_meshes(paths: Iterable[Path]) -> None:
 
 def count_triangles(path: Path) -> int:
     """Return how many triangles the file holds at least. Counting may stop once it is over the limit."""
-    counters = {".stl": _stl, ".obj": _obj, ".dae": _collada, ".ply": _ply, ".glb": _gltf, ".gltf": _gltf}
+    counters = {
+        ".stl": _count_stl,
+        ".obj": _count_obj,
+        ".dae": _count_collada,
+        ".ply": _count_ply,
+        ".glb": _count_gltf,
+        ".gltf": _count_gltf,
+    }
     if (count := counters.get(path.suffix.lower())) is None:
         return 0
     try:
@@ -63,7 +70,7 @@ def _chunks(path: Path) -> Iterator[bytes]:
             yield chunk + file.readline(_CHUNK_BYTES)
 
 
-def _stl(path: Path) -> int:
+def _count_stl(path: Path) -> int:
     with path.open("rb") as file:
         stated = int.from_bytes(file.read(84)[80:], "little")
     if path.stat().st_size == 84 + 50 * stated:
@@ -71,7 +78,7 @@ def _stl(path: Path) -> int:
     return sum(chunk.lower().count(b"vertex") for chunk in _chunks(path)) // 3
 
 
-def _obj(path: Path) -> int:
+def _count_obj(path: Path) -> int:
     count = 0
     for chunk in _chunks(path):
         faces = _OBJ_FACE.findall(b"\n" + chunk)
@@ -81,12 +88,12 @@ def _obj(path: Path) -> int:
     return max(count, 0)
 
 
-def _ply(path: Path) -> int:
+def _count_ply(path: Path) -> int:
     faces = _PLY_FACES.search(next(_chunks(path), b"").partition(b"end_header")[0])
     return int(faces[1]) if faces else 0
 
 
-def _collada(path: Path) -> int:
+def _count_collada(path: Path) -> int:
     """Count each geometry as often as the scene places it."""
     root = ElementTree.parse(path).getroot()
     by_url = {f"#{element.get('id')}": element for element in root.iter() if "id" in element.attrib}
@@ -106,7 +113,7 @@ def _collada(path: Path) -> int:
     return sum(map(count, root.findall("{*}scene")))
 
 
-def _gltf(path: Path) -> int:
+def _count_gltf(path: Path) -> int:
     """Count each mesh as often as the scene places it."""
     with path.open("rb") as file:
         if path.suffix.lower() == ".glb":

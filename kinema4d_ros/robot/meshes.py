@@ -14,7 +14,7 @@ from kinema4d_ros.robot.description import Description, Geometry
 from kinema4d_ros.robot.mesh_files import read_mesh
 from kinema4d_ros.robot.parts import Part, primitive
 
-_GREY = np.array([200, 200, 205])
+_DEFAULT_COLOR = np.array([200, 200, 205])
 
 
 class MissingFileError(InputError):
@@ -61,13 +61,13 @@ def mesh_paths(description: Description, folders: Sequence[Path]) -> Iterator[Pa
 def load_geometry(geometry: Geometry, folders: Sequence[Path]) -> list[Part]:
     """The triangles of a <visual> or a <collision>, posed in its link's frame, in metres."""
     kind, size, pose = geometry.kind, geometry.size, geometry.link_T_geometry
-    color = _GREY if geometry.color is None else geometry.color
+    color = _DEFAULT_COLOR if geometry.color is None else geometry.color
     if kind != "mesh":
         surface = primitive(kind, size)
         return [Part(kind, size, np.array(surface.vertices), np.array(surface.faces), pose, color)]
     # A mirroring scale turns the faces inside out, and padding follows their normals.
     order = [0, 2, 1] if size.prod() < 0 else [0, 1, 2]
     return [
-        Part(kind, size, vertices * size, faces[:, order], pose, color if own is None else own)
-        for vertices, faces, own in read_mesh(resolve(geometry.filename, folders))
+        Part(kind, size, vertices * size, faces[:, order], pose, color if file_color is None else file_color)
+        for vertices, faces, file_color in read_mesh(resolve(geometry.filename, folders))
     ]

@@ -25,11 +25,11 @@ from kinema4d_ros.robot.meshes import MissingFileError, load_geometry, mesh_path
 from kinema4d_ros.robot.parts import Part, mesh_of
 from kinema4d_ros.robot.penetration import Collider
 
-_LARGEST_BASE = 0.6  # m; a static link longer than this is furniture
-_BASE_REACH = 0.25  # from a first joint, within which a static link is the robot's own base
-_HAND = 0.35  # from the wrist to the last finger joint
-_ON_FIXTURE = 0.01  # covers the spacing of its points and the noise of a reading
-_LARGEST_LINK = 30.0  # m
+_MAX_BASE_SIZE_M = 0.6  # a static link longer than this is furniture
+_BASE_RADIUS_M = 0.25  # from a first joint, within which a static link is the robot's own base
+_MAX_HAND_LENGTH_M = 0.35  # from the wrist to the last finger joint
+_FIXTURE_TOLERANCE_M = 0.01  # covers the spacing of its points and the noise of a reading
+_MAX_LINK_SIZE_M = 30.0
 
 
 class Robot:
@@ -52,8 +52,8 @@ class Robot:
         """Maps the index of each link that is an attached object to that object."""
         meshes, self.collision_parts, self.problems = _load_links(self.description, search)
         for link, mesh in meshes.items():
-            size = np.ptp(_occupied(mesh, self.collision_parts[link]).vertices, axis=0).max()
-            if not (size < _LARGEST_LINK and np.ptp(mesh.vertices, axis=0).any()):
+            size = np.ptp(_occupied_mesh(mesh, self.collision_parts[link]).vertices, axis=0).max()
+            if not (size < _MAX_LINK_SIZE_M and np.ptp(mesh.vertices, axis=0).any()):
                 raise InputError(
                     f"The link '{self.link_names[link]}' is {size:.0f} m long: check its size. "
                     'A mesh in millimetres needs scale="0.001 0.001 0.001".'
@@ -92,16 +92,16 @@ class Robot:
         """What MoveIt calls a link, or the held object that it is."""
         return self.attached[link].name if link in self.attached else self.link_names[link]
 
-    def with_attached(self, body: CollisionObject, parts: Sequence[Part]) -> "Robot":
+    def with_attached(self, obj: CollisionObject, parts: Sequence[Part]) -> "Robot":
         """A copy with one more link, which is `body`, with these parts in the frame of its holder."""
-        robot, link, name = copy.copy(self), len(self.link_names), f"held {body.name}"
+        robot, link, name = copy.copy(self), len(self.link_names), f"held {obj.name}"
         if name in self.link_names:
             name += f" {link}"
         mesh = mesh_of(parts, link)
         joint = Joint(
             name=name,
             kind="fixed",
-            parent=body.link,
+            parent=obj.link,
             child=name,
             parent_T_joint=np.eye(4),
             axis=np.zeros(3),
@@ -114,15 +114,15 @@ class Robot:
         # Nothing says how the weight is spread, so it fills the box around the object.
         low, high = mesh.vertices.min(axis=0), mesh.vertices.max(axis=0)
         squares = (high - low) ** 2
-        tensor = np.diag(body.weight * (squares.sum() - squares) / 12)
-        inertial = {name: Inertial(body.weight, transform(None, (low + high) / 2), tensor)}
+        tensor = np.diag(obj.weight * (squares.sum() - squares) / 12)
+        inertial = {name: Inertial(obj.weight, transform(None, (low + high) / 2), tensor)}
         robot.description = Description(
             {**self.description.links, name: Link()},
             (*self.description.joints, joint),
-            {**self.description.inertials, **(inertial if body.weight else {})},
+            {**self.description.inertials, **(inertial if obj.weight else {})},
         )
         robot.kinematics, robot.link_names = Kinematics(robot.description), (*self.link_names, name)
-        robot.attached = self.attached | {link: body}
+        robot.attached = self.attached | {link: obj}
         robot.link_meshes = self.link_meshes | {link: mesh}
         robot.collision_parts = self.collision_parts | {link: list(parts)}
         robot.mesh = Mesh.join(list(robot.link_meshes.values()))
@@ -166,7 +166,9 @@ class Robot:
     @cached_property
     def fixture_colliders(self) -> dict[int, Collider]:
         """All that each fixture occupies, in its link's frame."""
-        meshes = {link: _occupied(mesh, self.collision_parts[link]) for link, mesh in self.fixtures.items()}
+        meshes = {
+            link: _occupied_mesh(mesh, self.collision_parts[link]) for link, mesh in self.fixtures.items()
+        }
         return {link: Collider(mesh.vertices, mesh.faces) for link, mesh in meshes.items()}
 
     @cached_property
@@ -183,12 +185,14 @@ class Robot:
         """Which readings [N, 3], in the base frame, lie on the surface of the fixture `link`."""
         base_T_link = self.link_poses(np.zeros(len(self.joint_names)))[link]
         local = apply(inverse(base_T_link), points)
-        return np.isfinite(self._fixture_trees[link].query(local, distance_upper_bound=_ON_FIXTURE)[0])
+        return np.isfinite(
+            self._fixture_trees[link].query(local, distance_upper_bound=_FIXTURE_TOLERANCE_M)[0]
+        )
 
     def is_part_of_fixture(self, points: Array) -> bool:
         """Whether a patch of readings [N, 3], in the base frame, shows a fixture and little else."""
-        some = points[:: len(points) // 200 + 1]
-        return any(self.on_fixture(link, some).mean() > 0.9 for link in self.fixtures)
+        sample = points[:: len(points) // 200 + 1]
+        return any(self.on_fixture(link, sample).mean() > 0.9 for link in self.fixtures)
 
     @cached_property
     def _fixture_trees(self) -> dict[int, KDTree]:
@@ -200,7 +204,9 @@ class Robot:
         digest = hashlib.sha256(self.urdf.encode())
         for link, mesh in (self.link_meshes | self.fixtures).items():
             if link not in self.attached:
-                digest.update(_occupied(mesh, self.collision_parts[link]).vertices.astype("<f4").tobytes())
+                digest.update(
+                    _occupied_mesh(mesh, self.collision_parts[link]).vertices.astype("<f4").tobytes()
+                )
         return digest.hexdigest()
 
     @cached_property
@@ -208,7 +214,7 @@ class Robot:
         """The drawn links that can carry a tool: the ends of the chain, and a gripper's palm."""
         mount = dict(zip(self.link_names, self.kinematics.mount.tolist(), strict=True))
         rest = self.link_poses(np.zeros(len(self.joint_names)))[:, :3, 3]
-        place = dict(zip(self.link_names, rest, strict=True))
+        rest_position = dict(zip(self.link_names, rest, strict=True))
         # For each link, the rendered links that it carries, itself included.
         carried = {name: {name} if link in self.link_meshes else set() for link, name in enumerate(mount)}
         for joint in reversed(self.description.joints):
@@ -217,7 +223,10 @@ class Robot:
         for joint in self.kinematics.moving:
             body = mount[joint.child]
             branches = sum(mount[j.parent] == body and bool(carried[j.child]) for j in self.kinematics.moving)
-            compact = all(np.linalg.norm(place[n] - place[joint.child]) < _HAND for n in carried[joint.child])
+            compact = all(
+                np.linalg.norm(rest_position[n] - rest_position[joint.child]) < _MAX_HAND_LENGTH_M
+                for n in carried[joint.child]
+            )
             if branches == 0 or (branches > 1 and compact):
                 hands |= carried[joint.child]
         return tuple(sorted(self.link_names.index(name) for name in hands))
@@ -234,9 +243,9 @@ class Robot:
             if self.kinematics.mount[parent]:
                 farthest[child] = farthest[parent] + np.linalg.norm(joint.parent_T_joint[:3, 3])
             if joint.kind == "prismatic":
-                farthest[child] += min(max(-joint.lower, joint.upper), _LARGEST_LINK)
+                farthest[child] += min(max(-joint.lower, joint.upper), _MAX_LINK_SIZE_M)
         occupied = {
-            link: _occupied(mesh, self.collision_parts[link]) for link, mesh in self.link_meshes.items()
+            link: _occupied_mesh(mesh, self.collision_parts[link]) for link, mesh in self.link_meshes.items()
         }
         return centre, max(
             float(farthest[link] + np.linalg.norm(mesh.vertices, axis=1).max())
@@ -270,7 +279,7 @@ class Robot:
         local = apply(inverse(rest[link]), np.array(shoulders))
         low, high = mesh.vertices.min(axis=0), mesh.vertices.max(axis=0)
         gap = np.linalg.norm(local - np.clip(local, low, high), axis=1).min()
-        return bool(gap > _BASE_REACH or (high - low).max() > _LARGEST_BASE)
+        return bool(gap > _BASE_RADIUS_M or (high - low).max() > _MAX_BASE_SIZE_M)
 
 
 def _load_links(
@@ -304,7 +313,7 @@ def _load_links(
     return meshes, collision_parts, tuple(problems)
 
 
-def _occupied(rendered: Mesh, collision_parts: Sequence[Part]) -> Mesh:
+def _occupied_mesh(rendered: Mesh, collision_parts: Sequence[Part]) -> Mesh:
     collision = mesh_of(collision_parts)
     if np.array_equal(rendered.vertices, collision.vertices):
         return rendered

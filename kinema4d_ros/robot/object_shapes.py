@@ -19,43 +19,43 @@ from kinema4d_ros.robot.parts import Part, primitive
 from kinema4d_ros.robot.penetration import Collider
 from kinema4d_ros.robot.placing import matrix_of
 
-_COLOR = np.array([150, 90, 200])
-_PLANE = 40.0  # the side of the square that stands for a plane
+_OBJECT_COLOR = np.array([150, 90, 200])
+_PLANE_SIDE_M = 40.0  # the side of the square that stands for a plane
 _PRIMITIVES = {1: ("box", 3), 2: ("sphere", 1), 3: ("cylinder", 2), 4: ("cone", 2)}
 _COAL_SHAPES = {"box": coal.Box, "sphere": coal.Sphere, "cylinder": coal.Cylinder, "cone": coal.Cone}
 
 
-def object_parts(body: CollisionObject) -> list[Part]:
+def object_parts(obj: CollisionObject) -> list[Part]:
     """Its shapes, posed in the frame that it stands in."""
     try:
-        parts = [_part(shape.kind, shape.definition) for shape in body.shapes]
+        parts = [_part(shape.kind, shape.definition) for shape in obj.shapes]
     except (KeyError, TypeError, ValueError, IndexError, AttributeError) as error:
         raise InputError(
-            f"The planning scene's object '{body.name}' cannot be used ({error}): add it again, as boxes, "
+            f"The planning scene's object '{obj.name}' cannot be used ({error}): add it again, as boxes, "
             "spheres, cylinders, cones, planes or meshes."
         ) from error
-    poses = [matrix_of(body.pose) @ matrix_of(shape.pose) for shape in body.shapes]
+    poses = [matrix_of(obj.pose) @ matrix_of(shape.pose) for shape in obj.shapes]
     return [part.moved(pose) for part, pose in zip(parts, poses, strict=True)]
 
 
-def object_colliders(body: CollisionObject) -> list[tuple[Collider, Array]]:
+def object_colliders(obj: CollisionObject) -> list[tuple[Collider, Array]]:
     """Each of its shapes for coal, with its pose in the frame that the object stands in."""
     return [
         (_collider(shape.kind, shape.definition), part.pose)
-        for shape, part in zip(body.shapes, object_parts(body), strict=True)
+        for shape, part in zip(obj.shapes, object_parts(obj), strict=True)
     ]
 
 
 def with_attached_objects(robot: Robot, planning: PlanningScene) -> Robot:
     """The robot with a link for each held object that has a shape. The scene must have been placed."""
-    loads = tuple(body for body in planning.attached if body.shapes)
-    return _holding(robot, loads) if loads else robot
+    attached = tuple(obj for obj in planning.attached if obj.shapes)
+    return _with_attached(robot, attached) if attached else robot
 
 
 @lru_cache(maxsize=2)
-def _holding(robot: Robot, loads: tuple[CollisionObject, ...]) -> Robot:
-    for body in loads:
-        robot = robot.with_attached(body, object_parts(body))
+def _with_attached(robot: Robot, attached: tuple[CollisionObject, ...]) -> Robot:
+    for obj in attached:
+        robot = robot.with_attached(obj, object_parts(obj))
     return robot
 
 
@@ -63,13 +63,13 @@ def _holding(robot: Robot, loads: tuple[CollisionObject, ...]) -> Robot:
 def _collider(kind: str, definition: str) -> Collider:
     part = _part(kind, definition)
     # A coal primitive has an interior and is exactly round, unlike its triangles.
-    is_solid = part.kind in _COAL_SHAPES and part.size.all()
-    return Collider(part.vertices, part.faces, _COAL_SHAPES[part.kind](*part.size) if is_solid else None)
+    is_primitive = part.kind in _COAL_SHAPES and part.size.all()
+    return Collider(part.vertices, part.faces, _COAL_SHAPES[part.kind](*part.size) if is_primitive else None)
 
 
 @lru_cache(maxsize=1024)
 def _part(kind: str, definition: str) -> Part:
-    build = {"primitives": _primitive, "meshes": _mesh, "planes": _plane}[kind]
+    build = {"primitives": _primitive_part, "meshes": _mesh_part, "planes": _plane_part}[kind]
     part = build(json.loads(definition))
     surface = trimesh.Trimesh(part.vertices, part.faces, process=False)
     if not (np.isfinite(part.vertices).all() and surface.area > 0):
@@ -77,7 +77,7 @@ def _part(kind: str, definition: str) -> Part:
     return part
 
 
-def _primitive(shape: Mapping[str, Any]) -> Part:
+def _primitive_part(shape: Mapping[str, Any]) -> Part:
     if shape["type"] not in _PRIMITIVES:
         raise ValueError(f"it has a primitive of type {shape['type']}")
     (kind, count), size = _PRIMITIVES[shape["type"]], np.array(shape["dimensions"], dtype=float)
@@ -86,10 +86,10 @@ def _primitive(shape: Mapping[str, Any]) -> Part:
     # The message gives a height before a radius.
     size = size[[1, 0]] if count == 2 else size[:count]
     surface = primitive(kind, size)
-    return Part(kind, size, np.array(surface.vertices), np.array(surface.faces), np.eye(4), _COLOR)
+    return Part(kind, size, np.array(surface.vertices), np.array(surface.faces), np.eye(4), _OBJECT_COLOR)
 
 
-def _mesh(shape: Mapping[str, Any]) -> Part:
+def _mesh_part(shape: Mapping[str, Any]) -> Part:
     bounds.require_at_most(
         len(shape["triangles"]), bounds.TRIANGLES, "A mesh has {} triangles", "simplify it"
     )
@@ -97,14 +97,14 @@ def _mesh(shape: Mapping[str, Any]) -> Part:
     faces = np.array([face["vertex_indices"] for face in shape["triangles"]], dtype=np.int64)
     if faces.shape[1:] != (3,) or not 0 <= faces.min() <= faces.max() < len(vertices):
         raise ValueError("a mesh's triangles do not each name three of its vertices")
-    return Part("mesh", np.ones(3), vertices, faces, np.eye(4), _COLOR)
+    return Part("mesh", np.ones(3), vertices, faces, np.eye(4), _OBJECT_COLOR)
 
 
-def _plane(shape: Mapping[str, Any]) -> Part:
+def _plane_part(shape: Mapping[str, Any]) -> Part:
     coefficients = np.array(shape["coef"], dtype=float)
     if coefficients.shape != (4,) or not coefficients[:3].any():
         raise ValueError("a plane has no normal")
     coefficients /= np.linalg.norm(coefficients[:3])
     pose = frame_with_z(coefficients[:3], -coefficients[3] * coefficients[:3])
-    square = _PLANE / 2 * np.array([(-1, -1, 0), (1, -1, 0), (1, 1, 0), (-1, 1, 0)])
-    return Part("plane", np.ones(3), square, np.array([(0, 1, 2), (0, 2, 3)]), pose, _COLOR)
+    square = _PLANE_SIDE_M / 2 * np.array([(-1, -1, 0), (1, -1, 0), (1, 1, 0), (-1, 1, 0)])
+    return Part("plane", np.ones(3), square, np.array([(0, 1, 2), (0, 2, 3)]), pose, _OBJECT_COLOR)

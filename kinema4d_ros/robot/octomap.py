@@ -8,7 +8,7 @@ from kinema4d_ros.core.errors import InputError
 from kinema4d_ros.geometry.compiled import kernel
 from kinema4d_ros.geometry.transforms import Array
 
-_LEVELS = 16
+_TREE_DEPTH = 16
 
 
 @lru_cache(maxsize=1)
@@ -29,18 +29,18 @@ def _decode(stream: Array, binary: bool, cells: Array) -> int:
     Nodes come depth first. In the binary form an inner node is two bits a child: 1 for free, 2 for
     occupied, 3 for inner. In the full form any node is its float32 log-odds, and one bit a child.
     """
-    pending = [(0.0, 0.0, 0.0, float(2**_LEVELS))]
-    at, count, width = 0, 0, 2 if binary else 5
+    pending = [(0.0, 0.0, 0.0, float(2**_TREE_DEPTH))]
+    cursor, count, node_bytes = 0, 0, 2 if binary else 5
     while pending:
         x, y, z, side = pending.pop()
-        if at + width > len(stream) or side < 1:
+        if cursor + node_bytes > len(stream) or side < 1:
             return -1
-        children = int(stream[at]) + 256 * int(stream[at + 1]) if binary else int(stream[at + 4])
+        children = int(stream[cursor]) + 256 * int(stream[cursor + 1]) if binary else int(stream[cursor + 4])
         # Occupied is a log-odds of zero or more, which the float's sign bit tells.
-        if not binary and children == 0 and stream[at + 3] < 128:
+        if not binary and children == 0 and stream[cursor + 3] < 128:
             cells[count, 0], cells[count, 1], cells[count, 2], cells[count, 3] = x, y, z, side
             count += 1
-        at += width
+        cursor += node_bytes
         for child in range(7, -1, -1):
             code = (children >> 2 * child) & 3 if binary else 3 * ((children >> child) & 1)
             u = x + side / 4 * (1 if child & 1 else -1)
@@ -51,4 +51,4 @@ def _decode(stream: Array, binary: bool, cells: Array) -> int:
             elif code == 2:
                 cells[count, 0], cells[count, 1], cells[count, 2], cells[count, 3] = u, v, w, side / 2
                 count += 1
-    return count if at == len(stream) else -1
+    return count if cursor == len(stream) else -1

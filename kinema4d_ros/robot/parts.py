@@ -25,9 +25,9 @@ class Part:
     pose: Array
     color: Array
 
-    def moved(self, frame_T_owner: Array) -> "Part":
+    def moved(self, frame_T_parent: Array) -> "Part":
         """The same part, in another frame."""
-        return replace(self, pose=frame_T_owner @ self.pose)
+        return replace(self, pose=frame_T_parent @ self.pose)
 
     def padded(self, scale: float, padding: float) -> "Part":
         """The part enlarged as by `scaleAndPadd` in MoveIt's geometric_shapes. `padding` is in m."""

@@ -18,12 +18,17 @@ import trimesh
 
 from kinema4d_ros.geometry.transforms import Array, apply, inverse, unit
 
-SKIN = 0.002  # m; contacts are reported from this gap inwards
-_MEETS = 1e-4  # m; from this gap inwards the offset takes over
-_WEDGED = 1e-5  # m; a smaller gap that cannot be widened is no gap
-_MARGINS = (0.012, 2 * SKIN)  # m; asking whether a gap is wider than these is far cheaper than measuring it
-_START_OFFSETS = SKIN * 1.5 ** np.arange(13)  # m, up to 26 cm
-_DIRECTIONS = unit(np.array([way for way in product((0, 1, -1), repeat=3) if any(way)], dtype=float))
+CONTACT_MARGIN_M = 0.002  # contacts are reported from this gap inwards
+_TOUCHING_GAP_M = 1e-4  # from this gap inwards the offset takes over
+_MIN_GAP_M = 1e-5  # a smaller gap that cannot be widened is no gap
+_CLEARANCE_MARGINS_M = (
+    0.012,
+    2 * CONTACT_MARGIN_M,
+)  # asking whether a gap is wider than these is far cheaper than measuring it
+_START_OFFSETS_M = CONTACT_MARGIN_M * 1.5 ** np.arange(13)  # up to 26 cm
+_DIRECTIONS = unit(
+    np.array([direction for direction in product((0, 1, -1), repeat=3) if any(direction)], dtype=float)
+)
 _IDENTITY = coal.Transform3s()
 
 
@@ -79,7 +84,7 @@ class Penetration(NamedTuple):
 
 
 def contacts(one: Collider, one_poses: Array, other: Collider, other_poses: Array) -> Iterator[Penetration]:
-    """Every step, in order, at which two shapes are within about SKIN of each other.
+    """Every step, in order, at which two shapes are within about CONTACT_MARGIN_M of each other.
 
     The poses are [T, 4, 4], or one [4, 4] for a shape that stands still, and no point moves more than a
     few mm from one to the next. Only a contact at the very start has the sample zero. There are none for
@@ -92,9 +97,9 @@ def contacts(one: Collider, one_poses: Array, other: Collider, other_poses: Arra
     # Either shape can be taken as the moving one, and the shorter way needs fewer steps.
     travel, travel_back = _travel(one, other_T_one), _travel(other, one_T_other)
     if travel_back[-1] < travel[-1]:
-        found, still_poses = _follow(other, one, one_T_other, travel_back), one_poses
+        found, still_poses = _advance(other, one, one_T_other, travel_back), one_poses
     else:
-        found, still_poses = _follow(one, other, other_T_one, travel), other_poses
+        found, still_poses = _advance(one, other, other_T_one, travel), other_poses
     for contact in found:
         yield contact._replace(point=apply(still_poses[contact.sample], contact.point))
 
@@ -109,7 +114,7 @@ def overlap(one: Collider, other: Collider, other_T_one: Array) -> bool:
 def _stay_apart(moving: Collider, still: Collider, still_T_moving: Array) -> bool:
     """Whether a face of the box around `still` parts it from the box around `moving` at every step."""
     centres = apply(still_T_moving, moving.bounds.mean(axis=0)[None])[:, 0]
-    extents = np.abs(still_T_moving[:, :3, :3]) @ (np.ptp(moving.bounds, axis=0) / 2 + SKIN)
+    extents = np.abs(still_T_moving[:, :3, :3]) @ (np.ptp(moving.bounds, axis=0) / 2 + CONTACT_MARGIN_M)
     above, below = centres - extents > still.bounds[1], centres + extents < still.bounds[0]
     return bool(((above[1:] & above[:-1]) | (below[1:] & below[:-1])).any(axis=1).all())
 
@@ -120,57 +125,71 @@ def _travel(moving: Collider, still_T_moving: Array) -> Array:
     return np.concatenate([[0], np.cumsum(steps)])
 
 
-def _follow(moving: Collider, still: Collider, still_T_moving: Array, travel: Array) -> Iterator[Penetration]:
+def _advance(
+    moving: Collider, still: Collider, still_T_moving: Array, travel: Array
+) -> Iterator[Penetration]:
     """The contacts, with their points in the frame of `still`."""
     if travel[-1] < 1e-6:
         return
     centre = moving.bounds.mean(axis=0)
-    if (offset := _parting_offset(moving, still, still_T_moving[0])) is None:
+    if (offset := _separating_offset(moving, still, still_T_moving[0])) is None:
         yield Penetration(0, np.clip(apply(still_T_moving[0], centre), *still.bounds), np.inf)
         return
 
-    def is_free(gone: float) -> bool:
-        return _gap(moving, still, _placement(still_T_moving, travel, gone, centre, np.zeros(3)))[0] > _MEETS
+    def is_free(travelled: float) -> bool:
+        return (
+            _closest_approach(
+                moving, still, _placement(still_T_moving, travel, travelled, centre, np.zeros(3))
+            )[0]
+            > _TOUCHING_GAP_M
+        )
 
-    gone = 0.0
+    travelled = 0.0
     while True:
-        sample = int(np.searchsorted(travel, gone))
-        placement = _placement(still_T_moving, travel, gone, centre, offset)
-        clear = 0.0 if offset.any() else _clearance(moving, still, placement)
-        if clear:
-            step = clear - SKIN
+        sample = int(np.searchsorted(travel, travelled))
+        placement = _placement(still_T_moving, travel, travelled, centre, offset)
+        clearance = 0.0 if offset.any() else _clearance(moving, still, placement)
+        if clearance:
+            step = clearance - CONTACT_MARGIN_M
         else:
-            gap, point, normal = _gap(moving, still, placement)
-            depth = float(offset @ normal) - gap if gap > _WEDGED else np.inf
-            if depth > -SKIN:
+            gap, point, normal = _closest_approach(moving, still, placement)
+            depth = float(offset @ normal) - gap if gap > _MIN_GAP_M else np.inf
+            if depth > -CONTACT_MARGIN_M:
                 yield Penetration(sample, point, depth)
             if np.isinf(depth):
                 return
-            if not offset.any() and gap > _MEETS:
+            if not offset.any() and gap > _TOUCHING_GAP_M:
                 step = 0.8 * gap
-            elif depth < -2 * _MEETS and np.linalg.norm(offset) < 1.5 * SKIN and is_free(gone):
+            elif (
+                depth < -2 * _TOUCHING_GAP_M
+                and np.linalg.norm(offset) < 1.5 * CONTACT_MARGIN_M
+                and is_free(travelled)
+            ):
                 # The contact margin would keep it out of a slot that it fits.
                 offset, step = np.zeros(3), 0.0
             else:
                 # The step and the offset's change together stay under the gap.
-                step, offset = gap * (0.4 if gap > SKIN / 2 else 0.2), _sprung(offset, gap, normal)
-        if gone == travel[-1]:
+                step, offset = (
+                    gap * (0.4 if gap > CONTACT_MARGIN_M / 2 else 0.2),
+                    _next_offset(offset, gap, normal),
+                )
+        if travelled == travel[-1]:
             return
-        gone = min(gone + step, travel[-1])
+        travelled = min(travelled + step, travel[-1])
 
 
-def _sprung(offset: Array, gap: float, normal: Array) -> Array:
+def _next_offset(offset: Array, gap: float, normal: Array) -> Array:
     """The next offset: pushed out along the `normal` if the `gap` is under the skin, or else drawn back."""
-    if gap < 0.8 * SKIN:
-        return offset + normal * min(SKIN - gap, gap / 2)
+    if gap < 0.8 * CONTACT_MARGIN_M:
+        return offset + normal * min(CONTACT_MARGIN_M - gap, gap / 2)
     return offset * max(0.0, 1 - gap / 4 / float(np.linalg.norm(offset)))
 
 
-def _placement(poses: Array, travel: Array, gone: float, centre: Array, offset: Array) -> Any:
+def _placement(poses: Array, travel: Array, travelled: float, centre: Array, offset: Array) -> Any:
     """The pose between two samples, shifted by `offset`. The point `centre` moves in a straight line."""
-    after = max(int(np.searchsorted(travel, gone)), 1)
-    share = (gone - travel[after - 1]) / max(travel[after] - travel[after - 1], 1e-12)
-    blend = poses[after - 1, :3] * (1 - share) + poses[after, :3] * share
+    after = max(int(np.searchsorted(travel, travelled)), 1)
+    fraction = (travelled - travel[after - 1]) / max(travel[after] - travel[after - 1], 1e-12)
+    blend = poses[after - 1, :3] * (1 - fraction) + poses[after, :3] * fraction
     # One Newton step makes the blend of two close rotations a rotation again.
     rotation = 1.5 * blend[:, :3] - 0.5 * blend[:, :3] @ blend[:, :3].T @ blend[:, :3]
     return coal.Transform3s(rotation, blend[:, 3] + (blend[:, :3] - rotation) @ centre + offset)
@@ -178,7 +197,7 @@ def _placement(poses: Array, travel: Array, gone: float, centre: Array, offset: 
 
 def _clearance(moving: Collider, still: Collider, placement: Any) -> float:
     """A lower bound (m) on the gap, or zero if it is too narrow to be bounded cheaply."""
-    for margin in _MARGINS:
+    for margin in _CLEARANCE_MARGINS_M:
         request, result = coal.CollisionRequest(), coal.CollisionResult()
         request.security_margin = margin
         if not coal.collide(still.geometry, _IDENTITY, moving.geometry, placement, request, result):
@@ -186,7 +205,7 @@ def _clearance(moving: Collider, still: Collider, placement: Any) -> float:
     return 0.0
 
 
-def _gap(moving: Collider, still: Collider, placement: Any) -> tuple[float, Array, Array]:
+def _closest_approach(moving: Collider, still: Collider, placement: Any) -> tuple[float, Array, Array]:
     """The distance (m), the nearest point of `still`, and the direction from there to `moving`."""
     request, result = coal.DistanceRequest(), coal.DistanceResult()
     gap = coal.distance(still.geometry, _IDENTITY, moving.geometry, placement, request, result)
@@ -194,12 +213,12 @@ def _gap(moving: Collider, still: Collider, placement: Any) -> tuple[float, Arra
     return float(gap), point, unit(result.getNearestPoint2() - point)
 
 
-def _parting_offset(moving: Collider, still: Collider, still_T_moving: Array) -> Array | None:
+def _separating_offset(moving: Collider, still: Collider, still_T_moving: Array) -> Array | None:
     """About the shortest shift of `moving` that leaves a gap: zero if there is one, None if none does."""
 
     def is_free(offset: Array) -> bool:
         request, placement = coal.CollisionRequest(), shifted(offset)
-        request.security_margin = _MEETS
+        request.security_margin = _TOUCHING_GAP_M
         return not coal.collide(
             still.geometry, _IDENTITY, moving.geometry, placement, request, coal.CollisionResult()
         )
@@ -216,9 +235,9 @@ def _parting_offset(moving: Collider, still: Collider, still_T_moving: Array) ->
 
     if is_free(np.zeros(3)):
         return np.zeros(3)
-    for length in _START_OFFSETS:
+    for length in _START_OFFSETS_M:
         free = [offset for offset in length * _DIRECTIONS if is_free(offset)]
-        for offset in sorted(free, key=lambda offset: -_gap(moving, still, shifted(offset))[0]):
+        for offset in sorted(free, key=lambda offset: -_closest_approach(moving, still, shifted(offset))[0]):
             if not is_nested(offset):
                 return np.asarray(offset)
     return None

@@ -59,15 +59,15 @@ def placed(planning: PlanningScene, robot: Robot, positions: Array) -> PlanningS
             return pose
         return pose_of(inverse(product(base, what)) @ product((*chain, pose), what))
 
-    def world_object(body: CollisionObject) -> CollisionObject:
-        return replace(body, frame=base, pose=in_base(body.frame, body.pose, f"object '{body.name}'"))
+    def world_object(obj: CollisionObject) -> CollisionObject:
+        return replace(obj, frame=base, pose=in_base(obj.frame, obj.pose, f"object '{obj.name}'"))
 
-    def held_object(body: CollisionObject) -> CollisionObject:
-        if body.link not in robot.link_names:
-            raise InputError(f"'{body.name}' is attached to '{body.link}', which is no link of the URDF.")
-        if not body.frame:
-            return body
-        return replace(body, frame=(), pose=pose_of(product((*body.frame, body.pose), f"'{body.name}'")))
+    def attached_object(obj: CollisionObject) -> CollisionObject:
+        if obj.link not in robot.link_names:
+            raise InputError(f"'{obj.name}' is attached to '{obj.link}', which is no link of the URDF.")
+        if not obj.frame:
+            return obj
+        return replace(obj, frame=(), pose=pose_of(product((*obj.frame, obj.pose), f"'{obj.name}'")))
 
     for link in (*planning.padding, *planning.scale):
         if link not in robot.link_names:
@@ -77,5 +77,5 @@ def placed(planning: PlanningScene, robot: Robot, positions: Array) -> PlanningS
             )
     if tree := planning.octomap:
         tree = replace(tree, frame=base, origin=in_base(tree.frame, tree.origin, "octomap"))
-    world, attached = tuple(map(world_object, planning.world)), tuple(map(held_object, planning.attached))
+    world, attached = tuple(map(world_object, planning.world)), tuple(map(attached_object, planning.attached))
     return replace(planning, world=world, attached=attached, octomap=tree, placement=None)

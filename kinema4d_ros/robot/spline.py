@@ -14,7 +14,7 @@ from kinema4d_ros.robot.link_sdf import LinkSDF
 from kinema4d_ros.robot.model import Robot
 
 MIMIC_TOLERANCE = {"rad": 0.01, "m": 0.002}
-_MOST_SAMPLES = 100_000
+_MAX_SAMPLES = 100_000
 
 Knot = tuple[float, list[Array]]  # time; then position, and whichever derivatives the point gives
 
@@ -33,7 +33,7 @@ class TrajectorySpline:
         self.jumps = np.zeros(len(start))
         times, segments, current = [0.0], [], start
         for trajectory in plan.trajectories:
-            knots, began = _knots(robot, trajectory, current), times[-1]
+            knots, start_time = _knots(robot, trajectory, current), times[-1]
             first_time, first = knots[0]
             if first_time <= IMMEDIATE_START_S:
                 self.jumps = np.maximum(self.jumps, np.abs(first[0] - current))
@@ -41,13 +41,13 @@ class TrajectorySpline:
                 origin = first[0] if first_time <= IMMEDIATE_START_S else current
                 knots.insert(0, (0.0, [origin, np.zeros_like(start), np.zeros_like(start)]))
             for (before, head), (after, tail) in pairwise(knots):
-                times.append(began + after)
-                segments.append(_coefficients(head, tail, after - before))
+                times.append(start_time + after)
+                segments.append(_hermite_coefficients(head, tail, after - before))
             current = knots[-1][1][0]
         self.duration = times[-1]
         self.knot_times = np.array(times)
         # A last, constant segment holds the end for ever.
-        segments.append(_coefficients([current], [current], 1.0))
+        segments.append(_hermite_coefficients([current], [current], 1.0))
         self._curve = PPoly(np.stack(segments, axis=1), [*times, self.duration + 1])
 
     def positions(self, times: Array) -> Array:
@@ -72,8 +72,8 @@ class TrajectorySpline:
         # A plan of thousands of points is too finely cut to need as many.
         segments = len(self.knot_times) - 1
         times = _subdivide(self.knot_times, np.full(segments, 8 if segments < 5000 else 3))
-        turns = np.abs(np.diff(self.robot.kinematics.with_mimics(self.positions(times)), axis=0))
-        times = _subdivide(times, turns.max(axis=1, initial=0) / 0.05)
+        joint_steps = np.abs(np.diff(self.robot.kinematics.with_mimics(self.positions(times)), axis=0))
+        times = _subdivide(times, joint_steps.max(axis=1, initial=0) / 0.05)
         for _ in range(3):
             poses = self.link_poses(times)
             travel = np.zeros(len(times) - 1)
@@ -88,7 +88,7 @@ class TrajectorySpline:
 
 def _subdivide(times: Array, pieces: Array) -> Array:
     pieces = np.maximum(np.ceil(pieces), 1)
-    if not pieces.sum() <= _MOST_SAMPLES:
+    if not pieces.sum() <= _MAX_SAMPLES:
         raise InputError("The plan travels too far to check: split it, and check that it is in rad and m.")
     edges = np.concatenate([[0], np.cumsum(pieces)])
     return np.asarray(np.interp(np.arange(edges[-1] + 1), edges, times))
@@ -131,14 +131,14 @@ def _require_mimics_follow(robot: Robot, trajectory: Trajectory) -> None:
         leader, multiplier, offset = robot.kinematics.leader_of(joint)
         if leader not in names:
             raise InputError(f"The plan moves '{joint.name}', which only mimics: move '{leader}' instead.")
-        own, other = names.index(joint.name), names.index(leader)
+        mimic_index, leader_index = names.index(joint.name), names.index(leader)
         spans = np.diff([0.0, *(point.time for point in points), points[-1].time])
         for index, point in enumerate(points):
-            gap = abs(point.positions[own] - multiplier * point.positions[other] - offset)
+            gap = abs(point.positions[mimic_index] - multiplier * point.positions[leader_index] - offset)
             # A speed or an acceleration of its own bends the curve between two points, by this at most.
             span = spans[index : index + 2].max()
-            for values, reach in ((point.velocities, span / 5), (point.accelerations, span**2 / 50)):
-                gap += abs(values[own] - multiplier * values[other]) * reach if values else 0.0
+            for values, gain in ((point.velocities, span / 5), (point.accelerations, span**2 / 50)):
+                gap += abs(values[mimic_index] - multiplier * values[leader_index]) * gain if values else 0.0
             if gap > MIMIC_TOLERANCE[joint.unit]:
                 raise InputError(
                     f"At point {index} the plan takes '{joint.name}' {gap:.3f} {joint.unit} from where it "
@@ -146,15 +146,15 @@ def _require_mimics_follow(robot: Robot, trajectory: Trajectory) -> None:
                 )
 
 
-def _coefficients(head: list[Array], tail: list[Array], span: float) -> Array:
+def _hermite_coefficients(head: list[Array], tail: list[Array], span: float) -> Array:
     """The Hermite polynomial [6, J], highest power first, matching what both ends carry."""
     order = min(len(head), len(tail))
-    rising = np.zeros((6, len(head[0])))
+    coefficients = np.zeros((6, len(head[0])))
     # In time scaled to 0..1: the head fixes the low powers, and the tail the rest.
     for power in range(order):
-        rising[power] = head[power] * span**power / max(power, 1)
+        coefficients[power] = head[power] * span**power / max(power, 1)
     powers = np.arange(6)
     at_end = np.array([np.ones(6), powers, powers * (powers - 1)])[:order]
-    wanted = np.array([tail[power] * span**power for power in range(order)]) - at_end @ rising
-    rising[order : 2 * order] = np.linalg.solve(at_end[:, order : 2 * order], wanted)
-    return (rising / span ** powers[:, None])[::-1]
+    remainder = np.array([tail[power] * span**power for power in range(order)]) - at_end @ coefficients
+    coefficients[order : 2 * order] = np.linalg.solve(at_end[:, order : 2 * order], remainder)
+    return (coefficients / span ** powers[:, None])[::-1]

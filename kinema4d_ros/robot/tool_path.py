@@ -19,10 +19,10 @@ from kinema4d_ros.robot.model import Robot
 from kinema4d_ros.robot.placing import matrix_of
 
 # The tool's speeds where the path gives no times.
-_SPEED = 0.1
-_TURNING = 0.5
-_STEP = 0.1  # between two IK solutions, at those speeds
-_LARGEST_JUMP = 0.5  # rad or m between two IK solutions
+_DEFAULT_SPEED_M_S = 0.1
+_DEFAULT_ANGULAR_SPEED_RAD_S = 0.5
+_IK_STEP_S = 0.1  # between two IK solutions, at those speeds
+_MAX_JOINT_JUMP = 0.5  # rad or m between two IK solutions
 _TOOL_NAMES = ("tcp", "tool0", "_ee", "eef", "flange")
 
 
@@ -75,7 +75,7 @@ def tool_path_from_mapping(data: Mapping[str, Any]) -> ToolPath:
 def follow(robot: Robot, path: ToolPath, base_T_frame: Array, start: Array) -> Plan:
     """Joint motion from the positions `start` [J] that takes the tool in straight lines through the path."""
     tool = _tool_link(robot, path.link)
-    here, positions = robot.link_poses(start)[tool], start
+    current_pose, positions = robot.link_poses(start)[tool], start
     fingers, closed, opened = _gripper(robot, tool, start)
     if not len(fingers) and np.isfinite(path.openings).any():
         raise InputError(
@@ -85,32 +85,38 @@ def follow(robot: Robot, path: ToolPath, base_T_frame: Array, start: Array) -> P
     for index, (goal, opening) in enumerate(
         zip(base_T_frame @ path.frame_T_tool, path.openings, strict=True)
     ):
-        turn = Rotation.from_matrix(goal[:3, :3] @ here[:3, :3].T).magnitude()
-        unhurried = max(float(np.linalg.norm(goal[:3, 3] - here[:3, 3])) / _SPEED, turn / _TURNING)
+        angle = Rotation.from_matrix(goal[:3, :3] @ current_pose[:3, :3].T).magnitude()
+        nominal_time = max(
+            float(np.linalg.norm(goal[:3, 3] - current_pose[:3, 3])) / _DEFAULT_SPEED_M_S,
+            angle / _DEFAULT_ANGULAR_SPEED_RAD_S,
+        )
         grip_start = positions[fingers]
         grip_end = grip_start if np.isnan(opening) else closed + opening * (opened - closed)
-        span = max(unhurried, 0.02 if np.allclose(grip_start, grip_end, atol=1e-4) else 1.0)
+        span = max(nominal_time, 0.02 if np.allclose(grip_start, grip_end, atol=1e-4) else 1.0)
         if index and path.times.any():
             span = path.times[index] - path.times[index - 1]
-        shares, began = np.linspace(0, 1, min(int(unhurried / _STEP), 2000) + 2)[1:], points[-1].time
-        for share, pose in zip(
-            shares, interpolate_poses(np.arange(2), np.array([here, goal]), shares), strict=True
+        fractions, start_time = (
+            np.linspace(0, 1, min(int(nominal_time / _IK_STEP_S), 2000) + 2)[1:],
+            points[-1].time,
+        )
+        for fraction, pose in zip(
+            fractions, interpolate_poses(np.arange(2), np.array([current_pose, goal]), fractions), strict=True
         ):
-            found = reach(robot.kinematics, tool, pose, positions)
-            if found is None or np.abs(found - positions).max() > _LARGEST_JUMP:
-                place = ", ".join(f"{value:.3f}" for value in goal[:3, 3])
+            solution = reach(robot.kinematics, tool, pose, positions)
+            if solution is None or np.abs(solution - positions).max() > _MAX_JOINT_JUMP:
+                goal_text = ", ".join(f"{value:.3f}" for value in goal[:3, 3])
                 raise InputError(
-                    f"{robot.link_names[tool]} cannot reach pose {index} of the tool path, at {place} in "
+                    f"{robot.link_names[tool]} cannot reach pose {index} of the tool path, at {goal_text} in "
                     f"{robot.base_frame}, in a straight line: move that pose, or add one before it."
                 )
-            positions = found
-            positions[fingers] = grip_start + share * (grip_end - grip_start)
-            points.append(Waypoint(round(began + share * span, 9), tuple(positions.tolist())))
+            positions = solution
+            positions[fingers] = grip_start + fraction * (grip_end - grip_start)
+            points.append(Waypoint(round(start_time + fraction * span, 9), tuple(positions.tolist())))
         bounds.require_at_most(len(points), bounds.PLAN_POINTS, "The tool path needs {} points", "split it")
-        here = goal
+        current_pose = goal
     notes = []
     if not path.times.any():
-        notes.append(f"The tool path has no times, so it is taken at {_SPEED} m/s.")
+        notes.append(f"The tool path has no times, so it is taken at {_DEFAULT_SPEED_M_S} m/s.")
     return Plan((Trajectory(robot.joint_names, tuple(points)),), notes=tuple(notes))
 
 
@@ -121,7 +127,7 @@ def _tool_link(robot: Robot, name: str) -> int:
             raise InputError(f"The tool link '{name}' is none of {', '.join(robot.link_names)}.")
         return robot.link_names.index(name)
     hands = {int(robot.kinematics.mount[link]) for link in robot.hand_links}
-    palms = {body for body in hands if not hands & set(_carriers(robot, body)[1:])}
+    palms = {body for body in hands if not hands & set(_chain_to_base(robot, body)[1:])}
     if len(palms) != 1:
         raise InputError(
             "The robot has several hands: name the tool's link (`link` in a file, or tool_link)."
@@ -131,7 +137,7 @@ def _tool_link(robot: Robot, name: str) -> int:
     return int(named[0] if named else links[-1])
 
 
-def _carriers(robot: Robot, body: int) -> list[int]:
+def _chain_to_base(robot: Robot, body: int) -> list[int]:
     """A rigid body, numbered as in `Kinematics.mount`, then those between it and the base."""
     chain = [body]
     while chain[-1]:
@@ -143,19 +149,19 @@ def _carriers(robot: Robot, body: int) -> list[int]:
 def _gripper(robot: Robot, tool: int, start: Array) -> tuple[Array, Array, Array]:
     """The indices of the finger joints, and their closed and open positions."""
     kinematics, palm = robot.kinematics, int(robot.kinematics.mount[tool])
-    hand = [link for link in robot.link_meshes if palm in _carriers(robot, int(kinematics.mount[link]))]
+    hand = [link for link in robot.link_meshes if palm in _chain_to_base(robot, int(kinematics.mount[link]))]
 
     def spread(index: int, position: float) -> float:
         poses = robot.link_poses(np.where(np.arange(len(start)) == index, position, start))
-        middles = [apply(poses[link], robot.link_meshes[link].vertices).mean(axis=0) for link in hand]
-        return float(pdist(middles).sum())
+        centroids = [apply(poses[link], robot.link_meshes[link].vertices).mean(axis=0) for link in hand]
+        return float(pdist(centroids).sum())
 
-    found = []
+    fingers = []
     for index, joint in enumerate(kinematics.joints):
-        if palm in _carriers(robot, kinematics.moving.index(joint) + 1)[1:] and np.isfinite(joint.upper):
+        if palm in _chain_to_base(robot, kinematics.moving.index(joint) + 1)[1:] and np.isfinite(joint.upper):
             if spread(index, joint.upper) >= spread(index, joint.lower):
-                found.append((index, joint.lower, joint.upper))
+                fingers.append((index, joint.lower, joint.upper))
             else:
-                found.append((index, joint.upper, joint.lower))
-    indices, closed, opened = np.reshape(found, (-1, 3)).T
+                fingers.append((index, joint.upper, joint.lower))
+    indices, closed, opened = np.reshape(fingers, (-1, 3)).T
     return indices.astype(int), closed, opened
