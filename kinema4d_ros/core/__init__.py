@@ -1,1 +1,1 @@
-"""Plain data, errors and text files. Nothing heavier than NumPy is imported, so the gate can use it all."""
+"""Holds plain data, errors and text I/O. Nothing heavier than NumPy is imported, so the gate can use it."""

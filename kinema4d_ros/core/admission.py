@@ -1,6 +1,7 @@
-"""May a checked trajectory go to the controller now? Each `require_` raises InputError if not.
+"""Decides whether a checked trajectory may go to the controller now.
 
-The gate runs on the robot's computer, so nothing heavy is imported here.
+Each `require_` function raises InputError if it may not. The gate runs on the robot's computer, so nothing
+heavy is imported here.
 """
 
 import math
@@ -19,7 +20,7 @@ def require_admissible(
     max_age: float,
     allow_unobserved: bool = False,
 ) -> None:
-    """The verdict must pass this very plan, and still hold for the joints at `current` (rad or m).
+    """Require a verdict that passes this very plan, and still holds for the joints at `current` (rad or m).
 
     The depth that confirmed it must be at most `max_age` older than `now` (s).
     """
@@ -34,7 +35,7 @@ def require_admissible(
 
 
 def require_confirmed(verdict: Verdict, digest: str) -> float:
-    """The verdict must be about the plan with this `digest`. Returns the stamp (s) of its confirmation."""
+    """Require a confirmed verdict on the plan with this `digest`, and return the confirmation's stamp (s)."""
     if verdict.trajectory_hash != digest:
         raise InputError("The verdict is about another trajectory.")
     if verdict.confirmed_stamp is None or not verdict.joints:
@@ -48,7 +49,7 @@ def require_at_start(
     current: Mapping[str, float],
     continuous: Collection[str],
 ) -> None:
-    """The joints must be where they were `checked`, and where the trajectory sets out from."""
+    """Require the joints to be where they were `checked`, and where the trajectory sets out from."""
     if stale := [name for name in (*trajectory.joint_names, *checked) if name not in current]:
         raise InputError(f"joint_states has no fresh position for {stale[0]}.")
     for name, position in checked.items():
@@ -63,5 +64,5 @@ def require_at_start(
 
 
 def joint_gap(one: float, other: float, *, wraps: bool) -> float:
-    """The distance (rad or m) between two positions. Only a continuous joint `wraps` at a whole turn."""
+    """Return the distance (rad or m) between two positions. Only a continuous joint `wraps` at a turn."""
     return abs(math.remainder(one - other, math.tau) if wraps else one - other)

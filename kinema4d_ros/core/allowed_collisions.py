@@ -1,4 +1,4 @@
-"""MoveIt's allowed-collision matrix: which links and objects may touch."""
+"""Implements MoveIt's allowed-collision matrix (ACM), which says which links and objects may touch."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -10,7 +10,7 @@ Pairs = frozenset[frozenset[str]]
 
 @dataclass(frozen=True)
 class AllowedCollisions:
-    """An entry for a pair, in `allowed` or `forbidden`, wins over the `defaults` of its two names."""
+    """Holds the matrix. A pair's entry, in `allowed` or `forbidden`, wins over its names' `defaults`."""
 
     allowed: Pairs = frozenset()
     forbidden: Pairs = frozenset()
@@ -32,7 +32,7 @@ class AllowedCollisions:
         return cls(allowed, frozenset(entries) - allowed, defaults)
 
     def rule(self, one: str, other: str) -> bool | None:
-        """Whether the two may touch, or None if the matrix does not speak of them."""
+        """Return whether the two may touch, or None if the matrix has no entry or default for them."""
         pair = frozenset((one, other))
         if pair in self.allowed or pair in self.forbidden:
             return pair in self.allowed
@@ -40,7 +40,7 @@ class AllowedCollisions:
         return all(rules) if rules else None
 
     def without(self, names: set[str]) -> "AllowedCollisions":
-        """The matrix without the entries of these names, as after MoveIt has removed those objects."""
+        """Return the matrix without the entries of these names, as after MoveIt has removed those objects."""
         return replace(
             self,
             allowed=frozenset(pair for pair in self.allowed if not pair & names),
@@ -48,7 +48,7 @@ class AllowedCollisions:
         )
 
     def to_mapping(self) -> dict[str, Any]:
-        """The inverse of `from_mapping`."""
+        """Return the fields of a `moveit_msgs/AllowedCollisionMatrix`, as `from_mapping` reads them."""
         names = sorted({name for pair in self.allowed | self.forbidden for name in pair})
         return {
             "entry_names": names,

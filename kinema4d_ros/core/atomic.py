@@ -1,4 +1,4 @@
-"""Writes that either finish or leave the old file alone."""
+"""Writes files atomically: a write either finishes or leaves the old file alone."""
 
 import errno
 import shutil

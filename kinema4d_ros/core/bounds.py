@@ -1,4 +1,4 @@
-"""How large an input may be. Each bound is far above real use, and is tested before the costly work."""
+"""Limits the size of inputs. Each bound is far above real use, and is tested before the costly work."""
 
 from kinema4d_ros.core.errors import InputError
 

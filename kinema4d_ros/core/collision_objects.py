@@ -1,4 +1,4 @@
-"""MoveIt's collision objects as plain data, which can be read and moved before the robot is known."""
+"""Holds MoveIt's collision objects as plain data, which can be read and moved before the robot is known."""
 
 import json
 import math
@@ -12,7 +12,7 @@ SHAPE_FIELDS = {"primitives": "primitive_poses", "meshes": "mesh_poses", "planes
 
 
 class Pose(NamedTuple):
-    """A position (m), and a quaternion x, y, z, w."""
+    """Holds a position (m), and a quaternion x, y, z, w."""
 
     position: tuple[float, ...] = (0.0, 0.0, 0.0)
     orientation: tuple[float, ...] = (0.0, 0.0, 0.0, 1.0)
@@ -33,7 +33,7 @@ class Pose(NamedTuple):
         return cls(position, orientation) if any(orientation) else cls(position)
 
     def to_mapping(self) -> dict[str, Any]:
-        """The fields of a `geometry_msgs/Pose`."""
+        """Return the fields of a `geometry_msgs/Pose`."""
         return {
             "position": dict(zip("xyz", self.position, strict=True)),
             "orientation": dict(zip("xyzw", self.orientation, strict=True)),
@@ -42,9 +42,10 @@ class Pose(NamedTuple):
 
 @dataclass(frozen=True)
 class RobotState:
-    """Joint positions, and the planning frame with the base's pose in it where a virtual joint parts them.
+    """Holds joint positions, and the `placement` of the base where a virtual joint carries it.
 
-    What it lacks is taken from the robot as it is when the plan is checked.
+    That is the planning frame with the base's pose in it. What the state lacks is taken from the robot as it
+    is when the plan is checked.
     """
 
     joints: Mapping[str, float] = field(default_factory=dict)
@@ -53,7 +54,7 @@ class RobotState:
 
 @dataclass(frozen=True)
 class NamedFrame:
-    """The pose in the planning frame that the frame `name` had at the robot's `state`, or its inverse.
+    """Stands for the pose of frame `name` in the planning frame at the robot's `state`, or its inverse.
 
     As in MoveIt, a link of that name comes first. `otherwise` is what the planning scene knew by it.
     """
@@ -70,7 +71,10 @@ Chain: TypeAlias = tuple[NamedFrame | Pose, ...]
 
 @dataclass(frozen=True)
 class Shape:
-    """`kind` is a key of SHAPE_FIELDS, `definition` the JSON of its message, and `pose` in its object."""
+    """Holds one shape of a collision object.
+
+    `kind` is a key of SHAPE_FIELDS, `definition` is the JSON of its message, and `pose` is in its object.
+    """
 
     kind: str
     definition: str
@@ -79,10 +83,11 @@ class Shape:
 
 @dataclass(frozen=True)
 class CollisionObject:
-    """A collision object at `pose` in `frame`, which is in the planning frame, or in `link` if it is held.
+    """Describes a world object or an attached object, at `pose` in `frame`.
 
-    A held one may touch its `touch_links`, and weighs `weight` (kg), or zero if that is not known. A
-    message may name an object and leave its shapes out.
+    `frame` is in the planning frame, or in `link` if the object is attached. An attached one may touch its
+    `touch_links`, and weighs `weight` (kg), or zero if that is not known. A message may name an object and
+    leave its shapes out.
     """
 
     name: str
@@ -114,7 +119,10 @@ class CollisionObject:
         return cls(str(fields["id"]), frame, pose, tuple(shapes), tuple(subframes))
 
     def to_mapping(self) -> dict[str, Any]:
-        """Its CollisionObject, or AttachedCollisionObject. It must stand directly in one named frame."""
+        """Return the fields of its CollisionObject or AttachedCollisionObject message.
+
+        It must stand directly in one named frame.
+        """
         if any(isinstance(member, Pose) for member in self.frame):
             raise ValueError(f"'{self.name}' stands in another object's frame: place it first")
         frame = self.frame[-1].name if self.frame and isinstance(self.frame[-1], NamedFrame) else self.link
@@ -137,7 +145,7 @@ class CollisionObject:
 
 @dataclass(frozen=True)
 class Octomap:
-    """An occupancy octree as `octomap_msgs` carries it, at `origin` in `frame`. `resolution` is in m."""
+    """Holds the occupancy octree of an `octomap_msgs` map, at `origin` in `frame`. `resolution` is in m."""
 
     frame: Chain
     origin: Pose
@@ -147,7 +155,7 @@ class Octomap:
 
 
 def operation_of(fields: Mapping[str, Any]) -> int:
-    """A CollisionObject's operation. A `byte` is bytes on the wire, and one character when it is echoed."""
+    """Return a CollisionObject's operation. A `byte` is bytes in a message, and one character when echoed."""
     require_known_fields(
         fields,
         *SHAPE_FIELDS,

@@ -1,10 +1,10 @@
-"""The errors that reach users. Each message names the cause and the fix."""
+"""Defines the errors that reach users. Each message names the cause and the fix."""
 
 import importlib.util
 
 
 class Kinema4DError(Exception):
-    """Root of every error that this package raises on purpose."""
+    """This is the root of every error that this package raises on purpose."""
 
 
 class InputError(Kinema4DError):
@@ -16,7 +16,7 @@ class SetupError(Kinema4DError):
 
 
 class CancelledError(Kinema4DError):
-    """Raised by a caller's `on_stage`, to stop a check that is no longer wanted."""
+    """A caller's `on_stage` raises this to stop a check that is no longer wanted."""
 
 
 class ExecutionError(Kinema4DError):

@@ -1,4 +1,4 @@
-"""Long batch jobs, spread over processes, with a progress bar."""
+"""Spreads long batch jobs over processes, with a progress bar."""
 
 import multiprocessing
 import os
@@ -17,14 +17,14 @@ _THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS
 
 
 def with_progress(items: Iterable[Item], label: str, total: int) -> Iterable[Item]:
-    """The items, with a bar on standard error."""
+    """Return the items, showing a progress bar on standard error as they are read."""
     return track(items, label, total=total, console=Console(stderr=True))
 
 
 def process_map(
     work: Callable[[Item], Result], items: Sequence[Item], label: str, workers: int = 0
 ) -> Iterator[Result]:
-    """`work` on each item, in order. Zero workers means one per core."""
+    """Yield the result of `work` on each item, in order. Zero workers means one per core."""
     workers = min(workers or len(os.sched_getaffinity(0)), len(items))
     if workers <= 1:
         yield from with_progress(map(work, items), label, len(items))

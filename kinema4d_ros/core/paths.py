@@ -1,4 +1,4 @@
-"""Where the package's launch, config and URDF files are."""
+"""Locates the package's launch, config and URDF files."""
 
 from pathlib import Path
 
@@ -6,7 +6,7 @@ from kinema4d_ros.core.errors import SetupError
 
 
 def share_file(relative: str) -> Path:
-    """A data file such as `config/kinema4d.yaml`: in the checkout, or under pip's or colcon's prefix."""
+    """Find a data file such as `config/kinema4d.yaml`, in the checkout or under pip's or colcon's prefix."""
     parents = Path(__file__).parents
     for folder in (parents[2], *(prefix / "share" / "kinema4d_ros" for prefix in parents)):
         if (folder / "package.xml").is_file() and (folder / relative).is_file():

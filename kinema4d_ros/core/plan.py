@@ -1,4 +1,4 @@
-"""Planned joint motion as it arrives: validated, but not yet tied to a robot."""
+"""Defines planned joint motion as it arrives: validated, but not yet tied to a robot."""
 
 import hashlib
 import json
@@ -11,18 +11,18 @@ from kinema4d_ros.core import bounds
 from kinema4d_ros.core.collision_objects import CollisionObject
 from kinema4d_ros.core.errors import InputError
 
-IMMEDIATE_START_S = 0.01  # s; a first point this early states where the robot is, and is no motion
+IMMEDIATE_START_S = 0.01  # a first point this early states where the robot is, and is no motion
 START_TOLERANCE = 0.01  # rad or m, as MoveIt's own check before it executes
 
 
 def require_few_points(count: int) -> None:
-    """Readers call this before they convert the points."""
+    """Refuse a plan with too many points. Readers call this before they convert the points."""
     bounds.require_at_most(count, bounds.PLAN_POINTS, "The plan has {} points", "split it, or resample it")
 
 
 @dataclass(frozen=True)
 class Waypoint:
-    """Seconds from the start, and a value per joint. Velocities and accelerations may be empty."""
+    """Holds a time (s from the start) and a value per joint. Velocities and accelerations may be empty."""
 
     time: float
     positions: tuple[float, ...]
@@ -32,7 +32,7 @@ class Waypoint:
 
 @dataclass(frozen=True)
 class Trajectory:
-    """What a `trajectory_msgs/JointTrajectory` holds. It may name a subset of the joints."""
+    """Holds the contents of a `trajectory_msgs/JointTrajectory`. It may name a subset of the joints."""
 
     joint_names: tuple[str, ...]
     points: tuple[Waypoint, ...]
@@ -63,7 +63,7 @@ class Trajectory:
 
 @dataclass(frozen=True)
 class Plan:
-    """Trajectories that run one after another.
+    """Holds trajectories that run one after another.
 
     `start` holds the joint positions that the planner assumed, and `attached_objects` the objects
     that it had attached to the robot, where the message gave them. `notes` say what was made up.
@@ -83,7 +83,7 @@ class Plan:
 
     @property
     def digest(self) -> str:
-        """SHA-256 of the joint names and points: the same from a file as from a message."""
+        """Return the SHA-256 of the joint names and points, the same from a file as from a message."""
         digest = hashlib.sha256()
         for trajectory in self.trajectories:
             digest.update(json.dumps(trajectory.joint_names).encode())

@@ -1,4 +1,4 @@
-"""Builds a Plan from nested mappings laid out like the ROS messages, from a file or from the wire."""
+"""Builds a Plan from nested mappings laid out like the ROS messages, from a file or from a topic."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -61,7 +61,7 @@ def _numbers(values: Any) -> tuple[float, ...]:
 
 
 def seconds_of(duration: Any) -> float:
-    """From a number, or a ROS 1 or ROS 2 duration or stamp."""
+    """Return seconds from a number, or from a ROS 1 or ROS 2 duration or stamp."""
     if not isinstance(duration, Mapping):
         return float(duration)
     units = {"sec": 1.0, "secs": 1.0, "nanosec": 1e-9, "nsecs": 1e-9}
@@ -71,7 +71,7 @@ def seconds_of(duration: Any) -> float:
 
 
 def plan_to_mapping(plan: Plan) -> dict[str, Any]:
-    """The plan in the layout of a DisplayTrajectory."""
+    """Return the plan in the layout of a DisplayTrajectory."""
 
     def fields(point: Waypoint) -> dict[str, Any]:
         sec, nanosec = divmod(round(point.time * 1e9), 10**9)

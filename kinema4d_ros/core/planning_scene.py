@@ -1,8 +1,8 @@
-"""What MoveIt knows beside the robot: objects in the world and in the hand, and what may touch what.
+"""Tracks MoveIt's planning scene: world objects, attached objects and the allowed-collision matrix.
 
-It is read from nested mappings laid out like `moveit_msgs/PlanningScene`, from a file or from the wire,
-and follows diffs as MoveIt's `PlanningScene::usePlanningSceneMsg` does. Where MoveIt would pass over a
-message for want of an object's shapes, the object is kept without them, and no plan is safe beside it.
+It is read from nested mappings laid out like `moveit_msgs/PlanningScene`, from a file or from a topic, and
+follows diffs as MoveIt's `PlanningScene::usePlanningSceneMsg` does. Where MoveIt would pass over a message
+for want of an object's shapes, the object is kept without them, and no plan is safe beside it.
 """
 
 import math
@@ -48,11 +48,12 @@ _SCENE_FIELDS = (
 
 @dataclass(frozen=True)
 class PlanningScene:
-    """`padding` (m) and `scale` name the links that MoveIt enlarges against the world's objects.
+    """Holds one immutable state of MoveIt's planning scene.
 
-    `placement` is the planning frame and the robot's base in it, where a virtual joint parts them.
-    `problems` say why the scene may lack something. The last three fields change all the time in a live
-    cell, and do not make two scenes unequal.
+    `padding` (m) and `scale` name the links that MoveIt enlarges against the world objects. `placement` is
+    the planning frame and the robot's base in it, where a virtual joint parts them. `problems` say why the
+    scene may lack something. The last three fields change all the time in a live cell, and do not make two
+    scenes unequal.
     """
 
     world: tuple[CollisionObject, ...] = ()
@@ -67,11 +68,11 @@ class PlanningScene:
     octomap: Octomap | None = field(default=None, compare=False)
 
     def allows(self, one: str, other: str) -> bool:
-        """Whether MoveIt lets the two links or objects touch."""
+        """Return whether MoveIt lets the two links or objects touch."""
         return bool(self.matrix.rule(one, other))
 
     def updated(self, message: Fields, joints: Mapping[str, float] | None = None) -> "PlanningScene":
-        """The scene after a whole PlanningScene message, or a diff.
+        """Return the scene after a whole PlanningScene message, or a diff.
 
         `joints` is where the robot was when it came, for a message that does not say.
         """
@@ -97,23 +98,26 @@ class PlanningScene:
             raise InputError(f"The planning scene is not laid out like its message: {reason}.") from error
 
     def with_weights(self, weights: Mapping[str, float]) -> "PlanningScene":
-        """Give held objects without a weight these (kg), since MoveIt reports none back."""
+        """Give these weights (kg) to attached objects without one, since MoveIt reports none back."""
         attached = (replace(obj, weight=obj.weight or weights.get(obj.name, 0.0)) for obj in self.attached)
         return replace(self, attached=tuple(attached))
 
     def with_problem(self, reason: str) -> "PlanningScene":
-        """The same scene, on which no plan is safe until a whole one replaces it."""
+        """Return the scene with a problem, so that no plan is safe until a whole scene replaces it."""
         return self if reason in self.problems else replace(self, problems=(*self.problems, reason))
 
     def also_attaching(self, objects: tuple[CollisionObject, ...]) -> "PlanningScene":
-        """With the objects that a plan says are held. A bare name is the scene's object, where it is now."""
+        """Return the scene with a plan's attached objects.
+
+        A bare name means the scene's object, where it is now.
+        """
         scene = replace(self, joints={})
         for obj in objects:
             scene = _attached(scene, obj)
         return scene.with_weights({obj.name: obj.weight for obj in self.attached})
 
     def to_mapping(self) -> dict[str, Any]:
-        """A whole message that gives this scene, whose objects must each stand directly in a named frame."""
+        """Return a whole message for this scene, whose objects must each stand directly in a named frame."""
         state: dict[str, Any] = {"attached_collision_objects": [obj.to_mapping() for obj in self.attached]}
         if self.placement:
             frame, pose = self.placement
@@ -142,7 +146,7 @@ class PlanningScene:
 
 
 def attached_objects_in(attached: Iterable[Fields]) -> tuple[CollisionObject, ...]:
-    """What is held after a list of `moveit_msgs/AttachedCollisionObject`."""
+    """Return the objects that are attached after a list of `moveit_msgs/AttachedCollisionObject`."""
     return _with_state(PlanningScene(), {"attached_collision_objects": attached}, in_diff=False).attached
 
 
@@ -168,7 +172,7 @@ def _frame_name(fields: Fields) -> str:
 
 
 def _frame(scene: PlanningScene, name: str) -> Chain:
-    """Where a link, an object, an object's subframe or a fixed frame is at this moment."""
+    """Return where a link, an object, an object's subframe or a fixed frame is at this moment."""
     known = scene.fixed_frames.get(name, ())
     for obj in (*scene.world, *scene.attached):
         if name.startswith(obj.name):
@@ -248,7 +252,7 @@ def _with_attachment(scene: PlanningScene, item: Fields, operation: int, in_diff
 
 
 def _attached(scene: PlanningScene, obj: CollisionObject) -> PlanningScene:
-    """The scene with `body` held. One without shapes is the world's object of that name."""
+    """Return the scene with `obj` attached. One without shapes is the world object of that name."""
     if not obj.shapes:
         if old := _find(scene.attached, obj.name):
             obj = replace(old, weight=obj.weight)
@@ -266,7 +270,7 @@ def _attached(scene: PlanningScene, obj: CollisionObject) -> PlanningScene:
 
 
 def _detached(scene: PlanningScene, name: str, link: str) -> PlanningScene:
-    """The scene with the object left in the world where it is. An empty name or link stands for all."""
+    """Return the scene with the object left in the world where it is. An empty name or link means all."""
     for obj in scene.attached:
         if name in ("", obj.name) and link in ("", obj.link):
             frame = (_link_frame(scene, obj.link), *obj.frame)
@@ -306,7 +310,7 @@ def _with_world(scene: PlanningScene, world: Fields, in_diff: bool) -> PlanningS
 
 
 def _moved(obj: CollisionObject, item: Fields, frame: Chain) -> CollisionObject:
-    """The object at the message's pose, and its shapes at the message's poses if it gives any."""
+    """Return the object at the message's pose, and its shapes at the message's poses if it gives any."""
     obj = replace(obj, frame=frame, pose=Pose.from_mapping(item.get("pose")))
     poses = [Pose.from_mapping(pose) for key in SHAPE_FIELDS.values() for pose in item.get(key) or ()]
     if not poses or not obj.shapes:

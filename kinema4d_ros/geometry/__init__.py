@@ -1,1 +1,1 @@
-"""Rigid transforms, the pinhole camera, meshes and the rasteriser that turns them into pointmaps."""
+"""Provides rigid transforms, the pinhole camera, meshes and the rasteriser that turns them into pointmaps."""

@@ -1,4 +1,4 @@
-"""The pinhole camera, and the undistortion that makes a real one fit it."""
+"""Models a pinhole camera, and undistorts a real camera's images to fit it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from kinema4d_ros.geometry.transforms import Array
 
 @dataclass(frozen=True)
 class Camera:
-    """Image size and intrinsics in pixels. The optical frame has x right, y down and z forward."""
+    """Holds the image size and intrinsics in pixels. The optical frame has x right, y down and z forward."""
 
     width: int
     height: int
@@ -33,35 +33,35 @@ class Camera:
 
     @classmethod
     def from_matrix(cls, matrix: Array, width: int, height: int) -> "Camera":
-        """From the matrix K, as 3x3 or nine numbers."""
+        """Build a camera from the intrinsic matrix K, as 3x3 or nine numbers."""
         fx, _, cx, _, fy, cy = (float(value) for value in np.ravel(matrix)[:6])
         return cls(int(width), int(height), fx, fy, cx, cy)
 
     @property
     def shape(self) -> tuple[int, int]:
-        """(rows, columns)."""
+        """Return (rows, columns)."""
         return self.height, self.width
 
     @property
     def intrinsics(self) -> Array:
-        """(fx, fy, cx, cy)."""
+        """Return (fx, fy, cx, cy)."""
         return np.array([self.fx, self.fy, self.cx, self.cy], dtype=np.float64)
 
     @property
     def matrix(self) -> Array:
-        """K, [3, 3]."""
+        """Return the intrinsic matrix K [3, 3]."""
         return np.array([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1]], dtype=np.float64)
 
     @cached_property
     def rays(self) -> Array:
-        """The point at z = 1 behind each pixel, [H, W, 3]."""
+        """Return the point at z = 1 on each pixel's ray, [H, W, 3]."""
         rays = np.ones((*self.shape, 3), dtype=np.float32)
         rays[..., 0] = (np.arange(self.width) - self.cx) / self.fx
         rays[..., 1] = ((np.arange(self.height) - self.cy) / self.fy)[:, None]
         return rays
 
     def at_most(self, width: int) -> "Camera":
-        """The same view on a grid no wider than `width`."""
+        """Return the same view on a grid no wider than `width`."""
         if self.width <= width:
             return self
         height = max(round(self.height * width / self.width), 1)
@@ -70,11 +70,11 @@ class Camera:
         return Camera(width, height, self.fx * scale_x, self.fy * scale_y, cx, cy)
 
     def every(self, step: int) -> "Camera":
-        """The grid of `image[::step, ::step]`."""
+        """Return the camera of `image[::step, ::step]`."""
         return Camera(-(-self.width // step), -(-self.height // step), *(self.intrinsics / step).tolist())
 
     def pixels(self, points: Array) -> tuple[Array, Array, Array]:
-        """Nearest row, column and whether it is in view, for optical-frame points [..., 3]."""
+        """Project optical-frame points [..., 3] to the nearest row and column, and say which are in view."""
         z = np.maximum(points[..., 2], 1e-6)
         row = np.rint(points[..., 1] / z * self.fy + self.cy)
         column = np.rint(points[..., 0] / z * self.fx + self.cx)
@@ -84,7 +84,7 @@ class Camera:
         return nearest_row.astype(np.intp), nearest_column.astype(np.intp), in_view
 
     def resample(self, image: Array) -> Array:
-        """An image of the same view on this grid, by nearest pixel: depth and labels do not mix."""
+        """Resample an image of the same view to this grid, by nearest pixel: depth and labels do not mix."""
         rows = ((np.arange(self.height) + 0.5) * image.shape[0] / self.height).astype(int)
         columns = ((np.arange(self.width) + 0.5) * image.shape[1] / self.width).astype(int)
         return image[rows[:, None], columns]
@@ -93,7 +93,10 @@ class Camera:
 def undistort(
     color: Array, depth: Array, camera: Camera, model: str, coefficients: Sequence[float]
 ) -> tuple[Array, Array]:
-    """Colour and depth as an ideal `camera` would see them. `model` is CameraInfo's name for it."""
+    """Return colour and depth as an ideal `camera` would see them.
+
+    `model` is the distortion model's name in CameraInfo.
+    """
     values = np.asarray(coefficients, dtype=np.float64)
     fisheye = model in ("equidistant", "fisheye")
     if not values.any() and not fisheye:

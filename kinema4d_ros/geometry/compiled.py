@@ -1,4 +1,4 @@
-"""The one way hot loops are compiled."""
+"""Provides the one decorator by which hot loops are compiled."""
 
 import os
 import stat

@@ -1,4 +1,4 @@
-"""Coloured triangles, grouped into rigid parts."""
+"""Defines a mesh of coloured triangles, grouped into rigid parts."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from kinema4d_ros.geometry.transforms import Array
 
 @dataclass(frozen=True, eq=False)
 class Mesh:
-    """Vertices [V, 3] (m, each in its part's frame), faces [F, 3] and RGB per face [F, 3].
+    """Holds vertices [V, 3] (m, each in its part's frame), faces [F, 3] and RGB per face [F, 3].
 
     `parts` [V] names the pose that moves each vertex. `shaded` [F] is false for faces whose colour
     comes from a photograph and so holds its lighting already.
@@ -24,7 +24,7 @@ class Mesh:
 
     @classmethod
     def of(cls, vertices: Array, faces: Array, colors: Array, part: int = 0, shaded: bool = True) -> "Mesh":
-        """One rigid part. `colors` is one RGB triple, or one per face."""
+        """Build a mesh of one rigid part. `colors` is one RGB triple, or one per face."""
         return cls(
             np.array(vertices, dtype=np.float64, order="C").reshape(-1, 3),
             np.array(faces, dtype=np.int32, order="C").reshape(-1, 3),
@@ -35,7 +35,7 @@ class Mesh:
 
     @classmethod
     def join(cls, meshes: Sequence["Mesh"]) -> "Mesh":
-        """All the meshes as one, each keeping its parts."""
+        """Concatenate the meshes, each keeping its parts."""
         meshes = [cls.of(np.empty((0, 3)), np.empty((0, 3)), np.zeros(3)), *meshes]
         starts = np.cumsum([0] + [len(mesh.vertices) for mesh in meshes[:-1]]).tolist()
         return cls(

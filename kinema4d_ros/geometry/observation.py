@@ -1,4 +1,4 @@
-"""One RGB-D frame, and where the camera and the robot were when it was taken."""
+"""Defines an observation: one RGB-D frame, and where the camera and the robot were when it was taken."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -18,7 +18,7 @@ CAMERA_AXES = {"optical": transform(), "x_forward": X_FORWARD_T_OPTICAL}
 
 @dataclass(frozen=True, eq=False)
 class Mount:
-    """The `link` that carries the camera, and the TF frame under it that calibration places."""
+    """Names the camera's parent `link`, and the TF frame under it that hand-eye calibration places."""
 
     link: str
     child: str
@@ -27,7 +27,7 @@ class Mount:
 
 @dataclass(frozen=True, eq=False)
 class Observation:
-    """Undistorted colour [H, W, 3] (uint8 RGB) and depth [H, W] (m) on the grid of `camera`.
+    """Holds undistorted colour [H, W, 3] (uint8 RGB) and depth [H, W] (m) on the grid of `camera`.
 
     Depth without a reading (0, negative, NaN, infinite) becomes NaN. The base frame is the URDF's
     root link. `joints` maps names to rad or m, and `stamp` is in seconds. `planning_scene` is the one
@@ -70,7 +70,7 @@ def require_same_grid(color: Array, depth: Array, camera: Camera) -> None:
 
 
 def depth_in_metres(depth: Array) -> Array:
-    """Float metres from 16-bit millimetres or float metres, the two conventions of ROS."""
+    """Convert depth to float metres from 16-bit millimetres or float metres, the two conventions of ROS."""
     if depth.dtype.kind == "u" and depth.dtype.itemsize == 2:
         return depth.astype(np.float32) / 1000
     if depth.dtype.kind == "f":

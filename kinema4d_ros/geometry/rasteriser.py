@@ -1,4 +1,7 @@
-"""The compiled z-buffer. Both faces are drawn, and pixel centres lie at integer coordinates."""
+"""Rasterises triangles into a z-buffer, in compiled code.
+
+There is no back-face culling, and pixel centres lie at integer coordinates.
+"""
 
 import math
 
@@ -14,7 +17,7 @@ Corner = tuple[float, float, float]  # column, row, 1 / z
 
 @kernel
 def pose_vertices(vertices: Array, parts: Array, optical_T_part: Array) -> Array:
-    """Vertices [V, 3] in the optical frame."""
+    """Return the vertices [V, 3] in the optical frame."""
     posed = np.empty_like(vertices)
     for index in range(len(vertices)):
         part = parts[index]
@@ -81,9 +84,9 @@ def _corner(corners: Array, index: int) -> Corner:
 
 @kernel
 def z_buffer(posed: Array, faces: Array, intrinsics: Array, inverse_depth: Array, front_face: Array) -> None:
-    """Write each pixel's nearest face into `front` [H, W], and its 1 / z into `nearness`.
+    """Write each pixel's nearest face into `front_face` [H, W], and its 1 / z into `inverse_depth`.
 
-    `intrinsics` is (fx, fy, cx, cy). `nearness` must start at zero.
+    `intrinsics` is (fx, fy, cx, cy). `inverse_depth` must start at zero.
     """
     screen = np.empty_like(posed)
     for index in range(len(posed)):
@@ -107,7 +110,7 @@ def z_buffer(posed: Array, faces: Array, intrinsics: Array, inverse_depth: Array
 
 @kernel
 def _brightness(posed: Array, a: int, b: int, c: int) -> float:
-    """Lambert shading from a lamp above and behind the camera, the same on both faces."""
+    """Return the Lambert shading from a lamp above and behind the camera, the same on both faces."""
     ux, uy, uz = posed[b, 0] - posed[a, 0], posed[b, 1] - posed[a, 1], posed[b, 2] - posed[a, 2]
     vx, vy, vz = posed[c, 0] - posed[a, 0], posed[c, 1] - posed[a, 1], posed[c, 2] - posed[a, 2]
     nx, ny, nz = uy * vz - uz * vy, uz * vx - ux * vz, ux * vy - uy * vx

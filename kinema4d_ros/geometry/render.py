@@ -1,4 +1,4 @@
-"""Pointmaps of a posed mesh: one frame, or a stream of them on all cores."""
+"""Renders pointmaps of a posed mesh: one frame, or a stream of them on all cores."""
 
 import os
 from collections import deque
@@ -20,7 +20,7 @@ Result = TypeVar("Result")
 
 @dataclass(frozen=True, eq=False)
 class Pointmap:
-    """Points [H, W, 3] (m, optical frame, NaN where empty), part ids [H, W] (-1 there) and RGB.
+    """Holds points [H, W, 3] (m, optical frame, NaN where empty), part ids [H, W] (-1 there) and RGB.
 
     For a robot, a part id is an index into `Robot.link_names`.
     """
@@ -31,17 +31,17 @@ class Pointmap:
 
     @property
     def mask(self) -> Array:
-        """Where something was drawn, [H, W]."""
+        """Return the pixels [H, W] at which something was rendered."""
         return self.part >= 0
 
     @property
     def depth(self) -> Array:
-        """z in metres, [H, W], NaN where empty."""
+        """Return z [H, W] (m), which is NaN where empty."""
         return self.points[..., 2]
 
 
 def render(mesh: Mesh, optical_T_part: Array, camera: Camera) -> Pointmap:
-    """Draw `mesh` with its parts at the poses [P, 4, 4]."""
+    """Render `mesh` with its parts at the poses [P, 4, 4]."""
     poses = np.ascontiguousarray(optical_T_part, dtype=np.float64)
     posed = rasteriser.pose_vertices(mesh.vertices, mesh.parts, poses)
     inverse_depth = np.zeros(camera.shape, dtype=np.float32)
@@ -62,7 +62,7 @@ def render(mesh: Mesh, optical_T_part: Array, camera: Camera) -> Pointmap:
 
 
 def render_sequence(mesh: Mesh, optical_T_part: Array, camera: Camera) -> Iterator[Pointmap]:
-    """Draw one frame for each set of poses in [T, P, 4, 4], in order."""
+    """Render one frame for each set of poses in [T, P, 4, 4], in order."""
     return stream(lambda poses: render(mesh, poses, camera), optical_T_part)
 
 

@@ -1,4 +1,4 @@
-"""Rigid transforms. `a_T_b` is the 4x4 matrix that maps points from frame b into frame a."""
+"""Provides rigid transforms. `a_T_b` is the 4x4 matrix that maps points from frame b into frame a."""
 
 from typing import Any, TypeAlias
 
@@ -10,7 +10,7 @@ Array: TypeAlias = NDArray[Any]
 
 
 def transform(rotation: ArrayLike | None = None, translation: ArrayLike = (0, 0, 0)) -> Array:
-    """A 4x4 transform from a 3x3 rotation (identity by default) and a translation in metres."""
+    """Build a 4x4 transform from a 3x3 rotation (identity by default) and a translation in metres."""
     matrix = np.eye(4)
     if rotation is not None:
         matrix[:3, :3] = rotation
@@ -19,7 +19,7 @@ def transform(rotation: ArrayLike | None = None, translation: ArrayLike = (0, 0,
 
 
 def inverse(a_T_b: Array) -> Array:
-    """`b_T_a`, for one transform or a stack [..., 4, 4]."""
+    """Return `b_T_a`, for one transform or a stack [..., 4, 4]."""
     result = np.zeros_like(a_T_b)
     rotation = np.swapaxes(a_T_b[..., :3, :3], -1, -2)
     result[..., :3, :3] = rotation
@@ -36,7 +36,7 @@ def apply(a_T_b: Array, points: Array) -> Array:
 
 
 def is_rigid(matrix: Array) -> bool:
-    """Whether `matrix` is a finite 4x4 rotation and translation, to the precision people type."""
+    """Return whether `matrix` is a finite 4x4 rotation and translation, to the precision people type."""
     return bool(
         matrix.shape == (4, 4)
         and np.isfinite(matrix).all()
@@ -47,7 +47,7 @@ def is_rigid(matrix: Array) -> bool:
 
 
 def frame_with_z(z_axis: Array, origin: ArrayLike = (0, 0, 0)) -> Array:
-    """A frame at `origin` with the given unit z axis, and x as near the parent's x as it can be."""
+    """Return a frame at `origin` with the given unit z axis, and x as near the parent's x as it can be."""
     hint = np.eye(3)[0 if abs(z_axis[0]) < 0.9 else 1]
     x_axis = unit(hint - z_axis * (hint @ z_axis))
     return transform(np.column_stack([x_axis, np.cross(z_axis, x_axis), z_axis]), origin)
@@ -65,12 +65,15 @@ def shortest_rotation(start: Array, end: Array) -> Array:
 
 
 def unit(vectors: Array) -> Array:
-    """Vectors [..., 3] scaled to length one. Zero vectors stay zero."""
+    """Return vectors [..., 3] scaled to length one. Zero vectors stay zero."""
     return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
 
 
 def interpolate_poses(times: Array, poses: Array, at: Array, pivot: ArrayLike = (0, 0, 0)) -> Array:
-    """Poses [T, 4, 4] at other times, held at both ends. The point `pivot` moves in straight lines."""
+    """Interpolate poses [T, 4, 4] at other times by SLERP, clamped at both ends.
+
+    The point `pivot` moves in straight lines.
+    """
     if len(times) == 1:
         return np.repeat(poses, len(at), axis=0)
     at = np.clip(at, times[0], times[-1])
@@ -84,14 +87,14 @@ def interpolate_poses(times: Array, poses: Array, at: Array, pivot: ArrayLike = 
 
 
 def voxel_downsample(points: Array, spacing: float) -> Array:
-    """Indices of one point of [N, 3] per cube of side `spacing` (m), in their original order."""
+    """Return the indices, in order, of one point of [N, 3] per cell of a voxel grid of `spacing` (m)."""
     cells = np.floor(points / spacing).astype(np.int64) + (1 << 20)
     keys = (cells[:, 0] << 42) | (cells[:, 1] << 21) | cells[:, 2]
     return np.sort(np.unique(keys, return_index=True)[1])
 
 
 def hull_vertices(points: Array, count: int = 200) -> Array:
-    """Those of the points [N, 3] that lie farthest in one of `count` evenly spread directions."""
+    """Approximate the convex hull by the points [N, 3] that are extreme in `count` spread directions."""
     height, angle = np.linspace(-1, 1, count), np.arange(count) * np.pi * (3 - np.sqrt(5))
     directions = np.array([np.cos(angle), np.sin(angle), 0 * angle]) * np.sqrt(1 - height**2)
     directions[2] = height

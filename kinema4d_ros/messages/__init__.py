@@ -1,1 +1,1 @@
-"""Messages as plain data, whether rclpy or a bag made them. Nothing here imports ROS."""
+"""Decodes and synchronises messages, whether rclpy or a bag made them. Nothing here imports ROS."""

@@ -1,4 +1,4 @@
-"""Stamps and fields of any message."""
+"""Reads the stamps and fields of any message."""
 
 from dataclasses import is_dataclass
 from typing import Any
@@ -8,17 +8,17 @@ from kinema4d_ros.core.plan import require_few_points
 
 
 def nanoseconds(stamp: Any) -> int:
-    """A stamp as one exact number."""
+    """Return a stamp as an exact number of nanoseconds."""
     return int(stamp.sec * 10**9 + stamp.nanosec)
 
 
 def stamp_of(message: Any) -> int:
-    """Its header's stamp, in nanoseconds."""
+    """Return the stamp (ns) of a message's header."""
     return nanoseconds(message.header.stamp)
 
 
 def fields_of(value: Any) -> Any:
-    """A message as nested mappings and lists, as it would be read from a file."""
+    """Convert a message to nested mappings and lists, as it would be read from a file."""
     if hasattr(value, "joint_names") and hasattr(value, "points"):
         require_few_points(len(value.points))
     if hasattr(value, "triangles"):

@@ -38,7 +38,7 @@ _COMPRESSED_DEPTH_HEADER_BYTES = 12
 
 
 def color_of(message: Any) -> Array:
-    """RGB [H, W, 3], uint8, from an Image or a CompressedImage."""
+    """Decode RGB [H, W, 3] (uint8) from an Image or a CompressedImage."""
     if hasattr(message, "format"):
         return cv2.cvtColor(_decompressed(message, 0, cv2.IMREAD_COLOR), cv2.COLOR_BGR2RGB)
     if message.encoding not in _COLOR_ENCODINGS:
@@ -55,7 +55,7 @@ def color_of(message: Any) -> Array:
 
 
 def depth_of(message: Any) -> Array:
-    """Metres [H, W], float32, from an Image or a CompressedImage."""
+    """Decode depth [H, W] (m, float32) from an Image or a CompressedImage."""
     if hasattr(message, "format"):
         return _compressed_depth(message)
     if message.encoding not in _DEPTH_ENCODINGS:
@@ -66,7 +66,7 @@ def depth_of(message: Any) -> Array:
 
 
 def camera_of(info: Any) -> Camera:
-    """The camera of the images as published: after the region of interest and binning."""
+    """Return the camera of the images as published: after the region of interest and binning."""
     full = Camera.from_matrix(info.k if hasattr(info, "k") else info.K, info.width, info.height)
     roi = info.roi
     binning_x, binning_y = max(info.binning_x, 1), max(info.binning_y, 1)
@@ -81,18 +81,18 @@ def camera_of(info: Any) -> Camera:
 
 
 def distortion_of(info: Any) -> tuple[str, list[float]]:
-    """The model and its coefficients. ROS 1 names the field in capitals."""
+    """Return the distortion model and its coefficients. ROS 1 names the field in capitals."""
     return info.distortion_model, list(info.d if hasattr(info, "d") else info.D)
 
 
 def is_depth(message: Any) -> bool:
-    """Whether an Image or a CompressedImage holds depth."""
+    """Return whether an Image or a CompressedImage holds depth."""
     encoding = message.format if hasattr(message, "format") else message.encoding
     return bool(encoding.startswith(tuple(_DEPTH_ENCODINGS)))
 
 
 def packed_cloud(points: Array, rgb: Array) -> Array:
-    """Points [H, W, 3] and their colours as the float32 CLOUD_FIELDS [H, W, 4] of a PointCloud2."""
+    """Pack points [H, W, 3] and their colours as the float32 CLOUD_FIELDS [H, W, 4] of a PointCloud2."""
     packed = np.zeros((*points.shape[:2], 4), "<f4")
     packed[..., :3] = points
     packed.view(np.uint8)[..., 12:15] = rgb[..., ::-1]
@@ -113,7 +113,7 @@ def _pixels(message: Any, kind: str, channels: int) -> Array:
 
 
 def decode(encoded: bytes, flags: int) -> Array | None:
-    """A PNG or JPEG, as OpenCV's `flags` say; None if it is damaged. Its header is read first."""
+    """Decode a PNG or JPEG as OpenCV's `flags` say, checking its size first; return None if damaged."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", Image.DecompressionBombWarning)
@@ -141,7 +141,7 @@ def _decompressed(message: Any, start: int, flags: int) -> Array:
 
 
 def _compressed_depth(message: Any) -> Array:
-    """compressedDepth puts a header before its PNG, and stores float depth as quantised inverses."""
+    """Decode depth (m). compressedDepth has a header before its PNG, and quantises float inverse depth."""
     start = _COMPRESSED_DEPTH_HEADER_BYTES if "compressedDepth" in message.format else 0
     values = _decompressed(message, start, cv2.IMREAD_UNCHANGED)
     if not (start and message.format.startswith("32FC1")):

@@ -1,4 +1,4 @@
-"""The last seconds of every joint's position, merged by name from any number of publishers."""
+"""Keeps the last seconds of every joint's position, merged by name from any number of publishers."""
 
 import bisect
 import math
@@ -8,7 +8,7 @@ _HISTORY_NS = 5 * 10**9
 
 
 class JointHistory:
-    """Stamps are nanoseconds; positions are rad or m."""
+    """Records joint states and interpolates them. Stamps are nanoseconds; positions are rad or m."""
 
     def __init__(self) -> None:
         self._samples: dict[str, list[tuple[int, float]]] = {}
@@ -27,11 +27,11 @@ class JointHistory:
                     del samples[: bisect.bisect_left(samples, (stamp - _HISTORY_NS,))]
 
     def latest(self) -> dict[str, tuple[int, float]]:
-        """Each joint's newest stamp and position."""
+        """Return each joint's newest stamp and position."""
         return {name: samples[-1] for name, samples in self._samples.items()}
 
     def fresh(self, now: int, max_age: float) -> dict[str, float]:
-        """The newest position of each joint whose stamp is within `max_age` (s) of `now`."""
+        """Return the newest position of each joint whose stamp is within `max_age` (s) of `now`."""
         return {
             name: position
             for name, (stamp, position) in self.latest().items()
@@ -39,7 +39,7 @@ class JointHistory:
         }
 
     def at(self, stamp: int, wrapping: Collection[str] = ()) -> dict[str, float]:
-        """Positions at `stamp`, interpolated, and held at either end. `wrapping` joints may jump a turn."""
+        """Interpolate the positions at `stamp`, clamped at either end. `wrapping` joints may jump a turn."""
         positions = {}
         for name, samples in self._samples.items():
             index = bisect.bisect_left(samples, (stamp,))

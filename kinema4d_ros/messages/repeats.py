@@ -34,7 +34,7 @@ class _Image:
 
 
 class DepthRepeats:
-    """Follows one stream of depth messages. Stamps are nanoseconds. It is not thread-safe."""
+    """Detects repeats in one stream of depth messages. Stamps are nanoseconds. It is not thread-safe."""
 
     def __init__(self) -> None:
         self._images: dict[int, _Image] = {}
@@ -53,7 +53,7 @@ class DepthRepeats:
         self._by_stamp.append((stamp, image))
 
     def taken_at(self, stamp: int) -> int:
-        """When the image that is stamped `stamp` was measured: earlier, if it is a sensor's repeat."""
+        """Return when the image that is stamped `stamp` was measured: earlier, if it is a sensor's repeat."""
         # In a stream that flickers, only an image with exact planes can still be a rendered one.
         min_roughness = _RENDERED_ROUGHNESS if self._has_flickered else _SENSOR_ROUGHNESS
         for stamped, image in reversed(self._by_stamp):
@@ -62,7 +62,7 @@ class DepthRepeats:
         return stamp
 
     def _measure(self, message: Any) -> float:
-        """The roughness of a new image. One that cannot be decoded is reported when a check reads it."""
+        """Return a new image's roughness. One that cannot be decoded is reported when a check reads it."""
         with suppress(InputError):
             self._grids.append(grid := _coarse_grid(depth_of(message)))
             if len(self._grids) == 3 and len({one.shape for one in self._grids}) == 1:
@@ -72,14 +72,14 @@ class DepthRepeats:
 
 
 def _coarse_grid(depth: Array) -> Array:
-    """Depth (m) on a grid so coarse that a camera's smoothing does not join its points; NaN in holes."""
+    """Return depth (m) on a grid too coarse for a camera's smoothing to join its points; NaN in holes."""
     step = max(depth.shape[1] // _GRID_COLUMNS, 1)
     grid = depth[::step, ::step].astype(np.float64)
     return np.where(np.isfinite(grid) & (grid > 0), grid, np.nan)
 
 
 def _roughness(grid: Array) -> float:
-    """The share of the points that lie off the plane through their two neighbours, to either side alike.
+    """Return the share of points that lie off the plane through their two neighbours, to either side alike.
 
     Inverse depth is linear across a plane. A curved surface bends to one side only, and so adds nothing.
     """
@@ -94,7 +94,7 @@ def _roughness(grid: Array) -> float:
 
 
 def _flickers(first: Array, second: Array, third: Array) -> bool:
-    """Whether many points go a little nearer and back, while many others go a little farther and back."""
+    """Return whether many points go a little nearer and back, while many go a little farther and back."""
     first_change, second_change = second - first, third - second
     is_small = np.maximum(np.abs(first_change), np.abs(second_change)) < _EDGE_SHARE_OF_DEPTH * second
     nearer = is_small & (first_change < -_MIN_FLICKER_M) & (second_change > _MIN_FLICKER_M)

@@ -1,4 +1,4 @@
-"""The last moments of the camera, the joints and TF, and the observation that they add up to."""
+"""Buffers recent camera images, joint states and TF, and synchronises them into an observation."""
 
 import math
 from collections import deque
@@ -27,7 +27,7 @@ _PARENT_LIFETIME_NS = 3 * 10**9  # how long a parent on /tf still counts as publ
 
 @dataclass(frozen=True)
 class SensorOptions:
-    """How the streams are read: the oldest input (s) that counts, and overrides of the camera's frame."""
+    """Sets the age (s) of the oldest input that counts, and overrides of the camera's frame."""
 
     max_input_age: float = 1.0
     optical_frame: str = ""
@@ -36,8 +36,10 @@ class SensorOptions:
 
 @dataclass(frozen=True, eq=False)
 class Snapshot:
-    """An observation with its exact `stamp` (ns), the joints as they are now, and how far (m) the
-    robot's base has moved since the image."""
+    """Holds an observation with its exact `stamp` (ns), and the joints as they are now.
+
+    `base_moved` is how far (m) the robot's base has moved since the image.
+    """
 
     observation: Observation
     stamp: int
@@ -46,7 +48,10 @@ class Snapshot:
 
 
 class SensorBuffer:
-    """`topics` names each of the ROLES in use, for messages. Times are nanoseconds. Not thread-safe."""
+    """Keeps the latest sensor messages, and gathers snapshots from them.
+
+    `topics` names each of the ROLES in use, for error messages. Times are nanoseconds. It is not thread-safe.
+    """
 
     def __init__(
         self, topics: Mapping[str, str], new_tree: Callable[[], Transforms] = NumpyTransforms
@@ -89,18 +94,18 @@ class SensorBuffer:
                     self._static[edge.child_frame_id] = edge
 
     def joints(self) -> dict[str, float]:
-        """The newest position of each joint that has been heard of."""
+        """Return the newest position of each joint that has been received."""
         return {name: position for name, (_, position) in self._joints.latest().items()}
 
     def stamps(self) -> dict[str, int]:
-        """The newest stamp of each role that has arrived."""
+        """Return the newest stamp of each role that has arrived."""
         stamps = {role: stamp_of(recent[-1]) for role, recent in self._recent.items() if recent}
         if joints := self._joints.latest():
             stamps["joints"] = max(stamp for stamp, _ in joints.values())
         return stamps
 
     def problems(self, now: int, max_age: float, explain: Callable[[str], str]) -> list[str]:
-        """A sentence for each stale role, and what `explain` says of each missing one."""
+        """Return a sentence for each stale role, and what `explain` says of each missing one."""
         stamps = self.stamps()
         problems = [explain(role) for role in self.topics if role not in stamps]
         for role, stamp in stamps.items():
@@ -144,9 +149,9 @@ class SensorBuffer:
         return decoded
 
     def place(self, frame: str, robot: Robot, positions: Array, stamp: int) -> Array:
-        """`base_T_frame`. Any link will do, since the URDF places the rest. Raises LookupError.
+        """Return `base_T_frame`. TF may tie the frame to any link, since the URDF places the rest.
 
-        Raises InputError if TF gives two answers.
+        Raises LookupError if TF gives no answer, and InputError if it gives two.
         """
         self.require_one_parent(frame, robot)
         base_T_link = robot.link_poses(positions)
@@ -189,7 +194,7 @@ class SensorBuffer:
         return f"the chain {' <- '.join(self._chain(frame))} ends before it meets '{robot.base_frame}'"
 
     def _locate(self, robot: Robot, frame: str, oldest: int) -> tuple[Any, dict[str, float], Array]:
-        """TF lags the camera, so the newest image may have to give way to the one before."""
+        """Return the newest image that TF covers, its joints and the camera's pose. TF lags the camera."""
         wrapping = {joint.name for joint in robot.kinematics.joints if joint.kind == "continuous"}
         reason = "no depth image is fresh"
         for depth in reversed(
@@ -206,7 +211,7 @@ class SensorBuffer:
         )
 
     def _mount(self, robot: Robot, frame: str, axes: Array) -> Mount:
-        """A driver publishes the frames inside its camera, so calibration places the top one of them."""
+        """Return the camera's mount. A driver publishes its own frames, so calibration places the top one."""
         chain, shared = self._chain(frame), {*robot.link_names, *self._chain(robot.base_frame)}
         top = next(index for index, name in enumerate([*chain, robot.base_frame]) if name in shared)
         child, link = chain[max(top - 1, 0)], [*chain, ""][top]

@@ -1,4 +1,4 @@
-"""A history of the TF tree, without tf2."""
+"""Keeps a history of the TF tree, without tf2."""
 
 import bisect
 from typing import Any, Protocol
@@ -13,7 +13,7 @@ _HISTORY_NS = 10 * 10**9  # as in tf2
 
 
 def pose_of(message: Any) -> Array:
-    """parent_T_child. Raises ValueError unless it is a finite rotation and translation."""
+    """Return `parent_T_child`. Raises ValueError unless it is a finite rotation and translation."""
     translation, rotation = message.transform.translation, message.transform.rotation
     numbers = np.array(
         [translation.x, translation.y, translation.z, rotation.x, rotation.y, rotation.z, rotation.w]
@@ -24,18 +24,21 @@ def pose_of(message: Any) -> Array:
 
 
 class Transforms(Protocol):
-    """A history of the TF tree. Stamps are nanoseconds."""
+    """Keeps a history of the TF tree. Stamps are nanoseconds."""
 
     def add(self, message: Any, static: bool) -> None:
         """Record one edge."""
 
     def lookup(self, target: str, source: str, stamp: int) -> Array:
-        """target_T_source at `stamp`, or the latest for zero. Raises LookupError; never extrapolates."""
+        """Return `target_T_source` at `stamp`, or the latest for zero.
+
+        It never extrapolates, and raises LookupError instead.
+        """
         ...
 
 
 class NumpyTransforms:
-    """The same answers as tf2."""
+    """Implements `Transforms` in NumPy, with the same answers as tf2."""
 
     def __init__(self) -> None:
         self._static: dict[str, Any] = {}
@@ -53,7 +56,7 @@ class NumpyTransforms:
         del history[: bisect.bisect_left(history, stamp_of(history[-1]) - _HISTORY_NS, key=stamp_of)]
 
     def lookup(self, target: str, source: str, stamp: int) -> Array:
-        """See `Transforms`."""
+        """Return `target_T_source`, as `Transforms.lookup` describes."""
         chains = self._ancestry(target), self._ancestry(source)
         common_ancestor = next((frame for frame in chains[0] if frame in chains[1]), None)
         if common_ancestor is None:

@@ -1,1 +1,1 @@
-"""What the camera saw: metric points, less the robot, as surfaces and objects."""
+"""Turns depth into metric points, self-filters the robot, and segments surfaces and objects."""

@@ -1,4 +1,4 @@
-"""Is the camera where its calibration says? The robot, seen in depth, is the target."""
+"""Checks and refines the hand-eye calibration, with the robot as seen in depth for the target."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -25,24 +25,15 @@ _MIN_DEPTH_M = 0.07  # nearer, as a wrist is to its camera, a few mm of error mo
 _ICP_SAMPLES = 700
 _CAUCHY_SCALE_M = 0.004
 _SHIFT_REGULARISATION = 0.01  # pulls a shift that the robot's shape does not constrain to zero
-_ICP_GATES_M = (
-    0.1,
-    0.07,
-    0.05,
-    0.035,
-    0.025,
-    0.02,
-    0.015,
-    0.015,
-    0.015,
-    0.015,
-)  # ICP correspondence gates, round by round
+# ICP correspondence gates, round by round.
+_ICP_GATES_M = (0.1, 0.07, 0.05, 0.035, 0.025, 0.02, 0.015, 0.015, 0.015, 0.015)
 
 
 @dataclass(frozen=True)
 class DepthResidual:
-    """`residual` is the median |measured - drawn| depth (m) over the robot's unhidden pixels.
+    """Measures how well the depth image agrees with the rendered robot.
 
+    `residual` is the median |measured - rendered| depth (m) over the robot's unoccluded pixels.
     `seen_through` is the share of them at which the camera sees well past it, and `area` their size (m^2).
     """
 
@@ -52,12 +43,12 @@ class DepthResidual:
 
     @property
     def confirms(self) -> bool:
-        """Whether the robot is where it should be. The less of it is seen, the closer it must be."""
+        """Return whether the robot is where it should be. The less of it is seen, the closer it must be."""
         return self.residual < (LARGEST_RESIDUAL if self.area > MIN_AREA_M2 else _TIGHT_RESIDUAL_M)
 
 
 def render_robot(robot: Robot, observation: Observation) -> Pointmap:
-    """The robot as the camera should see it."""
+    """Render the robot as the camera should see it."""
     poses = robot.link_poses(robot.positions(observation.joints))
     return render(robot.mesh, inverse(observation.base_T_optical) @ poses, observation.camera)
 
@@ -65,7 +56,10 @@ def render_robot(robot: Robot, observation: Observation) -> Pointmap:
 def depth_residual(
     robot: Robot, observation: Observation, rendered: Pointmap | None = None
 ) -> DepthResidual | None:
-    """None where too little of the robot is seen to tell. Held objects are not known well enough to count."""
+    """Compare measured and rendered depth on the robot; return None if too little of it is seen.
+
+    Attached objects are not known well enough to count.
+    """
     rendered = rendered or render_robot(robot, observation)
     on_robot = rendered.mask & (rendered.part < min(robot.attached, default=len(robot.link_names)))
     on_robot &= rendered.depth > _MIN_DEPTH_M
@@ -83,7 +77,7 @@ def depth_residual(
 
 
 def calibration_fault(robot: Robot, observation: Observation, rendered: Pointmap | None = None) -> str:
-    """A sentence on what is wrong with the camera's pose, or nothing."""
+    """Return a sentence on what is wrong with the camera's pose, or an empty string."""
     fit = depth_residual(robot, observation, rendered)
     if fit and fit.residual < _TIGHT_RESIDUAL_M and fit.seen_through < 0.05:
         return ""
@@ -133,7 +127,9 @@ def _symptom(robot: Robot, observation: Observation, fit: DepthResidual) -> str:
 
 
 def seen_shift(rendered: Pointmap, observation: Observation) -> Array:
-    """How far (m, base frame) depth shows the robot from where it is `rendered`, and so the scene too.
+    """Return how far (m, base frame) depth shows the robot from where it is `rendered`, and so the scene too.
+
+    It is a point-to-plane fit of a translation, by iteratively reweighted least squares.
 
     It is a few millimetres at most, and zero where depth does not follow the robot that closely.
     """
@@ -153,7 +149,10 @@ def seen_shift(rendered: Pointmap, observation: Observation) -> Array:
 
 
 def refine_extrinsics(robot: Robot, observations: Sequence[Observation]) -> Array:
-    """`given_T_true` for the optical frame, which holds for a camera on a wrist too. By robust ICP."""
+    """Refine the hand-eye calibration by robust point-to-plane ICP of the robot against the depth.
+
+    The result is `given_T_true` for the optical frame, which holds for a camera on a wrist too.
+    """
     correction = np.eye(4)
     trees = [_readings_near_robot(robot, observation) for observation in observations]
     for round_index, gate in enumerate(_ICP_GATES_M):
@@ -187,7 +186,7 @@ def _readings_near_robot(robot: Robot, observation: Observation) -> KDTree:
 
 
 def _surface_samples(rendered: Pointmap, max_count: int) -> tuple[Array, Array, tuple[Array, Array]]:
-    """Points and normals [N, 3] of the drawn robot, away from its edges, and their rows and columns."""
+    """Return points and normals [N, 3] of the rendered robot, away from its edges, and their pixels."""
     rows, columns = np.nonzero(rendered.mask[1:-1, 1:-1])
     rows, columns = (index[:: len(index) // max_count + 1] + 1 for index in (rows, columns))
     down = rendered.points[rows + 1, columns] - rendered.points[rows - 1, columns]
@@ -198,7 +197,7 @@ def _surface_samples(rendered: Pointmap, max_count: int) -> tuple[Array, Array, 
 
 
 def _icp_step(models: list[tuple[Array, Array]], trees: list[KDTree], gate: float) -> Array:
-    """One Gauss-Newton step that takes the models' points towards the nearest readings."""
+    """Return one Gauss-Newton step of ICP, with Cauchy weights, from the models to the nearest readings."""
     pairs = []
     for (points, normals), tree in zip(models, trees, strict=True):
         gaps, nearest = tree.query(points, distance_upper_bound=2 * gate)

@@ -1,4 +1,4 @@
-"""Depth images as metric points and as connected patches of surface."""
+"""Back-projects depth images, removes flying pixels, and labels connected patches of surface."""
 
 import numpy as np
 
@@ -8,12 +8,12 @@ from kinema4d_ros.geometry.transforms import Array
 
 
 def back_project(depth: Array, camera: Camera, base_T_optical: Array) -> Array:
-    """Base-frame points [H, W, 3] (float32), NaN where there is no reading."""
+    """Return base-frame points [H, W, 3] (float32), which are NaN where there is no reading."""
     return _back_project(depth, camera.intrinsics, np.ascontiguousarray(base_T_optical, dtype=np.float64))
 
 
 def without_flying_pixels(depth: Array, camera: Camera) -> Array:
-    """Depth less the readings that hang between a near surface and a far one at an edge.
+    """Return depth without its flying pixels, which hang between a near surface and a far one at an edge.
 
     A thin object is nearer than both of its neighbours, so it stays.
     """
@@ -21,7 +21,7 @@ def without_flying_pixels(depth: Array, camera: Camera) -> Array:
 
 
 def patches(depth: Array, mask: Array, camera: Camera) -> Array:
-    """Labels [H, W] from 1 for the parts of `mask` that no step in depth divides; 0 elsewhere."""
+    """Label the connected components of `mask` [H, W] from 1, split at depth steps; the rest is 0."""
     return _patches(depth, mask, float(camera.fx))
 
 

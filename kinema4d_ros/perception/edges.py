@@ -1,6 +1,6 @@
-"""Most surfaces end in straight lines.
+"""Fits straight lines to the edges of a support surface, by a Hough transform and a Huber line fit.
 
-Fitting those sharpens the edge, and continues it where it is hidden.
+Most surfaces end in straight lines. Fitting those sharpens the edge, and continues it under occlusion.
 """
 
 from typing import NamedTuple
@@ -20,7 +20,7 @@ _MAX_LINES = 8
 
 
 def straightened_edge(scene: Scene, support: Support) -> Array:
-    """`support.edge`, but for the straight edges that no seen part of the surface lies beyond."""
+    """Return `support.edge`, corrected by the straight edges that no seen part of the surface lies beyond."""
     seen = support.known & ~support.unseen
     # A table's side face lies between its top and what is plainly empty.
     rim = seen & (cv2.dilate(support.empty.astype(np.uint8), np.ones((7, 7), np.uint8)) > 0)
@@ -52,7 +52,7 @@ def straightened_edge(scene: Scene, support: Support) -> Array:
 
 
 class _EdgePoints(NamedTuple):
-    """Near the edge, [N, 2] in the support's frame: of its `top`, and of a `side` face under that."""
+    """Holds points [N, 2] near the edge, in the support's frame: on its `top`, and on a `side` face."""
 
     top: Array
     side: Array
@@ -75,7 +75,7 @@ class _EdgePoints(NamedTuple):
 
 
 def _occluded_corners(scene: Scene, support: Support, cells: Array, inside: Array, second: Array) -> Array:
-    """The cells near two lines, unless the camera sees past the surface there, as at a rounded corner."""
+    """Return the cells near two lines, unless the camera sees past the surface, as at a rounded corner."""
     corners = (second < MAX_EDGE_DISTANCE_M) & (inside > -MAX_EDGE_DISTANCE_M)
     labels: Array = cv2.connectedComponents(corners.astype(np.uint8))[1]
     within = corners & (inside > _EDGE_TOLERANCE_M / 2)
@@ -87,8 +87,11 @@ def _occluded_corners(scene: Scene, support: Support, cells: Array, inside: Arra
 
 
 def _fit_line(readings: _EdgePoints, rim: Array, outward: Array, offset: float) -> Array | None:
-    """The line (outward normal, offset) along the `rim` [M, 2]: through the middle of the side face where
-    the camera sees that, and else through the outermost readings of the top."""
+    """Fit a line (outward normal, offset) along the `rim` [M, 2].
+
+    It runs through the middle of the side face where the camera sees that, and else through the outermost
+    readings of the top.
+    """
     along = np.array([-outward[1], outward[0]])
 
     def one_per_bin(points: Array, quantile: float) -> Array:

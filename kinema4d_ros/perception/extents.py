@@ -1,4 +1,4 @@
-"""How far a loose object may go on where the camera cannot see it."""
+"""Bounds how far a loose object may extend into occluded space."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Fits a form to the one side of an object that the camera sees."""
+"""Fits a shape primitive to the visible side of an object, by Levenberg-Marquardt under a Cauchy loss."""
 
 import math
 from collections.abc import Iterator

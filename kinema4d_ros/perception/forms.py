@@ -1,4 +1,4 @@
-"""Simple solids that stand in for objects: a round or square body along z, perhaps with a neck."""
+"""Defines the shape primitives that stand in for objects: a round or square body, perhaps with a neck."""
 
 import math
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Loose objects: small things that stand on a supporting surface."""
+"""Segments loose objects, which are small things that stand on a support surface."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -23,9 +23,10 @@ _MIN_AREA_M2 = 2.5e-4  # of seen surface
 
 @dataclass(frozen=True, eq=False)
 class LooseObject:
-    """`pixels` [N] index the flattened image; `seen` [M, 3] thins their points, in the support's frame.
+    """Describes one segmented object on a support.
 
-    `form` is its likely whole shape.
+    `pixels` [N] index the flattened image. `seen` [M, 3] are their points, voxel-downsampled, in the
+    support's frame. `form` is the primitive fitted to them, which is its likely whole shape.
     """
 
     support: Support
@@ -35,27 +36,27 @@ class LooseObject:
 
     @property
     def centre(self) -> Array:
-        """Its likely centre of mass, in the base frame."""
+        """Return its likely centre of mass, in the base frame."""
         return (self.support.base_T_support @ self.form.pose)[:3, 3]
 
     @property
     def outline(self) -> Array:
-        """Points [P, 3] all round its form, in the base frame."""
+        """Return points [P, 3] all round its form, in the base frame."""
         return apply(self.support.base_T_support @ self.form.pose, self.form.points)
 
     @property
     def radius(self) -> float:
-        """How far (m) its outline reaches from its centre."""
+        """Return how far (m) its outline reaches from its centre."""
         return float(np.linalg.norm(self.outline - self.centre, axis=1).max())
 
     @property
     def is_fragment(self) -> bool:
-        """Whether so little of it is seen that it may be a corner of something larger."""
+        """Return whether so little of it is seen that it may be a corner of something larger."""
         return len(self.seen) <= _MAX_FRAGMENT_POINTS
 
     @cached_property
     def is_hollow(self) -> bool:
-        """Whether it is round, upright and open at the top, as a mug or a bowl is."""
+        """Return whether it is round, upright and open at the top, as a mug or a bowl is."""
         sizes, local = self.form.sizes, apply(inverse(self.form.pose), self.seen)
         lid = (local[:, 2] > sizes[TOP] - 0.006) & (
             np.linalg.norm(local[:, :2], axis=1) < 0.6 * sizes[HALF_X]
@@ -63,18 +64,18 @@ class LooseObject:
         return bool(sizes[ROUND] and not sizes[NECK] and self.form.pose[2, 2] > 0.5 and lid.sum() < 5)
 
     def distance(self, points: Array) -> Array:
-        """Signed distance (m) of base-frame points [N, 3] from its form."""
+        """Return the signed distance [N] (m) of base-frame points [N, 3] from its form."""
         return self.form.distance(apply(self.support.support_T_base, points))
 
 
 def find_objects(
     support: Support, points: Array, free: Array, anchored: Array, observation: Observation
 ) -> list[LooseObject]:
-    """Objects on `support` among the pixels in `free` [H, W].
+    """Segment the objects on `support` among the pixels in `free` [H, W].
 
-    Points are grouped by their footprint, so that what the arm or a hole cuts in two is one object.
-    Their shape then parts those that touch. A group that holds an `anchored` pixel is fixed. So is
-    one that the image's border cuts, whose size is unknown.
+    Points are clustered by their footprint, so that what the arm or a hole cuts in two is one object. Their
+    shape then separates those that touch. A cluster that holds an `anchored` pixel is fixed. So is one that
+    the image's border cuts, whose size is unknown.
     """
     depth, camera = observation.depth, observation.camera
     height = support.plane.height(points)
@@ -110,8 +111,10 @@ def find_objects(
 
 
 def _merge_leftovers(objects: list[LooseObject], leftovers: Array, points: Array) -> list[LooseObject]:
-    """An object's foot or handle, and bits that holes cut off it, are its own: as fixed points they would
-    block."""
+    """Add to each object the leftover pixels near it: its foot or handle, and bits that holes cut off.
+
+    As fixed points they would block it.
+    """
     if not objects:
         return objects
     local = apply(objects[0].support.support_T_base, points.reshape(-1, 3)[leftovers])
@@ -137,7 +140,7 @@ def _merge_leftovers(objects: list[LooseObject], leftovers: Array, points: Array
 
 
 def _cluster_by_footprint(local: Array, cell: float) -> Array:
-    """A group number per point, equal for points whose cells on the surface connect."""
+    """Return a cluster number per point, equal for points whose cells on the surface connect."""
     x, y = ((local[:, :2] - local[:, :2].min(axis=0)) / cell).astype(int).T
     occupied = np.zeros((x.max() + 1, y.max() + 1), np.uint8)
     occupied[x, y] = 1
@@ -145,7 +148,7 @@ def _cluster_by_footprint(local: Array, cell: float) -> Array:
 
 
 def _stands_on_support(support: Support, object_points: Array, observation: Observation) -> bool:
-    """Whether it reaches the surface, or the camera cannot see that it does not."""
+    """Return whether the object reaches the surface, or the camera cannot see that it does not."""
     centroid, lowest = object_points.mean(axis=0), object_points[:, 2].min()
     if support.edge[support.cells(centroid)] < -0.01:
         return False

@@ -1,4 +1,4 @@
-"""Which places in a scene the camera can vouch for."""
+"""Models occlusion: classifies points as free, occluded or out of view."""
 
 from collections.abc import Sequence
 from functools import cached_property

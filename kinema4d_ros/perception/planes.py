@@ -1,4 +1,4 @@
-"""The large planes in a depth image, and which way is up."""
+"""Finds the large planes in a depth image by RANSAC, and estimates the up direction from them."""
 
 from dataclasses import dataclass
 
@@ -16,7 +16,7 @@ _RANSAC_HYPOTHESES = 48
 
 @dataclass(frozen=True, eq=False)
 class Plane:
-    """`normal . p = offset` in the base frame, with the normal towards the camera.
+    """Represents `normal . p = offset` in the base frame, with the normal towards the camera.
 
     `samples` [N, 3] lie on it and cover `area` (m^2). Their scatter is `noise` (m) at `range` (m).
     """
@@ -29,18 +29,22 @@ class Plane:
     range: float
 
     def height(self, points: Array) -> Array:
-        """Signed distance (m) of points [..., 3]."""
+        """Return the signed distance (m) of points [..., 3]."""
         return points @ self.normal.astype(points.dtype) - self.offset
 
     def tolerance(self, depth: Array) -> Array:
-        """How far (m) a reading of the plane may stray from it. Stereo error grows with depth squared."""
+        """Return how far (m) a reading may stray from the plane. Stereo error grows with depth squared."""
         return np.clip(3.5 * self.noise * np.maximum((depth / self.range) ** 2, 0.7), 0.004, 0.03)
 
 
 def find_planes(
     points: Array, depth: Array, mask: Array, camera: Camera, camera_position: Array
 ) -> list[Plane]:
-    """Planes among the base-frame points [H, W, 3] in `mask`, those with most pixels first."""
+    """Find planes among the base-frame points [H, W, 3] in `mask`, those with most pixels first.
+
+    This is sequential RANSAC, in which one point and its normal make a hypothesis. The best one is refitted
+    to its inliers by total least squares, and its points are removed before the next round.
+    """
     stride = max(int(np.sqrt(np.count_nonzero(mask) / _TARGET_SAMPLES)), 1)
     normal_radius = max(round(camera.fx / 90), 1)
     rows = np.arange(normal_radius, camera.height - normal_radius, stride)[:, None]
@@ -93,7 +97,7 @@ def find_planes(
 
 
 def find_up(planes: list[Plane], base_T_optical: Array) -> Array:
-    """The direction against gravity, in the base frame.
+    """Return the direction against gravity, in the base frame.
 
     It is the normal of the best-seen plane near the base's z axis. A hanging robot has none, so the
     top of the image is tried next. With no such plane it is the base's z axis.

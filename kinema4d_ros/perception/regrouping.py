@@ -1,4 +1,4 @@
-"""Corrects groups of points by their shape: parts objects that touch, and joins what a shadow cuts."""
+"""Splits and merges point clusters by primitive fit, to undo the effects of touching and of occlusion."""
 
 from itertools import combinations
 from typing import NamedTuple

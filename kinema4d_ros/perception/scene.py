@@ -1,4 +1,4 @@
-"""From one observation to the scene that the checks and the models work on."""
+"""Builds, from one observation, the scene that the checks and the models work on."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -29,7 +29,7 @@ _MIN_LEVEL_COSINE = np.cos(np.radians(8))
 
 @dataclass(frozen=True, eq=False)
 class Scene:
-    """Everything is in the base frame, at the moment of the observation.
+    """Holds what was perceived, all in the base frame and at the moment of the observation.
 
     `points` is [H, W, 3]. `is_robot` [H, W] marks the readings of the robot and its tools, and
     `is_scene` the trusted readings of all else. `rendered` is the robot as the URDF has it.
@@ -50,21 +50,24 @@ class Scene:
 
     @property
     def sdfs(self) -> tuple[LinkSDF, ...]:
-        """All that the robot's links and tools occupy."""
+        """Return the SDFs of all that the robot's links and tools occupy."""
         return (*self.robot.sdfs, *(tool.sdf for tool in self.tools))
 
     @property
     def visible_sdfs(self) -> tuple[LinkSDF, ...]:
-        """The same, as a camera sees them."""
+        """Return the SDFs of the links and tools as a camera sees them."""
         return (*self.robot.visible_sdfs, *(tool.sdf for tool in self.tools))
 
     @property
     def moving_sdfs(self) -> tuple[LinkSDF, ...]:
-        """The solids that some joint can move."""
+        """Return the SDFs that some joint can move."""
         return tuple(sdf for sdf in self.sdfs if self.robot.kinematics.mount[sdf.link])
 
     def in_workspace(self, points: Array, box: Sequence[float] | None, below: float = 0.0) -> Array:
-        """Which points [N, 3] are in `box`; without one, just over a support, or `below` (m) under it."""
+        """Return which points [N, 3] are in the workspace.
+
+        That is `box`; or without one, the space just over a support and down to `below` (m) under it.
+        """
         if box is not None:
             return np.asarray(((points >= box[:3]) & (points <= box[3:])).all(axis=1))
         # With no surface to tell where things stand, they could be anywhere.
@@ -74,13 +77,13 @@ class Scene:
         return inside
 
     def in_reach(self, points: Array) -> Array:
-        """Which points [N, 3] the robot could get to."""
+        """Return which points [N, 3] the robot could get to."""
         centre, radius = self.robot.reach
         return np.asarray(np.linalg.norm(points - centre, axis=1) < radius)
 
     @cached_property
     def instance_id(self) -> Array:
-        """Per pixel [H, W], an index into `objects`, or FIXED."""
+        """Return the instance id of each pixel [H, W]: an index into `objects`, or FIXED."""
         instance_id = np.full(self.is_scene.shape, FIXED, dtype=np.int16)
         for index, item in enumerate(self.objects):
             instance_id.ravel()[item.pixels] = index
@@ -88,9 +91,9 @@ class Scene:
 
     @cached_property
     def obstacles(self) -> tuple[Array, Array]:
-        """All that the robot can hit, as points [N, 3] and their owners [N].
+        """Return all that the robot can hit, as points [N, 3] and their instance ids [N].
 
-        To the measured points come the hidden parts of the supports and the URDF's fixtures.
+        These are the measured points, the occluded parts of the supports, and the URDF's fixtures.
         """
         extra = [self._occluded_points(support) for support in self.supports]
         extra += [apply(self.base_T_link[link], local) for link, local in self.robot.fixture_points.items()]
@@ -108,7 +111,7 @@ class Scene:
         return points, instance_ids
 
     def _occluded_points(self, support: Support) -> Array:
-        """The support's unseen points [N, 3]. Its grid overshoots a fixture's edge by a cell."""
+        """Return the support's unseen points [N, 3], less those by which its grid overshoots a fixture."""
         points = support.unseen_points()
         steps = support.cell * support.base_T_support[:3, :2].T
         for link in self.robot.fixtures:
@@ -119,7 +122,7 @@ class Scene:
 
 
 def perceive(robot: Robot, observation: Observation, up: Sequence[float] | None = None) -> Scene:
-    """Find the robot, the surfaces and the objects. `up` (base frame) is estimated if not given."""
+    """Self-filter the robot, and find surfaces and objects. `up` (base frame) is estimated if not given."""
     camera, pose = observation.camera, observation.base_T_optical
     base_T_link = robot.link_poses(robot.positions(observation.joints))
     rendered = render(robot.mesh, inverse(pose) @ base_T_link, camera)
@@ -178,7 +181,7 @@ def perceive(robot: Robot, observation: Observation, up: Sequence[float] | None 
 
 
 def _on_small_fixtures(robot: Robot, base_T_link: Array, points: Array) -> Array:
-    """Pixels on parts of the URDF that would otherwise pass for loose objects."""
+    """Return the pixels on parts of the URDF that would otherwise pass for loose objects."""
     inside = np.zeros(points.shape[:2], dtype=bool)
     for link, mesh in robot.fixtures.items():
         low, high = mesh.vertices.min(axis=0) - 0.002, mesh.vertices.max(axis=0) + 0.002
@@ -189,7 +192,7 @@ def _on_small_fixtures(robot: Robot, base_T_link: Array, points: Array) -> Array
 
 
 def _is_wall(plane: Plane, up: Array) -> bool:
-    """Upright, and too long to be the side of a loose object."""
+    """Return whether the plane is upright, and too long to be the side of a loose object."""
     along = plane.samples @ unit(np.cross(plane.normal, up))
     return bool(
         abs(plane.normal @ up) < 0.3 and np.diff(np.percentile(along, [1, 99]))[0] > MAX_OBJECT_SIZE_M

@@ -1,8 +1,8 @@
-"""Takes the robot out of the depth image, without erasing what stands beside it.
+"""Implements the self-filter, which removes the robot from depth without erasing what stands beside it.
 
-Real depth lies centimetres off the modelled arm, but a margin that wide would blind us next to the
-hand. So the margin stays tight, and a leftover patch is the arm's only if it grows out of the arm
-and hugs it. A patch with a gap to the arm is kept whole, its near side included.
+Real depth lies centimetres off the modelled arm, but self-filter padding that wide would blind us next to the
+hand. So the padding stays tight, and a leftover patch is the arm's only if it touches the arm and stays close
+to it. A patch with a gap to the arm is kept whole, its near side included.
 """
 
 from dataclasses import dataclass
@@ -28,11 +28,11 @@ _MAX_SILHOUETTE_GROWTH_M = 0.02  # the most by which stereo fattens a silhouette
 
 @dataclass(frozen=True, eq=False)
 class SelfFilter:
-    """Images [H, W]: the readings that are the `robot`'s, and labels for the `patches` left over.
+    """Holds the self-filter's images [H, W]: a mask of the `robot`, and labels of the `patches` left over.
 
-    A patch that grows out of the arm keeps its label also where its foot counts as the robot's.
-    `distance` (m) and `link` give the nearest link, for points near one; infinity and -1 elsewhere.
-    `filter_padding` (m) is how far this frame's readings stray from the model.
+    A patch that touches the arm keeps its label also where its foot counts as the robot's. `distance` (m) and
+    `link` give the nearest link, for points near one; infinity and -1 elsewhere. `filter_padding` (m) is the
+    self-filter padding, set by how far this frame's readings stray from the model.
     """
 
     robot: Array
@@ -75,7 +75,7 @@ def filter_robot(
 
 
 def mixed_pixels(labels: Array, depth: Array, arm: Array, camera: Camera) -> Array:
-    """Pixels [H, W] in which stereo has smeared the outline of the `arm` towards the background.
+    """Return the mixed pixels [H, W], in which stereo blends the outline of the `arm` into the background.
 
     They are shreds and steep ramps that trail from the outline, and lie no nearer than the arm.
     """

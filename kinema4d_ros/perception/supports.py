@@ -1,4 +1,4 @@
-"""Level surfaces that things can stand on, with their edges."""
+"""Finds support surfaces, which are the level planes that things can stand on, and their edges."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,12 +17,12 @@ _GRID_BORDER_M = 0.2  # around what was seen
 
 @dataclass(frozen=True, eq=False)
 class Support:
-    """A level plane. Its frame has z up, and its origin at cell (0, 0) of the grids [X, Y].
+    """Describes a level plane. Its frame has z up, and its origin at cell (0, 0) of the grids [X, Y].
 
-    `edge` is the signed distance (m) to where the surface ends, positive on it. The image's border
-    is no edge: the surface is taken to go on. `known` marks cells within the outline of what was
-    seen, and `unseen` those of them that a hole or something nearer hid.
-    At the `empty` cells the camera saw that there is no surface.
+    `edge` is the signed distance (m) to where the surface ends, positive on it. The image's border is no
+    edge: the surface is taken to go on. `known` marks cells within the outline of what was seen, and `unseen`
+    those of them that are occluded or in a depth hole. At the `empty` cells the camera saw that there is no
+    surface.
     """
 
     plane: Plane
@@ -35,22 +35,22 @@ class Support:
 
     @cached_property
     def support_T_base(self) -> Array:
-        """The inverse of `base_T_support`."""
+        """Return the inverse of `base_T_support`."""
         return inverse(self.base_T_support)
 
     def cells(self, local: Array) -> tuple[Array, Array]:
-        """Grid indices of the cells nearest to support-frame points [..., 3]."""
+        """Return the grid indices of the cells nearest to support-frame points [..., 3]."""
         index = np.clip(np.rint(local[..., :2] / self.cell), 0, np.array(self.edge.shape) - 1)
         return index[..., 0].astype(np.intp), index[..., 1].astype(np.intp)
 
     def above(self, points: Array, low: float, high: float, overhang: float = 0.02) -> Array:
-        """Which base-frame points [N, 3] are over the surface, between two heights (m)."""
+        """Return which base-frame points [N, 3] are over the surface, between two heights (m)."""
         local = apply(self.support_T_base, points)
         over = self.edge[self.cells(local)] > -overhang
         return over & (local[:, 2] > low) & (local[:, 2] < high)
 
     def unseen_points(self) -> Array:
-        """Base-frame points [N, 3] that close the gaps in the measured surface."""
+        """Return base-frame points [N, 3] that close the gaps in the measured surface."""
         index = np.argwhere(self.unseen)
         return apply(self.base_T_support, np.column_stack([index * self.cell, np.zeros(len(index))]))
 
@@ -58,7 +58,7 @@ class Support:
 def outline(
     plane: Plane, points: Array, depth: Array, camera: Camera, base_T_optical: Array
 ) -> Support | None:
-    """Where a level plane is solid, from the points [H, W, 3]; None if too little of it is."""
+    """Map where a level plane has a surface, from the points [H, W, 3]; return None if that is too small."""
     frame = frame_with_z(plane.normal, plane.normal * plane.offset)
     flat = apply(inverse(frame), plane.samples)[:, :2]
     low, high = np.percentile(flat, [0.2, 99.8], axis=0) + np.array([[-_GRID_BORDER_M], [_GRID_BORDER_M]])

@@ -1,4 +1,4 @@
-"""Finds what is joined to the hand but missing from the URDF: a tool, or a held object."""
+"""Finds what is joined to the hand but missing from the URDF: a tool, or a grasped object."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ _MIN_CONTACT_PIXELS = 6
 
 @dataclass(frozen=True, eq=False)
 class Tool:
-    """Its pixels [H, W], its shape on the link that carries it, and how far (m) it sticks out."""
+    """Holds a tool's pixels [H, W], its SDF on the link that carries it, and how far (m) it sticks out."""
 
     pixels: Array
     sdf: LinkSDF
@@ -35,7 +35,10 @@ def find_tools(
     camera_position: Array,
     supports: Sequence[Support],
 ) -> tuple[Tool, ...]:
-    """Patches that grow out of a hand link and rest on nothing. `camera_position` is the camera's position."""
+    """Return a tool for each hand link that is touched by patches which rest on nothing.
+
+    `points` [H, W, 3] and `camera_position` are in the base frame.
+    """
     tools = []
     labels = split.patches.copy()
     size = np.bincount(labels.ravel())
@@ -78,7 +81,7 @@ def _is_carried(piece: Array, supports: Sequence[Support]) -> bool:
 def _with_joined_pieces(
     pieces: dict[int, Array], labels: Array, size: Array, points: Array, supports: Sequence[Support]
 ) -> list[int]:
-    """Holes in depth cut a tool into pieces: add those that all but touch the first ones."""
+    """Return the labels of the pieces and of those that all but touch them, as holes cut a tool apart."""
     tree = KDTree(np.concatenate(list(pieces.values())))
     around = (labels > 0) & (
         (points > tree.mins - _MAX_PIECE_GAP_M) & (points < tree.maxes + _MAX_PIECE_GAP_M)
@@ -94,7 +97,7 @@ def _with_joined_pieces(
 
 
 def _stands_on_something(piece: Array, others: Array, supports: Sequence[Support]) -> bool:
-    """Whether the scene rises right under it: the hand can hide the middle of a tall object."""
+    """Return whether the scene rises right under the piece: the hand can occlude a tall object's middle."""
     for support in supports:
         piece_local = apply(support.support_T_base, piece)
         bottom = piece_local[:, 2].min()
@@ -109,7 +112,7 @@ def _stands_on_something(piece: Array, others: Array, supports: Sequence[Support
 
 
 def _with_occluded_side(seen: Array, camera_position: Array) -> Array:
-    """The seen side and a copy half its width further from the camera, as for a round tool."""
+    """Return the seen side and a copy half its width further from the camera, as for a round tool."""
     seen = seen[voxel_downsample(seen, 0.002)].astype(np.float64)
     centred = seen - seen.mean(axis=0)
     axes = np.linalg.eigh(centred.T @ centred)[1]

@@ -1,4 +1,4 @@
-"""How far along each pixel's ray the camera has shown space to be empty."""
+"""Computes how far free space extends along each pixel's ray, and where occlusion by the arm begins."""
 
 from dataclasses import dataclass
 

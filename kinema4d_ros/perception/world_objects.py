@@ -1,4 +1,4 @@
-"""The planning scene's world objects, placed in the observed scene."""
+"""Places the planning scene's world objects in the observed scene."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,9 +19,9 @@ MAX_MISPLACEMENT_M = 0.02  # by which MoveIt's model of a thing may differ from 
 
 @dataclass(frozen=True, eq=False)
 class WorldObject:
-    """`colliders` are its shapes, each with its pose in the base frame.
+    """Describes a world object whose `colliders` are its shapes, each with its pose in the base frame.
 
-    `loose` indexes the seen object that it is, if any. Only its surface within `box` matters.
+    `loose` indexes the segmented object that matches it, if any. Only its surface within `box` matters.
     """
 
     name: str
@@ -30,7 +30,7 @@ class WorldObject:
     box: tuple[Array, Array]
 
     def holds(self, points: Array) -> Array:
-        """Which measured points [N, 3] are on it."""
+        """Return which measured points [N, 3] lie on it."""
         return np.isfinite(self._tree.query(points, distance_upper_bound=MAX_MISPLACEMENT_M)[0])
 
     @cached_property
@@ -40,7 +40,7 @@ class WorldObject:
 
 
 def place_objects(scene: Scene, planning: PlanningScene, low: Array, high: Array) -> tuple[WorldObject, ...]:
-    """The objects of a placed planning scene, for a check within the box between two base-frame corners."""
+    """Return the objects of a placed planning scene, for a check in the base-frame box `low` to `high`."""
     world_objects = []
     for obj in planning.world:
         if colliders := object_colliders(obj):
@@ -52,7 +52,7 @@ def place_objects(scene: Scene, planning: PlanningScene, low: Array, high: Array
 
 
 def _matching_loose_object(scene: Scene, vertices: Array) -> int | None:
-    """The loose object that fills most of the box around the vertices."""
+    """Return the index of the loose object that fills most of the box around the vertices, if any."""
     low, high = vertices.min(axis=0), vertices.max(axis=0)
     if (high - low).max() > 1.5 * MAX_OBJECT_SIZE_M:
         return None
@@ -68,7 +68,7 @@ def _matching_loose_object(scene: Scene, vertices: Array) -> int | None:
 
 
 def _sample_surface(triangles: Array, low: Array, high: Array) -> Array:
-    """Halves the longest sides until all are short, dropping what leaves the box, so a floor costs little."""
+    """Sample triangles by halving their longest sides. Clipping to the box keeps a floor cheap."""
     points = [np.empty((0, 3))]
     while len(triangles):
         triangles = triangles[((triangles.max(axis=1) > low) & (triangles.min(axis=1) < high)).all(axis=1)]

@@ -1,1 +1,1 @@
-"""The robot: its description, meshes, kinematics and planned motion."""
+"""Models the robot: its URDF, meshes, link SDFs, kinematics and trajectory splines."""

@@ -20,7 +20,11 @@ _URDF_VERSIONS = ("1.0", "1.1", "1.2")
 
 @dataclass(frozen=True, eq=False)
 class Geometry:
-    """A `box` (sides), `sphere` (radius), `cylinder` or `capsule` (radius, length), or `mesh` (scale)."""
+    """Describes one shape of a link.
+
+    Each `kind` has its `size`: `box` (sides), `sphere` (radius), `cylinder` or `capsule` (radius, length), or
+    `mesh` (scale).
+    """
 
     kind: str
     size: Array
@@ -31,7 +35,7 @@ class Geometry:
 
 @dataclass(frozen=True, eq=False)
 class Link:
-    """What a link looks like, and what it collides with. It occupies both."""
+    """Holds a link's visual and collision geometry. The link occupies both."""
 
     visuals: tuple[Geometry, ...] = ()
     collisions: tuple[Geometry, ...] = ()
@@ -39,9 +43,10 @@ class Link:
 
 @dataclass(frozen=True, eq=False)
 class Joint:
-    """Limits are SI, and infinite where the URDF gives none. A safety controller's are part of them.
+    """Describes one URDF joint.
 
-    `mimic` is the joint that this one follows, with the multiplier and the offset.
+    Limits are SI, and infinite where the URDF gives none. A safety controller's are part of them. `mimic` is
+    the joint that this one follows, with the multiplier and the offset.
     """
 
     name: str
@@ -60,13 +65,13 @@ class Joint:
 
     @property
     def unit(self) -> str:
-        """The unit of its position."""
+        """Return the unit of the joint's position."""
         return "m" if self.kind == "prismatic" else "rad"
 
 
 @dataclass(frozen=True, eq=False)
 class Inertial:
-    """Mass (kg), and the inertia tensor [3, 3] (kg m^2) in a frame at the centre of mass."""
+    """Holds a mass (kg), and the inertia tensor [3, 3] (kg m^2) in a frame at the centre of mass."""
 
     mass: float
     link_T_centre: Array
@@ -75,7 +80,7 @@ class Inertial:
 
 @dataclass(frozen=True, eq=False)
 class Description:
-    """Each link's geometry, with the root first and parents before children, and the joints."""
+    """Holds a parsed URDF. Its links are in tree order: the root first, and parents before children."""
 
     links: Mapping[str, Link]
     joints: tuple[Joint, ...]
@@ -83,7 +88,7 @@ class Description:
 
 
 def parse_xml(text: str, what: str) -> Element:
-    """The top element. Entities are refused, since a few lines of them can expand to gigabytes."""
+    """Return the top element. Entities are refused, since a few lines of them can expand to gigabytes."""
     bounds.require_at_most(len(text), bounds.XML_BYTES, f"The {what} has {{}} characters", "shorten it")
     if "<!ENTITY" in text:
         raise InputError(f"The {what} declares an XML entity: write its value out, or use a xacro property.")
@@ -130,7 +135,7 @@ def parse_urdf(text: str) -> Description:
 
 
 def parse_srdf(text: str) -> AllowedCollisions:
-    """The matrix that MoveIt builds from an SRDF, in which disabling a pair wins over enabling it."""
+    """Return an SRDF's allowed-collision matrix. As in MoveIt, disabling a pair wins over enabling it."""
     root = _robot_element(text, "SRDF")
 
     def pairs(tag: str) -> frozenset[frozenset[str]]:
@@ -249,7 +254,7 @@ def _size(shape: Element) -> Array:
 
 
 def _position_limits(joint: Element) -> tuple[float, float]:
-    """The tighter of the limits and the safety controller's. Two zeros are urdfdom's way to say none."""
+    """Return the tighter of the limits and the safety controller's. As in urdfdom, two zeros mean none."""
     lower, upper = -np.inf, np.inf
     for tag, names in (
         ("limit", ("lower", "upper")),

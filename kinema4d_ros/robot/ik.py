@@ -1,4 +1,4 @@
-"""Inverse kinematics by damped least squares."""
+"""Solves inverse kinematics (IK) by damped least squares."""
 
 import numpy as np
 import pinocchio
@@ -13,7 +13,7 @@ _MAX_JOINT_STEP = 0.3  # rad or m
 
 
 def reach(kinematics: Kinematics, link: int, base_T_goal: Array, seed: Array) -> Array | None:
-    """Positions near `seed`, within limits, that put `link` at the goal; None if none is found."""
+    """Return joint positions near `seed`, within limits, that put `link` at the goal; None if IK fails."""
     lower = np.array([joint.lower for joint in kinematics.joints])
     upper = np.array([joint.upper for joint in kinematics.joints])
     positions = seed.copy()

@@ -1,4 +1,4 @@
-"""MoveIt's `joint_limits.yaml`, which narrows the URDF's positions and speeds."""
+"""Reads MoveIt's `joint_limits.yaml`, which narrows the URDF's position and velocity limits."""
 
 import math
 from collections.abc import Mapping
@@ -13,7 +13,7 @@ JointLimits = Mapping[str, Mapping[str, Any]]
 
 
 def find_joint_limits(document: Mapping[str, Any]) -> JointLimits:
-    """The `joint_limits` of MoveIt's file, or of a node's parameter file, which nests them."""
+    """Return the `joint_limits` of MoveIt's file, or of a node's parameter file, which nests them."""
     pending = [document]
     for fields in pending:
         if "joint_limits" in fields:
@@ -23,7 +23,7 @@ def find_joint_limits(document: Mapping[str, Any]) -> JointLimits:
 
 
 def narrowed(description: Description, limits: JointLimits) -> Description:
-    """The description with each joint held to the tighter of its own limits and these."""
+    """Return the description with each joint limited by the tighter of its own limits and these."""
     names = {joint.name for joint in description.joints}
     unknown = [name for name in limits if name not in names]
     unlisted = [

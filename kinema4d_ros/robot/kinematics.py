@@ -1,4 +1,4 @@
-"""Forward kinematics, Jacobians and inverse dynamics, by Pinocchio, over the independent joints."""
+"""Computes forward kinematics, Jacobians and inverse dynamics over the independent joints, by Pinocchio."""
 
 import threading
 
@@ -11,7 +11,9 @@ from kinema4d_ros.robot.description import Description, Joint
 
 
 class Kinematics:
-    """Positions are one number (rad or m) per entry of `joints`; mimic joints follow from them.
+    """Wraps a Pinocchio model of the robot.
+
+    Positions are one number (rad or m) per entry of `joints`; mimic joints follow from them.
 
     The Pinocchio model is built from the parsed description, so that a URDF without limits or
     inertias, which urdfdom refuses, still loads.
@@ -48,11 +50,11 @@ class Kinematics:
         self._mount_T_link = np.array([mounts[link][1] for link in description.links])
 
     def with_mimics(self, positions: Array) -> Array:
-        """Positions [..., J] extended to every entry of `moving`."""
+        """Extend positions [..., J] to every entry of `moving`."""
         return positions @ self._gain.T + self._offset
 
     def leader_of(self, joint: Joint) -> tuple[str, float, float]:
-        """The independent joint that a joint is or follows, with the multiplier and the offset."""
+        """Return the independent joint that a joint is or follows, with the multiplier and the offset."""
         by_name, leader = {one.name: one for one in self.moving}, joint
         while leader.mimic is not None:
             leader = by_name[leader.mimic[0]]
@@ -60,7 +62,7 @@ class Kinematics:
         return leader.name, float(self._gain[row, self.joints.index(leader)]), float(self._offset[row])
 
     def link_poses(self, positions: Array) -> Array:
-        """`base_T_link` [..., L, 4, 4] for positions [..., J]."""
+        """Return `base_T_link` [..., L, 4, 4] for positions [..., J]."""
         leading = positions.shape[:-1]
         rows = self.with_mimics(positions).reshape(int(np.prod(leading)), len(self.moving))
         base_T_mount = np.empty((len(rows), len(self.moving) + 1, 4, 4))
@@ -72,7 +74,10 @@ class Kinematics:
         return poses.reshape(*leading, len(self.mount), 4, 4)
 
     def efforts(self, positions: Array, velocities: Array, accelerations: Array, up: Array) -> Array:
-        """Inverse dynamics, without friction: N m or N [T, J] for a motion [T, J] under gravity."""
+        """Return the efforts [T, J] (N m or N) for a motion [T, J] under gravity.
+
+        This is inverse dynamics by the recursive Newton-Euler algorithm (RNEA), without friction.
+        """
         states = self.with_mimics(positions), velocities @ self._gain.T, accelerations @ self._gain.T
         with self._lock:
             self._model.gravity = pinocchio.Motion(-9.81 * up, np.zeros(3))
@@ -82,7 +87,7 @@ class Kinematics:
         return np.array(efforts) @ self._gain
 
     def energies(self, positions: Array, velocities: Array, up: Array) -> Array:
-        """Kinetic and potential energy together (J) [T], for a motion [T, J] under gravity."""
+        """Return kinetic plus potential energy [T] (J), for a motion [T, J] under gravity."""
         with self._lock:
             self._model.gravity = pinocchio.Motion(-9.81 * up, np.zeros(3))
             return np.array(
@@ -96,7 +101,7 @@ class Kinematics:
             )
 
     def pose_and_jacobian(self, positions: Array, link: int) -> tuple[Array, Array]:
-        """`base_T_link`, and the link origin's Jacobian [6, J]: linear then angular, base axes."""
+        """Return `base_T_link`, and the link origin's Jacobian [6, J]: linear then angular, base axes."""
         mount = int(self.mount[link])
         with self._lock:
             pinocchio.computeJointJacobians(self._model, self._data, self.with_mimics(positions))
@@ -108,7 +113,7 @@ class Kinematics:
 
 
 def _mimic_coupling(moving: tuple[Joint, ...], independent: tuple[Joint, ...]) -> tuple[Array, Array]:
-    """The affine map from independent positions to all positions, through mimics of any depth."""
+    """Return the affine map from independent positions to all positions, through mimics of any depth."""
     by_name = {joint.name: joint for joint in moving}
     gain, offset = np.zeros((len(moving), len(independent))), np.zeros(len(moving))
     for row, joint in enumerate(moving):

@@ -1,4 +1,4 @@
-"""A rigid piece of the robot as a distance field and as surface samples."""
+"""Represents a link as a signed distance field (SDF) on a voxel grid, and as surface samples."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -20,9 +20,9 @@ _MAX_VOXELS = 600_000
 
 @dataclass(frozen=True, eq=False)
 class LinkSDF:
-    """Geometry fixed to link number `link`; all coordinates are metres in that link's frame.
+    """Holds the SDF of geometry fixed to link number `link`. Coordinates are metres in that link's frame.
 
-    `field` holds signed distance on a grid with the given `origin` and `cell`. It errs towards
+    `field` holds signed distance on a voxel grid with the given `origin` and `cell` size. It errs towards
     contact, by up to a cell. `surface_points` and `normals` [N, 3] sample the surface, and `hull` [V, 3]
     spans its convex hull. `collider` has its triangles, for exact tests.
     """
@@ -39,12 +39,12 @@ class LinkSDF:
 
     @classmethod
     def from_triangles(cls, link: int, vertices: Array, faces: Array) -> "LinkSDF":
-        """Build from a mesh, which need not be closed."""
+        """Build the SDF of a mesh, which need not be closed."""
         return cls.on_one_grid(link, [(vertices, faces)])[0]
 
     @classmethod
     def on_one_grid(cls, link: int, meshes: Sequence[tuple[Array, Array]]) -> list["LinkSDF"]:
-        """A solid for each mesh of vertices and faces, on a grid that holds them all."""
+        """Build an SDF for each mesh of vertices and faces, on one voxel grid that holds them all."""
         all_vertices = np.concatenate([vertices for vertices, _ in meshes])
         size = np.ptp(all_vertices, axis=0) + 2 * PADDING
         cell = max(MIN_VOXEL_M, float(size.prod() / _MAX_VOXELS) ** (1 / 3))
@@ -78,7 +78,7 @@ class LinkSDF:
         return sdfs
 
     def union(self, other: "LinkSDF") -> "LinkSDF":
-        """The space that either of two solids on one grid takes."""
+        """Return the union of two SDFs that share a grid."""
         # A sample that is nearer to this surface than samples ever are to each other adds nothing.
         added = self.distance(other.surface_points) > _MIN_SAMPLE_SPACING_M
         vertices = np.concatenate([self.collider.vertices, other.collider.vertices])
@@ -96,16 +96,16 @@ class LinkSDF:
 
     @property
     def corners(self) -> Array:
-        """The bounding box's corners, [8, 3]."""
+        """Return the bounding box's corners [8, 3]."""
         return np.asarray(trimesh.bounds.corners(self.bounds))
 
     @property
     def bounding_sphere(self) -> Array:
-        """The centre and the radius of a ball around it, [4]."""
+        """Return the centre and the radius of a bounding sphere, as one array [4]."""
         return np.array([*self.bounds.mean(axis=0), np.linalg.norm(np.ptp(self.bounds, axis=0)) / 2])
 
     def distance(self, points: Array) -> Array:
-        """Signed distance [N] of points [N, 3]. Beyond the padding it is a lower bound."""
+        """Return the signed distance [N] (m) of points [N, 3]. Beyond the padding it is a lower bound."""
         points = np.ascontiguousarray(points, dtype=np.float64)
         return _distances(self.field, self.origin, self.cell, points)
 
@@ -133,7 +133,7 @@ def _mark_surface(triangles: Array, nearest: Array) -> None:
 
 @kernel
 def _signed_distance(nearest: Array, source: Array, outside: Array) -> Array:
-    """Distance in cells. Cells on the surface count as inside, so that thin parts reach zero."""
+    """Return the SDF in cells. Cells on the surface count as inside, so that thin parts reach zero."""
     field = np.empty(outside.shape, dtype=np.float32)
     for i, j, k in np.ndindex(outside.shape):
         point = nearest[source[0, i, j, k], source[1, i, j, k], source[2, i, j, k]]
@@ -144,7 +144,7 @@ def _signed_distance(nearest: Array, source: Array, outside: Array) -> Array:
 
 @kernel
 def field_distance(field: Array, origin: Array, cell: float, x: float, y: float, z: float) -> float:
-    """Trilinear look-up of one point."""
+    """Return the signed distance (m) of one point, by trilinear interpolation of the SDF."""
     x, y, z = (x - origin[0]) / cell, (y - origin[1]) / cell, (z - origin[2]) / cell
     u = min(max(x, 0.0), field.shape[0] - 1.001)
     v = min(max(y, 0.0), field.shape[1] - 1.001)
@@ -164,7 +164,7 @@ def field_distance(field: Array, origin: Array, cell: float, x: float, y: float,
 
 @kernel
 def posed_distance(field: Array, origin: Array, cell: float, link_T_frame: Array, point: Array) -> float:
-    """`field_distance` of a point given in another frame."""
+    """Return the `field_distance` of a point given in another frame."""
     x, y, z = move(link_T_frame, (point[0], point[1], point[2]))
     return field_distance(field, origin, cell, x, y, z)
 

@@ -24,7 +24,7 @@ _GLTF_COMPRESSIONS = ("KHR_draco_mesh_compression", "EXT_meshopt_compression")
 
 
 class Piece(NamedTuple):
-    """Vertices [V, 3] (m), faces [F, 3], and RGB for all or for each face, if the file gives it."""
+    """Holds vertices [V, 3] (m), faces [F, 3], and RGB for all or for each face, if the file gives it."""
 
     vertices: Array
     faces: Array
@@ -32,13 +32,13 @@ class Piece(NamedTuple):
 
 
 def read_mesh(path: Path) -> list[Piece]:
-    """The file's pieces, each with its node's transform applied."""
+    """Return the file's pieces, each with its node's transform applied."""
     return _read(path, path.stat().st_mtime_ns)
 
 
 @lru_cache(maxsize=64)
 def _read(path: Path, modified: int) -> list[Piece]:
-    """`modified` keys the cache."""
+    """Load the file's pieces. `modified` only keys the cache."""
     load = {".dae": _load_collada, ".obj": _load_obj, ".glb": _load_gltf, ".gltf": _load_gltf}.get(
         path.suffix.lower(), _load_with_trimesh
     )
@@ -64,7 +64,7 @@ def _load_with_trimesh(path: Path) -> trimesh.Scene:
 
 
 def _load_collada(path: Path) -> trimesh.Scene:
-    """As in RViz, the unit is applied and the up axis is not."""
+    """Load a COLLADA file. As in RViz, the unit is applied and the up axis is not."""
     content = path.read_bytes()
     if b"instance_controller" in content:
         raise ValueError("it has a skinned part; apply the armature")
@@ -90,9 +90,10 @@ def _load_collada(path: Path) -> trimesh.Scene:
 
 
 def _load_obj(path: Path) -> trimesh.Scene:
-    """trimesh counts a negative index back from the file's last vertex, not from the last one so far.
+    """Load an OBJ file, after rewriting its faces as plain triangles.
 
-    It also misreads files that mix the forms of a face, so each is rewritten as plain triangles.
+    trimesh counts a negative index back from the file's last vertex, not from the last one so far. It also
+    misreads files that mix the forms of a face.
     """
     lines, vertex_count = [], 0
     text = path.read_text(encoding="utf-8-sig", errors="replace").replace("\\\n", " ")
@@ -116,7 +117,7 @@ def _load_obj(path: Path) -> trimesh.Scene:
 
 
 def _load_gltf(path: Path) -> trimesh.Scene:
-    """glTF is Y-up, and is turned to Z-up as RViz turns it."""
+    """Load a glTF file, turned from Y-up to Z-up as RViz turns it."""
     content = path.read_bytes()
     if path.suffix.lower() == ".glb":
         content = content[20 : 20 + int.from_bytes(content[12:16], "little")]

@@ -22,7 +22,7 @@ class MissingFileError(InputError):
 
 
 def package_roots() -> list[Path]:
-    """Folders that hold packages: ROS's own, and the one that PyPI's robot descriptions use."""
+    """Return the folders that hold packages: ROS's own, and the one that PyPI's robot descriptions use."""
 
     def listed(variable: str) -> list[Path]:
         return [Path(entry) for entry in os.environ.get(variable, "").split(os.pathsep) if entry]
@@ -33,7 +33,7 @@ def package_roots() -> list[Path]:
 
 
 def resolve(filename: str, folders: Sequence[Path] = ()) -> Path:
-    """The file behind a `package://`, `file://` or plain path, looked for in `folders` first."""
+    """Return the file behind a `package://`, `file://` or plain path, looking in `folders` first."""
     scheme, _, rest = filename.rpartition("://")
     roots = list(folders)
     if scheme == "package":
@@ -50,7 +50,7 @@ def resolve(filename: str, folders: Sequence[Path] = ()) -> Path:
 
 
 def mesh_paths(description: Description, folders: Sequence[Path]) -> Iterator[Path]:
-    """Each mesh file that can be found, as often as it is used."""
+    """Yield each mesh file that can be found, as often as it is used."""
     for link in description.links.values():
         for geometry in (*link.visuals, *link.collisions):
             if geometry.kind == "mesh":
@@ -59,7 +59,7 @@ def mesh_paths(description: Description, folders: Sequence[Path]) -> Iterator[Pa
 
 
 def load_geometry(geometry: Geometry, folders: Sequence[Path]) -> list[Part]:
-    """The triangles of a <visual> or a <collision>, posed in its link's frame, in metres."""
+    """Return the triangles of a <visual> or a <collision>, posed in its link's frame, in metres."""
     kind, size, pose = geometry.kind, geometry.size, geometry.link_T_geometry
     color = _DEFAULT_COLOR if geometry.color is None else geometry.color
     if kind != "mesh":

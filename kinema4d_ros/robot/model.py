@@ -1,4 +1,4 @@
-"""The robot: kinematics and geometry from one URDF."""
+"""Builds the robot's kinematics, meshes and link SDFs from one URDF."""
 
 import copy
 import hashlib
@@ -33,17 +33,18 @@ _MAX_LINK_SIZE_M = 30.0
 
 
 class Robot:
-    """A URDF with its meshes loaded, its SRDF and MoveIt's joint limits. The base frame is its root link.
+    """Holds a URDF with its meshes loaded, its SRDF and MoveIt's joint limits.
 
-    A link is drawn by its visual geometry, or by its collision geometry if it has no other, and it
-    occupies both. Static links other than the arm's base (a table, a camera post) are `fixtures`: they
-    belong to the scene, so they are neither drawn as the robot nor filtered out of the depth.
+    The base frame is the root link. A link is rendered by its visual geometry, or by its collision geometry
+    if it has no other, and it occupies both. Static links other than the arm's base (a table, a camera post)
+    are `fixtures`: they belong to the scene, so they are neither rendered as the robot nor removed by the
+    self-filter.
     """
 
     def __init__(
         self, urdf: str, search: Sequence[Path] = (), srdf: str = "", joint_limits: JointLimits | None = None
     ) -> None:
-        """`search` lists folders in which relative mesh paths and packages are looked for first."""
+        """Load the robot. Relative mesh paths and packages are looked for in the `search` folders first."""
         self.urdf, self.search = urdf, tuple(search)
         self._declare(srdf, joint_limits or {})
         self.link_names = tuple(self.description.links)
@@ -66,7 +67,7 @@ class Robot:
         self._padded: dict[tuple[int, float, float], Collider] = {}
 
     def declaring(self, srdf: str, joint_limits: JointLimits) -> "Robot":
-        """A copy with this SRDF and these joint limits in place of its own. The geometry is shared."""
+        """Return a copy with this SRDF and these joint limits in place of its own, sharing the geometry."""
         robot = copy.copy(self)
         robot._declare(srdf, joint_limits)
         return robot
@@ -79,21 +80,21 @@ class Robot:
         self.kinematics = Kinematics(self.description)
 
     def prepare(self) -> None:
-        """Build the distance fields and coal's hierarchies now, which the first check would wait for."""
+        """Build the link SDFs and coal's hierarchies now, so that the first check need not wait for them."""
         for collider in (*(sdf.collider for sdf in self.sdfs), *self.fixture_colliders.values()):
             _ = collider.geometry
 
     @property
     def base_frame(self) -> str:
-        """The name of the root link."""
+        """Return the name of the root link."""
         return self.link_names[0]
 
     def planning_name(self, link: int) -> str:
-        """What MoveIt calls a link, or the held object that it is."""
+        """Return MoveIt's name for a link, or for the attached object that it stands for."""
         return self.attached[link].name if link in self.attached else self.link_names[link]
 
     def with_attached(self, obj: CollisionObject, parts: Sequence[Part]) -> "Robot":
-        """A copy with one more link, which is `body`, with these parts in the frame of its holder."""
+        """Return a copy with one more link for the attached `obj`. `parts` are in its parent link's frame."""
         robot, link, name = copy.copy(self), len(self.link_names), f"held {obj.name}"
         if name in self.link_names:
             name += f" {link}"
@@ -134,12 +135,12 @@ class Robot:
 
     @property
     def visible_sdfs(self) -> tuple[LinkSDF, ...]:
-        """A distance field for each link as it is drawn, which is what a camera sees of it."""
+        """Return an SDF of each link as it is rendered, which is what a camera sees of it."""
         return tuple(visible for visible, _ in self._sdfs)
 
     @property
     def sdfs(self) -> tuple[LinkSDF, ...]:
-        """A distance field for all that each drawn link occupies."""
+        """Return an SDF of all that each rendered link occupies: its visual and collision geometry."""
         return tuple(occupied for _, occupied in self._sdfs)
 
     @cached_property
@@ -157,7 +158,7 @@ class Robot:
         return tuple(stream(build, self.link_meshes))
 
     def padded_collider(self, link: int, scale: float, padding: float) -> Collider:
-        """The link's collision geometry as MoveIt enlarges it. `padding` is in m."""
+        """Return the link's collision geometry as MoveIt scales and pads it. `padding` is in m."""
         if (key := (link, scale, padding)) not in self._padded:
             mesh = mesh_of([part.padded(scale, padding) for part in self.collision_parts[link]])
             self._padded[key] = Collider(mesh.vertices, mesh.faces)
@@ -165,7 +166,7 @@ class Robot:
 
     @cached_property
     def fixture_colliders(self) -> dict[int, Collider]:
-        """All that each fixture occupies, in its link's frame."""
+        """Return a collider for all that each fixture occupies, in its link's frame."""
         meshes = {
             link: _occupied_mesh(mesh, self.collision_parts[link]) for link, mesh in self.fixtures.items()
         }
@@ -173,7 +174,7 @@ class Robot:
 
     @cached_property
     def fixture_points(self) -> dict[int, Array]:
-        """Points [N, 3] about 5 mm apart on each fixture, in its link's frame."""
+        """Return points [N, 3] about 5 mm apart on each fixture, in its link's frame."""
         points = {}
         for link, collider in self.fixture_colliders.items():
             surface = trimesh.Trimesh(collider.vertices, collider.faces, process=False)
@@ -182,7 +183,7 @@ class Robot:
         return points
 
     def on_fixture(self, link: int, points: Array) -> Array:
-        """Which readings [N, 3], in the base frame, lie on the surface of the fixture `link`."""
+        """Return which base-frame points [N, 3] lie on the surface of the fixture `link`."""
         base_T_link = self.link_poses(np.zeros(len(self.joint_names)))[link]
         local = apply(inverse(base_T_link), points)
         return np.isfinite(
@@ -190,7 +191,7 @@ class Robot:
         )
 
     def is_part_of_fixture(self, points: Array) -> bool:
-        """Whether a patch of readings [N, 3], in the base frame, shows a fixture and little else."""
+        """Return whether a patch of base-frame points [N, 3] shows a fixture and little else."""
         sample = points[:: len(points) // 200 + 1]
         return any(self.on_fixture(link, sample).mean() > 0.9 for link in self.fixtures)
 
@@ -200,7 +201,7 @@ class Robot:
 
     @cached_property
     def fingerprint(self) -> str:
-        """SHA-256 of the URDF and of every mesh that it names."""
+        """Return the SHA-256 of the URDF and of every mesh that it names."""
         digest = hashlib.sha256(self.urdf.encode())
         for link, mesh in (self.link_meshes | self.fixtures).items():
             if link not in self.attached:
@@ -211,7 +212,7 @@ class Robot:
 
     @cached_property
     def hand_links(self) -> tuple[int, ...]:
-        """The drawn links that can carry a tool: the ends of the chain, and a gripper's palm."""
+        """Return the rendered links that can carry a tool: the ends of the chain, and a gripper's palm."""
         mount = dict(zip(self.link_names, self.kinematics.mount.tolist(), strict=True))
         rest = self.link_poses(np.zeros(len(self.joint_names)))[:, :3, 3]
         rest_position = dict(zip(self.link_names, rest, strict=True))
@@ -233,7 +234,7 @@ class Robot:
 
     @cached_property
     def reach(self) -> tuple[Array, float]:
-        """The centre (base frame) and radius (m) of a ball that the robot cannot leave."""
+        """Return the centre (base frame) and radius (m) of a sphere that the robot cannot leave."""
         rest = self.link_poses(np.zeros(len(self.joint_names)))
         index = {name: link for link, name in enumerate(self.link_names)}
         centre = rest[index[self.kinematics.moving[0].child], :3, 3]
@@ -253,7 +254,7 @@ class Robot:
         )
 
     def positions(self, joints: Mapping[str, float]) -> Array:
-        """Positions [J] in the order of `joint_names`. Names that are not the robot's are ignored."""
+        """Return positions [J] in the order of `joint_names`. Names that are not the robot's are ignored."""
         missing = [name for name in self.joint_names if not np.isfinite(joints.get(name, np.nan))]
         if missing:
             raise InputError(
@@ -263,7 +264,7 @@ class Robot:
         return np.array([joints[name] for name in self.joint_names], dtype=np.float64)
 
     def link_poses(self, positions: Array) -> Array:
-        """`base_T_link` [..., L, 4, 4] for positions [..., J]."""
+        """Return `base_T_link` [..., L, 4, 4] for positions [..., J]."""
         return self.kinematics.link_poses(positions)
 
     def _is_fixture(self, link: int, mesh: Mesh) -> bool:
@@ -285,9 +286,10 @@ class Robot:
 def _load_links(
     description: Description, search: Sequence[Path]
 ) -> tuple[dict[int, Mesh], dict[int, list[Part]], tuple[str, ...]]:
-    """Each link's drawn mesh and its collision parts, either standing in where the other is not declared.
+    """Return each link's rendered mesh, its collision parts, and the problems met in loading them.
 
-    A link that can be drawn does without a collision mesh that is missing, and the doubts name that.
+    Either geometry stands in where the other is not declared. A missing collision mesh is a problem, and no
+    error, if the link can still be rendered.
     """
     require_small_meshes(mesh_paths(description, search))
     meshes, collision_parts, problems, triangles = {}, {}, [], 0
@@ -321,7 +323,7 @@ def _occupied_mesh(rendered: Mesh, collision_parts: Sequence[Part]) -> Mesh:
 
 
 def distance_to(sdfs: Sequence[LinkSDF], base_T_link: Array, points: Array) -> tuple[Array, Array]:
-    """Signed distance [N] (m) of base-frame points to the posed solids, and the nearest one's link."""
+    """Return the signed distance [N] (m) of base-frame points to the posed SDFs, and the nearest link."""
     distances = np.array([sdf.distance(apply(inverse(base_T_link[sdf.link]), points)) for sdf in sdfs])
     links = np.array([sdf.link for sdf in sdfs])
     return distances.min(axis=0), links[distances.argmin(axis=0)]

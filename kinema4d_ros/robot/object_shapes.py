@@ -1,4 +1,4 @@
-"""The shapes of the planning scene's objects, and the robot that holds some of them."""
+"""Builds the shapes of the planning scene's collision objects, and attaches objects to the robot."""
 
 import json
 from collections.abc import Mapping
@@ -26,7 +26,7 @@ _COAL_SHAPES = {"box": coal.Box, "sphere": coal.Sphere, "cylinder": coal.Cylinde
 
 
 def object_parts(obj: CollisionObject) -> list[Part]:
-    """Its shapes, posed in the frame that it stands in."""
+    """Return a collision object's shapes, posed in the frame that it stands in."""
     try:
         parts = [_part(shape.kind, shape.definition) for shape in obj.shapes]
     except (KeyError, TypeError, ValueError, IndexError, AttributeError) as error:
@@ -39,7 +39,7 @@ def object_parts(obj: CollisionObject) -> list[Part]:
 
 
 def object_colliders(obj: CollisionObject) -> list[tuple[Collider, Array]]:
-    """Each of its shapes for coal, with its pose in the frame that the object stands in."""
+    """Return a collider for each of an object's shapes, posed in the frame that the object stands in."""
     return [
         (_collider(shape.kind, shape.definition), part.pose)
         for shape, part in zip(obj.shapes, object_parts(obj), strict=True)
@@ -47,7 +47,10 @@ def object_colliders(obj: CollisionObject) -> list[tuple[Collider, Array]]:
 
 
 def with_attached_objects(robot: Robot, planning: PlanningScene) -> Robot:
-    """The robot with a link for each held object that has a shape. The scene must have been placed."""
+    """Return the robot with a link for each attached object that has a shape.
+
+    The planning scene must have been `placed`.
+    """
     attached = tuple(obj for obj in planning.attached if obj.shapes)
     return _with_attached(robot, attached) if attached else robot
 

@@ -13,7 +13,7 @@ _TREE_DEPTH = 16
 
 @lru_cache(maxsize=1)
 def occupied_cells(data: bytes, binary: bool) -> Array:
-    """The centre x, y, z and the side of each occupied leaf, [N, 4], in units of the resolution."""
+    """Return the centre x, y, z and the side of each occupied leaf, [N, 4], in units of the resolution."""
     stream = np.frombuffer(data, np.uint8).copy()
     cells = np.empty((4 * len(stream) if binary else len(stream) // 5, 4), dtype=np.float32)
     count = _decode(stream, binary, cells)

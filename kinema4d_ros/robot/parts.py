@@ -1,4 +1,4 @@
-"""One shape of a link or of a collision object, as triangles, and as MoveIt pads it."""
+"""Represents one shape of a link or of a collision object as triangles, and pads it as MoveIt does."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -12,7 +12,7 @@ from kinema4d_ros.geometry.transforms import Array, apply
 
 @dataclass(frozen=True, eq=False)
 class Part:
-    """Vertices [V, 3] (m) and faces [F, 3] in a frame of its own, which is at `pose` in its owner's.
+    """Holds vertices [V, 3] (m) and faces [F, 3] in a frame that is at `pose` in its link or object.
 
     `kind` and `size` are those of `primitive`, or else `kind` is `mesh` or `plane`. `color` is one RGB
     triple, or one per face.
@@ -26,11 +26,11 @@ class Part:
     color: Array
 
     def moved(self, frame_T_parent: Array) -> "Part":
-        """The same part, in another frame."""
+        """Return the same part in another frame."""
         return replace(self, pose=frame_T_parent @ self.pose)
 
     def padded(self, scale: float, padding: float) -> "Part":
-        """The part enlarged as by `scaleAndPadd` in MoveIt's geometric_shapes. `padding` is in m."""
+        """Return the part enlarged as by `scaleAndPadd` in MoveIt's geometric_shapes. `padding` is in m."""
         if self.kind == "plane":
             return self
         if self.kind == "mesh":
@@ -45,8 +45,11 @@ class Part:
 
 
 def primitive(kind: str, size: Array) -> trimesh.Trimesh:
-    """A centred `box` (sides) or `sphere` (radius); or a `cylinder`, `capsule` or `cone` (radius, length
-    along z). A capsule's length leaves out its two caps."""
+    """Return the mesh of a centred primitive.
+
+    Each `kind` has its `size`: `box` (sides), `sphere` (radius), or `cylinder`, `capsule` or `cone` (radius,
+    length along z). A capsule's length leaves out its two caps.
+    """
     if kind == "box":
         return trimesh.creation.box(size)
     if kind == "sphere":
@@ -59,7 +62,7 @@ def primitive(kind: str, size: Array) -> trimesh.Trimesh:
 
 
 def mesh_of(parts: Sequence[Part], link: int = 0) -> Mesh:
-    """The parts' triangles in their owner's frame, as one mesh that moves with link number `link`."""
+    """Join the parts, in their link's or object's frame, as one mesh that moves with link number `link`."""
     return Mesh.join(
         [Mesh.of(apply(part.pose, part.vertices), part.faces, part.color, link) for part in parts]
     )

@@ -1,9 +1,9 @@
-"""How deep one rigid shape goes into another along a path, exactly and continuously, by coal.
+"""Measures the penetration depth of two rigid shapes along a path, by continuous collision detection.
 
-Conservative advancement (Mirtich, 1996) never steps further than the gap between the two, so nothing
-slips through, however thin. Triangles have no inside to measure a depth in. So on meeting the other, the
-moving shape is held a thin skin away by an offset, as if it were on a spring. How far that offset has to
-push it back is the depth.
+The tests are coal's, on the exact shapes. Conservative advancement (Mirtich, 1996) never steps further than
+the gap between the two, so nothing tunnels through, however thin. Triangles have no inside to measure a depth
+in. So on meeting the other, the moving shape is kept a contact margin away by an offset, as if it were on a
+spring. How far that offset has to push it back is the depth.
 """
 
 from collections.abc import Iterator
@@ -21,10 +21,8 @@ from kinema4d_ros.geometry.transforms import Array, apply, inverse, unit
 CONTACT_MARGIN_M = 0.002  # contacts are reported from this gap inwards
 _TOUCHING_GAP_M = 1e-4  # from this gap inwards the offset takes over
 _MIN_GAP_M = 1e-5  # a smaller gap that cannot be widened is no gap
-_CLEARANCE_MARGINS_M = (
-    0.012,
-    2 * CONTACT_MARGIN_M,
-)  # asking whether a gap is wider than these is far cheaper than measuring it
+# Asking whether a gap is wider than these is far cheaper than measuring it.
+_CLEARANCE_MARGINS_M = (0.012, 2 * CONTACT_MARGIN_M)
 _START_OFFSETS_M = CONTACT_MARGIN_M * 1.5 ** np.arange(13)  # up to 26 cm
 _DIRECTIONS = unit(
     np.array([direction for direction in product((0, 1, -1), repeat=3) if any(direction)], dtype=float)
@@ -34,7 +32,7 @@ _IDENTITY = coal.Transform3s()
 
 @dataclass(frozen=True, eq=False)
 class Collider:
-    """Vertices [V, 3] (m) and faces [F, 3], and the coal `primitive` that they stand for, if there is one."""
+    """Holds vertices [V, 3] (m) and faces [F, 3], and the coal `primitive` that they stand for, if any."""
 
     vertices: Array
     faces: Array
@@ -42,17 +40,17 @@ class Collider:
 
     @cached_property
     def bounds(self) -> Array:
-        """The low and high corners of the box around it, [2, 3]."""
+        """Return the low and high corners [2, 3] of the axis-aligned bounding box."""
         return np.array([self.vertices.min(axis=0), self.vertices.max(axis=0)])
 
     @cached_property
     def corners(self) -> Array:
-        """That box's corners, [8, 3]."""
+        """Return the bounding box's corners [8, 3]."""
         return np.asarray(trimesh.bounds.corners(self.bounds))
 
     @cached_property
     def geometry(self) -> Any:
-        """What coal tests: the primitive, or else a bounding volume hierarchy of the triangles."""
+        """Return what coal tests: the primitive, or else a bounding volume hierarchy of the triangles."""
         if self.primitive is not None:
             return self.primitive
         hierarchy = coal.BVHModelOBBRSS()
@@ -63,7 +61,7 @@ class Collider:
         return hierarchy
 
     def encloses(self, points: Array) -> bool:
-        """Whether any of a few points [N, 3] is inside, by its generalised winding number."""
+        """Return whether any of a few points [N, 3] is inside, by its generalised winding number."""
         for point in points[((points > self.bounds[0]) & (points < self.bounds[1])).all(axis=1)]:
             a, b, c = np.moveaxis(unit(self.vertices - point)[self.faces], 1, 0)
             volume, cosines = (a * np.cross(b, c)).sum(axis=1), (a * b + b * c + c * a).sum(axis=1)
@@ -84,7 +82,7 @@ class Penetration(NamedTuple):
 
 
 def contacts(one: Collider, one_poses: Array, other: Collider, other_poses: Array) -> Iterator[Penetration]:
-    """Every step, in order, at which two shapes are within about CONTACT_MARGIN_M of each other.
+    """Yield every step, in order, at which two shapes are within about CONTACT_MARGIN_M of each other.
 
     The poses are [T, 4, 4], or one [4, 4] for a shape that stands still, and no point moves more than a
     few mm from one to the next. Only a contact at the very start has the sample zero. There are none for
@@ -105,14 +103,14 @@ def contacts(one: Collider, one_poses: Array, other: Collider, other_poses: Arra
 
 
 def overlap(one: Collider, other: Collider, other_T_one: Array) -> bool:
-    """Whether the two shapes meet at this one pose."""
+    """Return whether the two shapes collide at this one pose."""
     placement = coal.Transform3s(other_T_one[:3, :3].copy(), other_T_one[:3, 3].copy())
     request, result = coal.CollisionRequest(), coal.CollisionResult()
     return bool(coal.collide(other.geometry, _IDENTITY, one.geometry, placement, request, result))
 
 
 def _stay_apart(moving: Collider, still: Collider, still_T_moving: Array) -> bool:
-    """Whether a face of the box around `still` parts it from the box around `moving` at every step."""
+    """Return whether a face of the bounding box of `still` separates it from that of `moving` throughout."""
     centres = apply(still_T_moving, moving.bounds.mean(axis=0)[None])[:, 0]
     extents = np.abs(still_T_moving[:, :3, :3]) @ (np.ptp(moving.bounds, axis=0) / 2 + CONTACT_MARGIN_M)
     above, below = centres - extents > still.bounds[1], centres + extents < still.bounds[0]
@@ -120,7 +118,7 @@ def _stay_apart(moving: Collider, still: Collider, still_T_moving: Array) -> boo
 
 
 def _travel(moving: Collider, still_T_moving: Array) -> Array:
-    """An upper bound [T] (m) on how far any of its points has gone at each sample."""
+    """Return an upper bound [T] (m) on how far any point of `moving` has travelled at each sample."""
     steps = np.linalg.norm(np.diff(apply(still_T_moving, moving.corners), axis=0), axis=2).max(axis=1)
     return np.concatenate([[0], np.cumsum(steps)])
 
@@ -128,7 +126,7 @@ def _travel(moving: Collider, still_T_moving: Array) -> Array:
 def _advance(
     moving: Collider, still: Collider, still_T_moving: Array, travel: Array
 ) -> Iterator[Penetration]:
-    """The contacts, with their points in the frame of `still`."""
+    """Yield the contacts by conservative advancement, with their points in the frame of `still`."""
     if travel[-1] < 1e-6:
         return
     centre = moving.bounds.mean(axis=0)
@@ -179,14 +177,14 @@ def _advance(
 
 
 def _next_offset(offset: Array, gap: float, normal: Array) -> Array:
-    """The next offset: pushed out along the `normal` if the `gap` is under the skin, or else drawn back."""
+    """Push the offset out along `normal` if `gap` is under the contact margin, or else relax it."""
     if gap < 0.8 * CONTACT_MARGIN_M:
         return offset + normal * min(CONTACT_MARGIN_M - gap, gap / 2)
     return offset * max(0.0, 1 - gap / 4 / float(np.linalg.norm(offset)))
 
 
 def _placement(poses: Array, travel: Array, travelled: float, centre: Array, offset: Array) -> Any:
-    """The pose between two samples, shifted by `offset`. The point `centre` moves in a straight line."""
+    """Return the pose between two samples, shifted by `offset`. `centre` moves in a straight line."""
     after = max(int(np.searchsorted(travel, travelled)), 1)
     fraction = (travelled - travel[after - 1]) / max(travel[after] - travel[after - 1], 1e-12)
     blend = poses[after - 1, :3] * (1 - fraction) + poses[after, :3] * fraction
@@ -196,7 +194,7 @@ def _placement(poses: Array, travel: Array, travelled: float, centre: Array, off
 
 
 def _clearance(moving: Collider, still: Collider, placement: Any) -> float:
-    """A lower bound (m) on the gap, or zero if it is too narrow to be bounded cheaply."""
+    """Return a lower bound (m) on the gap, or zero if it is too narrow to be bounded cheaply."""
     for margin in _CLEARANCE_MARGINS_M:
         request, result = coal.CollisionRequest(), coal.CollisionResult()
         request.security_margin = margin
@@ -206,7 +204,7 @@ def _clearance(moving: Collider, still: Collider, placement: Any) -> float:
 
 
 def _closest_approach(moving: Collider, still: Collider, placement: Any) -> tuple[float, Array, Array]:
-    """The distance (m), the nearest point of `still`, and the direction from there to `moving`."""
+    """Return the distance (m), the nearest point of `still`, and the direction from there to `moving`."""
     request, result = coal.DistanceRequest(), coal.DistanceResult()
     gap = coal.distance(still.geometry, _IDENTITY, moving.geometry, placement, request, result)
     point = np.array(result.getNearestPoint1())
@@ -214,7 +212,7 @@ def _closest_approach(moving: Collider, still: Collider, placement: Any) -> tupl
 
 
 def _separating_offset(moving: Collider, still: Collider, still_T_moving: Array) -> Array | None:
-    """About the shortest shift of `moving` that leaves a gap: zero if there is one, None if none does."""
+    """Return about the shortest shift of `moving` that leaves a gap, which may be zero; or else None."""
 
     def is_free(offset: Array) -> bool:
         request, placement = coal.CollisionRequest(), shifted(offset)

@@ -13,18 +13,18 @@ from kinema4d_ros.robot.model import Robot
 
 
 def matrix_of(pose: Pose) -> Array:
-    """The pose as a 4x4 transform."""
+    """Return the pose as a 4x4 transform."""
     return transform(Rotation.from_quat(pose.orientation).as_matrix(), pose.position)
 
 
 def pose_of(matrix: Array) -> Pose:
-    """The inverse of `matrix_of`."""
+    """Return a 4x4 transform as a Pose, which is the inverse of `matrix_of`."""
     quaternion = Rotation.from_matrix(matrix[:3, :3]).as_quat()
     return Pose(tuple(matrix[:3, 3].tolist()), tuple(quaternion.tolist()))
 
 
 def placed(planning: PlanningScene, robot: Robot, positions: Array) -> PlanningScene:
-    """The scene with each object's pose in the base frame, or in its link if it is held.
+    """Return the scene with each object's pose in the base frame, or in its link if it is attached.
 
     `positions` [J] is where the robot is now. Raises InputError for a frame or a link that is not known.
     """

@@ -1,4 +1,4 @@
-"""A plan as the curve that ros2_control's trajectory controller would follow."""
+"""Interpolates a plan by the Hermite spline that ros2_control's trajectory controller would follow."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -20,7 +20,7 @@ Knot = tuple[float, list[Array]]  # time; then position, and whichever derivativ
 
 
 class TrajectorySpline:
-    """Every independent joint of `robot` over time, setting out from the positions `start` [J].
+    """Gives every independent joint of `robot` over time, setting out from the positions `start` [J].
 
     A segment is linear, cubic or quintic, by what both of its ends carry. `jumps` [J] is how far
     each joint would have to leap for a trajectory to begin where it says that it does.
@@ -51,23 +51,23 @@ class TrajectorySpline:
         self._curve = PPoly(np.stack(segments, axis=1), [*times, self.duration + 1])
 
     def positions(self, times: Array) -> Array:
-        """Positions [T, J] at times [T] (s). The robot stands still after the end."""
+        """Return positions [T, J] at times [T] (s). The robot stands still after the end."""
         return np.asarray(self._curve(times))
 
     def velocities(self, times: Array) -> Array:
-        """Velocities [T, J] at times [T]."""
+        """Return velocities [T, J] at times [T]."""
         return np.asarray(self._curve(times, 1))
 
     def accelerations(self, times: Array) -> Array:
-        """Accelerations [T, J] at times [T]. The corners of a linear plan do not show in them."""
+        """Return accelerations [T, J] at times [T]. The corners of a linear plan do not show in them."""
         return np.asarray(self._curve(times, 2))
 
     def link_poses(self, times: Array) -> Array:
-        """`base_T_link` [T, L, 4, 4] at times [T]."""
+        """Return `base_T_link` [T, L, 4, 4] at times [T]."""
         return self.robot.link_poses(self.positions(times))
 
     def sample_by_distance(self, sdfs: Sequence[LinkSDF], step: float) -> tuple[Array, Array]:
-        """Times [T] between which no point of `sdfs` moves much over `step` (m), and link poses."""
+        """Return times [T] between which no point of `sdfs` moves much over `step` (m), and link poses."""
         # Eight samples catch the swings of a quintic; small joint steps then make chords fit arcs.
         # A plan of thousands of points is too finely cut to need as many.
         segments = len(self.knot_times) - 1
@@ -147,7 +147,7 @@ def _require_mimics_follow(robot: Robot, trajectory: Trajectory) -> None:
 
 
 def _hermite_coefficients(head: list[Array], tail: list[Array], span: float) -> Array:
-    """The Hermite polynomial [6, J], highest power first, matching what both ends carry."""
+    """Return the Hermite polynomial [6, J], highest power first, that matches what both ends carry."""
     order = min(len(head), len(tail))
     coefficients = np.zeros((6, len(head[0])))
     # In time scaled to 0..1: the head fixes the low powers, and the tail the rest.

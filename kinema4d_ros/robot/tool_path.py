@@ -1,4 +1,4 @@
-"""End-effector actions: tool poses and gripper openings, turned into joint motion by IK."""
+"""Turns end-effector actions (tool poses and gripper openings) into joint motion by IK."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -28,7 +28,7 @@ _TOOL_NAMES = ("tcp", "tool0", "_ee", "eef", "flange")
 
 @dataclass(frozen=True, eq=False)
 class ToolPath:
-    """`frame_T_tool` [N, 4, 4] at `times` [N] (s from the first), which are all zero if not given.
+    """Holds poses `frame_T_tool` [N, 4, 4] at `times` [N] (s from the first; all zero if not given).
 
     `openings` [N] go from 0 (closed) to 1 (open), and are NaN where the gripper stays as it is.
     An empty `frame` is the base, and an empty `link` the end of the arm.
@@ -73,7 +73,7 @@ def tool_path_from_mapping(data: Mapping[str, Any]) -> ToolPath:
 
 
 def follow(robot: Robot, path: ToolPath, base_T_frame: Array, start: Array) -> Plan:
-    """Joint motion from the positions `start` [J] that takes the tool in straight lines through the path."""
+    """Return a plan from the positions `start` [J] that takes the tool through the path in straight lines."""
     tool = _tool_link(robot, path.link)
     current_pose, positions = robot.link_poses(start)[tool], start
     fingers, closed, opened = _gripper(robot, tool, start)
@@ -121,7 +121,7 @@ def follow(robot: Robot, path: ToolPath, base_T_frame: Array, start: Array) -> P
 
 
 def _tool_link(robot: Robot, name: str) -> int:
-    """The named link; or, on the body that is the hand, the one that is named like a tool, or the last."""
+    """Return the named link; or else the hand's link that is named like a tool, or its last link."""
     if name:
         if name not in robot.link_names:
             raise InputError(f"The tool link '{name}' is none of {', '.join(robot.link_names)}.")
@@ -138,7 +138,7 @@ def _tool_link(robot: Robot, name: str) -> int:
 
 
 def _chain_to_base(robot: Robot, body: int) -> list[int]:
-    """A rigid body, numbered as in `Kinematics.mount`, then those between it and the base."""
+    """Return a rigid body, numbered as in `Kinematics.mount`, then those between it and the base."""
     chain = [body]
     while chain[-1]:
         parent = robot.kinematics.moving[chain[-1] - 1].parent
@@ -147,7 +147,7 @@ def _chain_to_base(robot: Robot, body: int) -> list[int]:
 
 
 def _gripper(robot: Robot, tool: int, start: Array) -> tuple[Array, Array, Array]:
-    """The indices of the finger joints, and their closed and open positions."""
+    """Return the indices of the finger joints, and their closed and open positions."""
     kinematics, palm = robot.kinematics, int(robot.kinematics.mount[tool])
     hand = [link for link in robot.link_meshes if palm in _chain_to_base(robot, int(kinematics.mount[link]))]
 
