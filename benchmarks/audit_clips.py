@@ -102,8 +102,8 @@ def main() -> None:
 
     known = run("validation", 0, [(number, ("",)) for number in push_numbers(given.calibration)])
     limits = calibrated_limits([one["values"] for one in known])
-    defaults = {name: kind.finest for name, kind in KINDS.items()}
-    gross = {name: kind.gross for name, kind in KINDS.items()}
+    defaults = {name: kind.default_limit for name, kind in KINDS.items()}
+    max_limit = {name: kind.max_limit for name, kind in KINDS.items()}
     jobs = [(n, ("", FAULTS[at % len(FAULTS)])) for at, n in enumerate(push_numbers(given.episodes))]
     clips = run(given.split, given.seed, jobs)
     groups = {fault or "true": [one for one in clips if one["fault"] == fault] for fault in ("", *FAULTS)}
@@ -116,7 +116,7 @@ def main() -> None:
         "distrusted_if_calibrated": {
             name: distrusted(group, defaults | limits) for name, group in groups.items()
         },
-        "distrusted_if_loosest": {name: distrusted(group, gross) for name, group in groups.items()},
+        "distrusted_if_loosest": {name: distrusted(group, max_limit) for name, group in groups.items()},
         "true_and_distrusted_or_hidden": distrusted(groups["true"], defaults, or_hidden=True),
         "time_added_without_a_network": round(
             float(np.median([one["time_share"] for one in groups["true"]])), 3

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from kinema4d_ros.audit.mechanisms.criteria import audit
-from kinema4d_ros.audit.mechanisms.derivatives import smooth_curve
+from kinema4d_ros.audit.mechanisms.derivatives import fit_smoothing_spline
 from kinema4d_ros.audit.mechanisms.families import generate
 from kinema4d_ros.audit.mechanisms.mechanism import Mechanism
 from kinema4d_ros.audit.mechanisms.projection import project
@@ -40,7 +40,7 @@ def crank_states(mechanism: Mechanism, tracks: Tracks) -> tuple[Array, Array]:
     """The crank's angle and speed [T, 2] every STEP, from tracks at twice that rate, and the
     efforts [T - 1, 3]."""
     path = project(mechanism, mechanism.markers(tracks.links, tracks.local_points), tracks.points)
-    curve, effort = smooth_curve(tracks.times, path[:, :1]), np.ravel(tracks.effort)
+    curve, effort = fit_smoothing_spline(tracks.times, path[:, :1]), np.ravel(tracks.effort)
     states = np.hstack([curve(tracks.times[::2], order) for order in (0, 1)])
     return states, np.column_stack([effort[:-2:2], effort[1::2], effort[2::2]])
 

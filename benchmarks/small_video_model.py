@@ -64,7 +64,9 @@ def main() -> None:
         if not (base / "transformer").exists():
             copy_with_statistics(given.wan, base, sorted((work / "train_robo4d" / "videos").iterdir())[:12])
             pretrain(base, encoded("train"), given.base_steps)
-        schedule = replace(training.AUTHORS, steps=given.steps, batch=2, learning_rate=3e-3, warm_up=20)
+        schedule = replace(
+            training.PAPER_SCHEDULE, steps=given.steps, batch=2, learning_rate=3e-3, warm_up=20
+        )
         training.train(
             work / "train_robo4d", work / "model", training.Start(), options, schedule, given.workers, quiet
         )

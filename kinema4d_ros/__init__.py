@@ -37,35 +37,27 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from kinema4d_ros.geometry.camera import Camera
-    from kinema4d_ros.checks.context import Check
-    from kinema4d_ros.checks.context import CheckContext
-    from kinema4d_ros.ros.client import Client
+    from kinema4d_ros.audit.mechanisms.probes import effective_inertia, velocity_reversal
     from kinema4d_ros.checks.contact import Contact
-    from kinema4d_ros.core.errors import ExecutionError
-    from kinema4d_ros.core.findings import Finding
-    from kinema4d_ros.core.errors import InputError
-    from kinema4d_ros.core.errors import Kinema4DError
-    from kinema4d_ros.geometry.observation import Observation
-    from kinema4d_ros.prediction.world_model import Outcome
-    from kinema4d_ros.pipeline.pipeline import Pipeline
+    from kinema4d_ros.checks.context import Check, CheckContext
+    from kinema4d_ros.core.errors import ExecutionError, InputError, Kinema4DError
+    from kinema4d_ros.core.findings import Finding, Severity
     from kinema4d_ros.core.plan import Plan
-    from kinema4d_ros.prediction.world_model import Prediction
-    from kinema4d_ros.pipeline.stages import Result
-    from kinema4d_ros.robot.model import Robot
     from kinema4d_ros.core.settings import Settings
-    from kinema4d_ros.core.findings import Severity
     from kinema4d_ros.core.verdict import Verdict
-    from kinema4d_ros.models.options import VideoOptions
-    from kinema4d_ros.prediction.world_model import WorldModel
-    from kinema4d_ros.pipeline.pipeline import check_plan
-    from kinema4d_ros.audit.mechanisms.probes import effective_inertia
-    from kinema4d_ros.models.registry import load_model
     from kinema4d_ros.formats.captures import read_capture
-    from kinema4d_ros.formats.plans import read_plan
     from kinema4d_ros.formats.planning_scenes import read_planning_scene
+    from kinema4d_ros.formats.plans import read_plan
+    from kinema4d_ros.geometry.camera import Camera
+    from kinema4d_ros.geometry.observation import Observation
+    from kinema4d_ros.models.options import VideoOptions
+    from kinema4d_ros.models.registry import load_model
+    from kinema4d_ros.pipeline.pipeline import Pipeline, check_plan
+    from kinema4d_ros.pipeline.stages import Result
     from kinema4d_ros.prediction.rendering import render_prediction
-    from kinema4d_ros.audit.mechanisms.probes import velocity_reversal
+    from kinema4d_ros.prediction.world_model import Outcome, Prediction, WorldModel
+    from kinema4d_ros.robot.model import Robot
+    from kinema4d_ros.ros.client import Client
 
 _HOMES = {
     "Camera": "geometry.camera",

@@ -19,9 +19,9 @@ def read_limits(path: Path) -> dict[str, dict[str, float]]:
         for name, limit in (entry for limits in models.values() for entry in limits.items()):
             if name not in KINDS:
                 raise InputError(f"There is no measure '{name}': use {', '.join(KINDS)}.")
-            if isinstance(limit, bool) or not 0 < limit < 1e3:
+            if isinstance(limit, bool) or not 0 < float(limit) < 1e3:
                 raise InputError(f"The limit on {name} must be a number above zero, not {limit}.")
-        return models
+        return {model: {name: float(limit) for name, limit in own.items()} for model, own in models.items()}
 
 
 def limits_for(model: str, path: str) -> dict[str, float]:

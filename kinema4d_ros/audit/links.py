@@ -59,7 +59,7 @@ class PlannedRobot:
         return cls(times, robot.joint_names, states, robot.link_names, scene.observation.base_T_optical)
 
 
-class LinkReader:
+class LinkPoseEstimator:
     """Estimates each link's pose in a clip's frames, which come in order on the grid of `camera`."""
 
     def __init__(self, mechanism: Mechanism, planned: PlannedRobot, camera: Camera) -> None:

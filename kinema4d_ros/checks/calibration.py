@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from kinema4d_ros.checks.context import CheckContext
 from kinema4d_ros.core.findings import Finding, Severity
-from kinema4d_ros.perception.calibration import LARGEST_RESIDUAL, calibration_fault, depth_residual
+from kinema4d_ros.perception.calibration import MAX_RESIDUAL_M, calibration_fault, depth_residual
 
 
 def check_calibration(context: CheckContext) -> Iterator[Finding]:
@@ -13,4 +13,4 @@ def check_calibration(context: CheckContext) -> Iterator[Finding]:
     if fault := calibration_fault(*view):
         found = depth_residual(*view)
         residual = found.residual if found else None
-        yield Finding("bad_input", Severity.UNKNOWN, fault, value=residual, limit=LARGEST_RESIDUAL)
+        yield Finding("bad_input", Severity.UNKNOWN, fault, value=residual, limit=MAX_RESIDUAL_M)

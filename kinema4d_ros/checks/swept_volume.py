@@ -120,7 +120,7 @@ class SweptVolume:
         return on_it
 
     def surface_points(self) -> Iterator[tuple[int, Array, Array]]:
-        """Yield batches of a link's surface points [N, 3] along its path, with their samples [N], in order."""
+        """Yield batches of a link's surface points [N, 3] along its path, and their samples [N], in order."""
         for sdf in self.sdfs:
             poses = self.poses[:, sdf.link]
             moves = np.linalg.norm(np.diff(apply(poses, sdf.corners), axis=0), axis=2).max(axis=1)

@@ -1,4 +1,4 @@
-"""Checks whether the robot enters occluded or out-of-view space, which the camera has not shown to be free."""
+"""Checks for occlusion: whether the robot enters space that the camera has not shown to be free."""
 
 from collections.abc import Sequence
 

@@ -57,12 +57,12 @@ def train(
     if not model and not options.base:
         from kinema4d_ros.training.compact import training
 
-        training.train(data, out, chosen(training.FROM_NOTHING), copies, workers, log)
+        training.train(data, out, chosen(training.FROM_SCRATCH_SCHEDULE), copies, workers, log)
     elif model and is_compact(model):
         from kinema4d_ros.models.compact.model import folder_of
-        from kinema4d_ros.training.compact.fine_tuning import FINE_TUNING, fine_tune
+        from kinema4d_ros.training.compact.fine_tuning import FINE_TUNING_SCHEDULE, fine_tune
 
-        fine_tune(folder_of(model), data, out, chosen(FINE_TUNING), copies, workers, log)
+        fine_tune(folder_of(model), data, out, chosen(FINE_TUNING_SCHEDULE), copies, workers, log)
     else:
         require_extra("train", "diffusers", "transformers", "peft")
         from kinema4d_ros.training.kinema4d import training as wan
@@ -71,5 +71,5 @@ def train(
         start = wan.Start(
             Path(checkpoint_of(model)) if model else None, parse_shape(size) if size else None, sees_rgb
         )
-        wan.train(data, out, start, options, chosen(wan.AUTHORS), workers, log)
+        wan.train(data, out, start, options, chosen(wan.PAPER_SCHEDULE), workers, log)
     print(f"Use it with --model {out}{f' --base {options.base}' * bool(options.base)}")

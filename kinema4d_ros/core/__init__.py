@@ -1,1 +1,1 @@
-"""Holds plain data, errors and text I/O. Nothing heavier than NumPy is imported, so the gate can use it."""
+"""Plain data, errors and text files. It imports no numerical library but NumPy, so the gate can use it."""

@@ -2,10 +2,11 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from kinema4d_ros.core import bounds
 from kinema4d_ros.core.collision_objects import CollisionObject
@@ -80,6 +81,31 @@ class Plan:
         require_few_points(sum(len(trajectory.points) for trajectory in self.trajectories))
         if not np.isfinite(list(self.start.values())).all():
             raise InputError("The plan's start state has a position that is not finite.")
+
+    @classmethod
+    def from_arrays(
+        cls,
+        joint_names: Iterable[str],
+        times: ArrayLike,
+        positions: ArrayLike,
+        velocities: ArrayLike | None = None,
+        accelerations: ArrayLike | None = None,
+    ) -> "Plan":
+        """Make a plan from `times` [T] (s from its start) and the joints' states [T, J] (rad or m)."""
+        try:
+            seconds = np.asarray(times, dtype=float)
+            require_few_points(seconds.size)
+            states = [
+                np.empty((seconds.size, 0)) if state is None else np.asarray(state, dtype=float)
+                for state in (positions, velocities, accelerations)
+            ]
+            if seconds.ndim != 1 or any(state.ndim != 2 or len(state) != len(seconds) for state in states):
+                raise ValueError(f"times is {list(seconds.shape)} and positions is {list(states[0].shape)}")
+        except (TypeError, ValueError) as error:
+            raise InputError(f"A plan needs times [T], and the joints' states as [T, J]: {error}.") from error
+        rows = zip(seconds.tolist(), *(state.tolist() for state in states), strict=True)
+        points = tuple(Waypoint(time, *map(tuple, values)) for time, *values in rows)
+        return cls((Trajectory(tuple(map(str, joint_names)), points),))
 
     @property
     def digest(self) -> str:

@@ -1,24 +1,24 @@
-"""Reads text and YAML files, with errors that name the file."""
+"""Reads XML and YAML files, with errors that name the file."""
 
-import codecs
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from xml.parsers import expat
 
 import yaml
 
 from kinema4d_ros.core import bounds
 from kinema4d_ros.core.atomic import write_text
 from kinema4d_ros.core.errors import InputError
-from kinema4d_ros.core.yaml_values import dump_document, load_documents
+from kinema4d_ros.core.yaml_guard import guard_yaml
 
 _CHUNK_BYTES = 2**20
 
 
 def read_bytes(path: Path, most: int = bounds.FILE_BYTES) -> bytes:
-    """The file's content, if it has at `most` that many bytes."""
+    """Return the file's content, if it has at `most` that many bytes."""
     fix = "check that it is the right file"
     try:
         bounds.require_at_most(path.stat().st_size, most, f"{path} has {{}} bytes", fix)
@@ -32,23 +32,30 @@ def read_bytes(path: Path, most: int = bounds.FILE_BYTES) -> bytes:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
 
 
-def read_text(path: Path) -> str:
-    """The file's UTF-8 text, or UTF-16 as PowerShell writes it, without a byte-order mark."""
-    content = read_bytes(path, bounds.XML_BYTES)
+def read_xml(path: Path) -> str:
+    """Return an XML file's text as it stands, with no entity expanded. It may be UTF-8 or UTF-16."""
+    pieces: list[str] = []
+    parser = expat.ParserCreate("utf-8")  # editors change the encoding and leave the declaration
+    parser.DefaultHandler = pieces.append
     try:
-        return content.decode("utf-16" if content[:2] in (codecs.BOM_LE, codecs.BOM_BE) else "utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text: save it as UTF-8.") from error
+        parser.Parse(read_bytes(path, bounds.XML_BYTES).lstrip(), True)
+    except expat.ExpatError as error:
+        raise InputError(f"{path} is not valid XML in UTF-8: {error}.") from error
+    return "".join(pieces)
 
 
 def read_documents(path: Path) -> list[dict[str, Any]]:
-    """The mappings in a YAML or JSON file: at least one. Empty documents are dropped."""
+    """Return the mappings in a YAML or JSON file: at least one. Empty documents are dropped.
+
+    YAML 1.1 takes 1e-3 for text, so a reader passes each number through `float`.
+    """
     content = read_bytes(path, bounds.YAML_BYTES)
     try:
-        documents = [item for item in load_documents(content) if item is not None]
+        guard_yaml(content)
+        documents = [item for item in yaml.load_all(content, yaml.CSafeLoader) if item is not None]
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
-    except (yaml.YAMLError, ValueError, TypeError) as error:
+    except (yaml.YAMLError, ValueError, TypeError, LookupError, AttributeError) as error:
         raise InputError(f"{path} is not valid YAML or JSON: {' '.join(str(error).split())}") from error
     if not documents or not all(isinstance(document, dict) for document in documents):
         raise InputError(f"{path} must hold `name: value` fields.")
@@ -57,7 +64,9 @@ def read_documents(path: Path) -> list[dict[str, Any]]:
 
 def write_document(path: Path, fields: dict[str, Any]) -> None:
     """Write plain values as YAML, atomically and without losing a digit."""
-    write_text(path, dump_document(fields))
+    write_text(
+        path, yaml.dump(fields, Dumper=yaml.CSafeDumper, default_flow_style=None, sort_keys=False, width=200)
+    )
 
 
 @contextmanager

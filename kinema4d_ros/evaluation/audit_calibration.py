@@ -9,7 +9,7 @@ from kinema4d_ros.formats.audit_limits import write_limits
 from kinema4d_ros.formats.episodes import episode_paths, episode_robot, readable_episodes
 from kinema4d_ros.pipeline.pipeline import check_plan
 from kinema4d_ros.prediction.measures import calibrated_limits
-from kinema4d_ros.prediction.world_model import WorldModel
+from kinema4d_ros.prediction.world_model import WorldModel, name_of
 
 MIN_EPISODES = 5
 
@@ -25,7 +25,7 @@ def calibrate(folder: Path, model: WorldModel, out: Path, log: Callable[[str], N
             log(f"Skipped {path}: {result.verdict.summary}")
     if len(clips) < MIN_EPISODES:
         raise InputError(f"Only {len(clips)} episodes gave a prediction: give {MIN_EPISODES}, or better 100.")
-    write_limits(out, model.name, limits := calibrated_limits(clips))
+    write_limits(out, name_of(model), limits := calibrated_limits(clips))
     for name, limit in limits.items():
         failures = sum(clip.get(name, 0) > limit for clip in clips)
         log(f"{name:14} limit {limit:6.3f}, which {failures} of {len(clips)} predictions fail")

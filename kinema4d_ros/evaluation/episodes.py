@@ -14,7 +14,7 @@ from kinema4d_ros.core.settings import Settings
 from kinema4d_ros.evaluation.metrics.clips import Clip, FrameScores, summarise_frames
 from kinema4d_ros.evaluation.object_errors import ObjectErrors, object_errors, summarise_objects
 from kinema4d_ros.formats.episodes import Episode, episode_paths, episode_robot, read_episode
-from kinema4d_ros.geometry.cropping import covering
+from kinema4d_ros.geometry.cropping import crop_and_resize
 from kinema4d_ros.geometry.observation import depth_in_metres
 from kinema4d_ros.models.options import VideoOptions
 from kinema4d_ros.models.registry import is_compact, load_model
@@ -109,8 +109,8 @@ def _attempt(work: Callable[[Path], Any], path: Path) -> Any:
 def _score(how: Evaluation, path: Path) -> _Scores:
     episode = read_episode(path)
     result = how.predict(episode, path.parent)
-    prediction, swept, frames = result.prediction, result.swept, None
-    assert prediction and swept and result.verdict.audit
+    prediction, context, frames = result.prediction, result.context, None
+    assert prediction and context and result.verdict.audit
     if min(len(episode.frame_times), how.frames) > 1:
         require_extra("train", "torchmetrics")
         from kinema4d_ros.evaluation.metrics.scoring import frame_scorer  # torchmetrics is slow to load
@@ -119,7 +119,7 @@ def _score(how: Evaluation, path: Path) -> _Scores:
         unmoved = Outcome(
             outcome.objects, outcome.times, np.tile(np.eye(4), (1, *outcome.motions.shape[1:3], 1, 1))
         )
-        robot_only = render_prediction(swept.scene, swept.spline, unmoved)
+        robot_only = render_prediction(context.scene, context.spline, unmoved)
         recorded, *clips = _clips(episode, how.frames, prediction, robot_only)
         static = replace(
             recorded,
@@ -129,7 +129,7 @@ def _score(how: Evaluation, path: Path) -> _Scores:
         scorer = frame_scorer(how.model, how.options, how.i3d)
         frames = scorer(recorded, {"model": clips[0], "static": static, "robot_only": clips[1]})
     return _Scores(
-        object_errors(episode, swept.scene, prediction.outcome), dict(result.verdict.audit), frames
+        object_errors(episode, context.scene, prediction.outcome), dict(result.verdict.audit), frames
     )
 
 
@@ -141,16 +141,21 @@ def _clips(episode: Episode, count: int, *predictions: Prediction) -> Iterator[C
         wanted = times
     recorded = episode.frames_near(wanted)
     depth = np.array(
-        [covering(depth_in_metres(episode.depth[index]), *camera.shape, smooth=False) for index in recorded]
+        [
+            crop_and_resize(depth_in_metres(episode.depth[index]), *camera.shape, smooth=False)
+            for index in recorded
+        ]
     )
-    color = np.array([covering(episode.color[index], *camera.shape, smooth=True) for index in recorded])
+    color = np.array(
+        [crop_and_resize(episode.color[index], *camera.shape, smooth=True) for index in recorded]
+    )
     yield Clip(color, camera.rays * np.where(depth > 0, depth, np.nan)[..., None])
     for prediction in predictions:
         nearest = np.abs(prediction.times - episode.frame_times[recorded, None]).argmin(axis=1)
         kept = {
             index: (
-                covering(frame.rgb, *camera.shape, smooth=True),
-                covering(frame.points, *camera.shape, smooth=False),
+                crop_and_resize(frame.rgb, *camera.shape, smooth=True),
+                crop_and_resize(frame.points, *camera.shape, smooth=False),
             )
             for index, frame in enumerate(prediction.frames())
             if index in nearest

@@ -20,14 +20,14 @@ class ObjectErrors(NamedTuple):
     """Sums the object errors of one episode.
 
     `moved` counts the objects that moved, and `static` and `model` are their summed errors (m). `untouched`
-    counts those that did not, and `stirred` the ones among them that were predicted to.
+    counts those that did not, and `wrongly_moved` the ones among them that were predicted to.
     """
 
     moved: float
     static: float
     model: float
     untouched: float
-    stirred: float
+    wrongly_moved: float
 
 
 def episode_scene(episode: Episode, folder: Path) -> tuple[Scene, TrajectorySpline]:

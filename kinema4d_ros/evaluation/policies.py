@@ -1,6 +1,5 @@
 """Evaluates a policy: how often its rollouts are predicted to succeed, beside how often they did."""
 
-import runpy
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
@@ -11,6 +10,7 @@ import numpy as np
 
 from kinema4d_ros.checks.consequences import events
 from kinema4d_ros.core.errors import InputError
+from kinema4d_ros.core.plugins import load_plugin
 from kinema4d_ros.evaluation.episodes import Evaluation
 from kinema4d_ros.evaluation.object_errors import matching_objects
 from kinema4d_ros.formats.episodes import Episode, episode_paths, read_episode
@@ -77,7 +77,7 @@ def evaluate_policy(
 def _evaluate_rollout(how: Evaluation, test: SuccessTest, path: Path) -> dict[str, Any]:
     episode = read_episode(path)
     result = how.predict(episode, path.parent)
-    assert result.prediction and result.swept and result.verdict.audit
+    assert result.prediction and result.context and result.verdict.audit
     outcome = result.prediction.outcome
     passes = [
         bool(test([_object_end(item, sample[:, k]) for k, item in enumerate(outcome.objects)]))
@@ -87,7 +87,7 @@ def _evaluate_rollout(how: Evaluation, test: SuccessTest, path: Path) -> dict[st
     return {
         "episode": path.name,
         "predicted": float(np.mean(passes)),
-        "actual": bool(test(_actual_ends(episode, result.swept.scene)) if label is None else label),
+        "actual": bool(test(_actual_ends(episode, result.context.scene)) if label is None else label),
         "trusted": result.verdict.audit["passed"],
     }
 
@@ -112,9 +112,8 @@ def _object_end(item: LooseObject, motions: Array) -> ObjectEnd:
 
 @cache
 def _load_test(name: str) -> SuccessTest:
-    file, _, function = name.rpartition(":")
-    if not Path(file).is_file() or not callable(found := runpy.run_path(file).get(function)):
-        raise InputError(f"'{name}' is no function in a Python file: give the success test as FILE.py:NAME.")
+    if not callable(found := load_plugin(name, "success test")):
+        raise InputError(f"The success test '{name}' is no function: give it as FILE.py:NAME.")
     return found
 
 

@@ -9,7 +9,7 @@ from ruamel.yaml import YAML
 from kinema4d_ros.audit.limits import FORMAT, model_key, read_limits
 from kinema4d_ros.core.atomic import atomic_path
 from kinema4d_ros.core.errors import InputError
-from kinema4d_ros.core.text import read_documents, read_text
+from kinema4d_ros.core.text import read_bytes, read_documents
 from kinema4d_ros.formats.outputs import claim_file
 
 
@@ -26,7 +26,7 @@ def write_limits(path: Path, model: str, limits: Mapping[str, float]) -> None:
     target, editor = claim_limits(path), YAML()
     fields: dict[str, Any] = {"format": FORMAT, "models": {}}
     if target.exists():
-        fields = editor.load(read_text(target))
+        fields = editor.load(read_bytes(target))
     if model_key(model) not in fields["models"]:
         fields["models"][model_key(model)] = {}
     entry = fields["models"][model_key(model)]

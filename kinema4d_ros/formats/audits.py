@@ -16,7 +16,7 @@ from kinema4d_ros.audit.mechanisms.scores import CRITERIA
 from kinema4d_ros.audit.mechanisms.tracks import Tracks
 from kinema4d_ros.core.atomic import atomic_path, write_text
 from kinema4d_ros.core.errors import InputError
-from kinema4d_ros.core.text import errors_in_file, read_documents, read_text, write_document
+from kinema4d_ros.core.text import errors_in_file, read_documents, read_xml, write_document
 from kinema4d_ros.formats.outputs import Output
 from kinema4d_ros.formats.pictures import write_picture
 from kinema4d_ros.formats.signatures import npz_names
@@ -54,7 +54,7 @@ def write_tracks(path: Path, tracks: Tracks) -> None:
 
 def read_mechanism(urdf: Path, targets: str = "") -> Mechanism:
     """NAME.urdf, with the loops in NAME.loops.yaml if there is one. No mesh is needed."""
-    text, loops = read_text(urdf), urdf.with_suffix(".loops.yaml")
+    text, loops = read_xml(urdf), urdf.with_suffix(".loops.yaml")
     chosen = {"targets": targets} if targets else {}
     with errors_in_file(urdf):
         tree = Mechanism(text, chosen)
@@ -83,7 +83,7 @@ def _recognise_mechanism(folder: Path) -> Iterator[str]:
         if not (urdf.is_file() and loops.is_file()):
             continue
         with suppress(InputError):
-            found = read_text(urdf), read_documents(loops)
+            found = read_xml(urdf), read_documents(loops)
             for made in (generate(family, condition) for condition in CONDITIONS):
                 if found == (made.urdf, [made.declared]):
                     yield from (urdf.name, loops.name)

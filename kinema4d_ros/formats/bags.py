@@ -28,7 +28,7 @@ _INTERFACES_PATH = Path(__file__).parents[1] / "ros" / "portable" / "interfaces.
 
 
 @dataclass(frozen=True, eq=False)
-class Moment:
+class RecordedPlan:
     """Holds a plan and the cell when it was recorded. If either is missing, `problem` says why."""
 
     plan: Plan | None
@@ -84,7 +84,7 @@ def bag_robot(path: Path, urdf: Path | None) -> Robot:
     return robot
 
 
-def bag_moments(
+def recorded_plans(
     path: Path,
     robot: Robot,
     sensor_options: SensorOptions,
@@ -92,7 +92,7 @@ def bag_moments(
     with_depth: bool = True,
     plans: bool = True,
     planning: PlanningScene | None = None,
-) -> Iterator[Moment]:
+) -> Iterator[RecordedPlan]:
     """Yield the cell at each recorded plan; without `plans`, once, at the bag's last usable image.
 
     `topics` names any of the ROLES, or `plan`, for which the bag has several candidates. `planning` is the
@@ -176,13 +176,13 @@ def timed_messages(reader: Any, roles: Mapping[str, str]) -> Iterator[tuple[str,
             yield roles[name], recorded if clock is None else clock, message
 
 
-def _moment(message: Any, snapshot: Callable[[], Snapshot], planning: PlanningScene) -> Moment:
+def _moment(message: Any, snapshot: Callable[[], Snapshot], planning: PlanningScene) -> RecordedPlan:
     plan = None
     try:
         plan = None if message is None else plan_of(message)
-        return Moment(plan, snapshot(), planning)
+        return RecordedPlan(plan, snapshot(), planning)
     except InputError as error:
-        return Moment(plan, None, planning, str(error))
+        return RecordedPlan(plan, None, planning, str(error))
 
 
 @cache

@@ -11,7 +11,7 @@ from kinema4d_ros.core.plan import Plan
 from kinema4d_ros.core.planning_scene import PlanningScene
 from kinema4d_ros.core.settings import Settings
 from kinema4d_ros.core.verdict import Verdict
-from kinema4d_ros.formats.bags import Moment, bag_moments, bag_robot, is_bag
+from kinema4d_ros.formats.bags import RecordedPlan, bag_robot, is_bag, recorded_plans
 from kinema4d_ros.formats.captures import read_capture
 from kinema4d_ros.formats.check_record import CheckRecord, read_check
 from kinema4d_ros.formats.planning_scenes import read_planning_scene
@@ -53,7 +53,7 @@ def read_view(
             )
         return (*read_capture(source, with_depth), planning or read_planning_scene(source))
     robot = bag_robot(source, options.urdf)
-    (moment,) = bag_moments(
+    (moment,) = recorded_plans(
         source, robot, options.sensor_options, options.topics, with_depth, plans=False, planning=planning
     )
     if moment.snapshot is None:
@@ -77,7 +77,7 @@ def read_cases(
     given = read_planning_scene(scene_file) if scene_file else None
     if trajectory is None and is_bag(source):
         robot = bag_robot(source, options.urdf)
-        for moment in bag_moments(
+        for moment in recorded_plans(
             source, robot, options.sensor_options, options.topics, with_depth, planning=given
         ):
             yield _recorded_case(robot, moment)
@@ -89,7 +89,7 @@ def read_cases(
     yield Case(robot, observation, planning, plan, read_check(source, plan))
 
 
-def _recorded_case(robot: Robot, moment: Moment) -> Case | Verdict:
+def _recorded_case(robot: Robot, moment: RecordedPlan) -> Case | Verdict:
     plan, seen, problem = moment.plan, moment.snapshot, moment.problem
     if plan is not None and seen is not None:
         try:

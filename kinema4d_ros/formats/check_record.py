@@ -13,7 +13,7 @@ from kinema4d_ros.core.errors import InputError
 from kinema4d_ros.core.findings import Finding
 from kinema4d_ros.core.plan import Plan
 from kinema4d_ros.core.settings import Settings
-from kinema4d_ros.core.text import errors_in_file, read_documents
+from kinema4d_ros.core.text import errors_in_file, read_bytes
 
 FORMAT = "kinema4d.check/1"
 _NUMBER, _NULL = (int, float), type(None)
@@ -74,7 +74,7 @@ def read_check(capture: Path, plan: Plan) -> CheckRecord:
     if not (path := capture / "check.json").is_file():
         return default
     with errors_in_file(path):
-        fields = read_documents(path)[0]
+        fields = json.loads(read_bytes(path))
         if fields["format"] != FORMAT:
             raise InputError(f"It has the format {fields['format']}, not {FORMAT}: upgrade.")
         _require_schema(fields, _SCHEMA)

@@ -13,7 +13,7 @@ from kinema4d_ros.core.errors import InputError
 from kinema4d_ros.formats.captures import read_image
 from kinema4d_ros.formats.outputs import claim_file
 from kinema4d_ros.formats.signatures import npz_names
-from kinema4d_ros.geometry.cropping import covering
+from kinema4d_ros.geometry.cropping import crop_and_resize
 from kinema4d_ros.geometry.transforms import Array
 from kinema4d_ros.models.kinema4d.clip_inputs import ClipInputs
 
@@ -37,7 +37,7 @@ def read_clip(path: Path) -> ClipInputs:
 def fitted(inputs: ClipInputs, shape: tuple[int, ...]) -> ClipInputs:
     """Fit a sample to a clip's shape as the authors do: scaled to cover it, centred, mirrored in time."""
     rgb = None if inputs.robot_rgb is None else fitted_video(inputs.robot_rgb, shape, smooth=True)
-    first = covering(inputs.first_frame, shape[1], shape[2], smooth=True)
+    first = crop_and_resize(inputs.first_frame, shape[1], shape[2], smooth=True)
     return ClipInputs(first, fitted_video(inputs.robot_xyz, shape, smooth=False), rgb)
 
 
@@ -47,7 +47,9 @@ def fitted_video(video: Array, shape: tuple[int, ...], smooth: bool) -> Array:
     while len(video) < frames:
         video = np.concatenate([video, video[::-1]])[:frames]
     first = (len(video) - frames) // 2
-    return np.stack([covering(frame, rows, columns, smooth) for frame in video[first : first + frames]])
+    return np.stack(
+        [crop_and_resize(frame, rows, columns, smooth) for frame in video[first : first + frames]]
+    )
 
 
 def _read_sample(path: Path) -> ClipInputs:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from kinema4d_ros.core.text import errors_in_file, read_documents, read_text
+from kinema4d_ros.core.text import errors_in_file, read_documents, read_xml
 from kinema4d_ros.formats.xacro_expansion import expand_xacro
 from kinema4d_ros.robot.joint_limits import JointLimits, find_joint_limits
 from kinema4d_ros.robot.model import Robot
@@ -21,7 +21,7 @@ def read_robot(path: Path, folders: Sequence[Path] = ()) -> Robot:
     """Meshes and the files that go with a description are looked for in `folders`, and beside the file."""
     folders = [*folders, path.resolve().parent]
     with errors_in_file(path):
-        robot = Robot(_read_xml(path, folders), [path.parent, *folders])
+        robot = Robot(_expanded_xml(path, folders), [path.parent, *folders])
     return with_declarations(robot, folders, stem=path.name.partition(".")[0])
 
 
@@ -33,7 +33,7 @@ def with_declarations(robot: Robot, folders: Sequence[Path], stem: str = "robot"
     names = [f"{name}.{suffix}" for name in (stem, "robot") for suffix in ("srdf", "srdf.xacro")]
     if path := find_file(folders, *names):
         with errors_in_file(path):
-            robot = robot.declaring(_read_xml(path, folders), robot.joint_limits)
+            robot = robot.declaring(_expanded_xml(path, folders), robot.joint_limits)
     if path := find_file(folders, "joint_limits.yaml", "joint_limits.yml"):
         limits = read_joint_limits(path)
         with errors_in_file(path):
@@ -47,7 +47,7 @@ def read_joint_limits(path: Path) -> JointLimits:
         return {name: one for item in read_documents(path) for name, one in find_joint_limits(item).items()}
 
 
-def _read_xml(path: Path, folders: Sequence[Path]) -> str:
-    text = read_text(path)
+def _expanded_xml(path: Path, folders: Sequence[Path]) -> str:
+    text = read_xml(path)
     is_xacro = path.suffix == ".xacro" or any(mark in text for mark in ("<xacro:", "${", "$("))
     return expand_xacro(path, folders) if "xacro" in text and is_xacro else text

@@ -10,7 +10,7 @@ from kinema4d_ros.core.text import errors_in_file, read_documents, write_documen
 from kinema4d_ros.formats.bags import bag_plans, is_bag
 from kinema4d_ros.geometry.observation import Observation
 from kinema4d_ros.robot.model import Robot
-from kinema4d_ros.robot.tool_path import follow, tool_path_from_mapping
+from kinema4d_ros.robot.tool_path import plan_from_tool_path, tool_path_from_mapping
 
 
 def read_plans(path: Path) -> list[Plan]:
@@ -48,7 +48,7 @@ def _plan_of_document(document: dict[str, Any], robot: Robot, observation: Obser
     frames |= dict(zip(robot.link_names, robot.link_poses(start), strict=True))
     if (frame := path.frame or robot.base_frame) not in frames:
         raise InputError(f"The tool path's frame '{frame}' is none of {', '.join(frames)}.")
-    return follow(robot, path, frames[frame], start)
+    return plan_from_tool_path(robot, path, frames[frame], start)
 
 
 def _single_plan(plans: list[Plan], path: str | Path) -> Plan:

@@ -12,7 +12,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from kinema4d_ros.audit.links import LinkReader, PlannedRobot
+from kinema4d_ros.audit.links import LinkPoseEstimator, PlannedRobot
 from kinema4d_ros.audit.mechanisms.criteria import Audit
 from kinema4d_ros.audit.mechanisms.mechanism import Mechanism
 from kinema4d_ros.core.atomic import atomic_path
@@ -95,7 +95,7 @@ def audit_prediction(path: Path, mechanism: Mechanism) -> tuple[FrameMeasures, A
                 members = [stack.enter_context(file.zip.open(f"{name}.npy")) for name in names]
                 for frame in zip(*map(_frames_of, members), strict=True):
                     camera = Camera.from_matrix(file["camera_matrix"], *frame[2].shape[::-1])
-                    reader = reader or LinkReader(mechanism, planned, camera.every(2))
+                    reader = reader or LinkPoseEstimator(mechanism, planned, camera.every(2))
                     reader.add(*(image[::2, ::2] for image in frame))
                 stored = json.loads(str(file["audit"]))
         except (OSError, EOFError, KeyError, zipfile.BadZipFile, zlib.error) as error:

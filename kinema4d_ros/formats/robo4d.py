@@ -12,7 +12,7 @@ import numpy as np
 
 from kinema4d_ros.core.atomic import write_text
 from kinema4d_ros.core.errors import InputError
-from kinema4d_ros.core.text import errors_in_file, read_bytes, read_text
+from kinema4d_ros.core.text import errors_in_file, read_bytes
 from kinema4d_ros.formats.outputs import adding_to, claim_file
 from kinema4d_ros.formats.video import video_writer
 from kinema4d_ros.geometry.transforms import Array
@@ -73,7 +73,7 @@ def read_metric(root: Path, name: str) -> dict[str, Any]:
     if not (path := root / "metric" / f"{name}.json").exists():
         return {}
     with errors_in_file(path):
-        fields: dict[str, Any] = json.loads(read_text(path))
+        fields: dict[str, Any] = json.loads(read_bytes(path))
         if fields["format"] != FORMAT:
             raise InputError(f"It has the format {fields['format']}, not {FORMAT}: upgrade.")
     return fields
@@ -101,9 +101,15 @@ def sample_names(root: Path) -> list[str]:
 
 
 def _is_list(pattern: str, path: Path) -> bool:
-    return all(line == pattern.format(Path(line).stem) for line in _lines(path))
+    try:
+        return all(line == pattern.format(Path(line).stem) for line in _lines(path))
+    except InputError:
+        return False
 
 
 def _lines(path: Path) -> list[str]:
-    text = read_bytes(path).decode("utf-8-sig", "replace") if path.exists() else ""
+    try:
+        text = read_bytes(path).decode("utf-8-sig") if path.exists() else ""
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text: save it as UTF-8.") from error
     return [line.strip() for line in text.splitlines() if line.strip()]

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from kinema4d_ros.core import bounds
 from kinema4d_ros.core.errors import InputError, SetupError
-from kinema4d_ros.core.text import errors_in_file, read_documents, read_text
+from kinema4d_ros.core.text import errors_in_file, read_documents, read_xml
 from kinema4d_ros.robot.description import parse_xml
 from kinema4d_ros.robot.meshes import package_roots
 
@@ -30,7 +30,7 @@ def expand_xacro(path: Path, folders: Sequence[Path]) -> str:
     `packages/`, and then in the sourced workspaces.
     """
     with errors_in_file(path):
-        parse_xml(read_text(path), "xacro file")
+        parse_xml(read_xml(path), "xacro file")
         reply = _run_worker(
             {
                 "path": str(path),

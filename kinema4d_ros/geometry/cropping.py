@@ -13,7 +13,7 @@ def centre_crop(shape: tuple[int, ...], rows: int, columns: int) -> tuple[slice,
     return slice(top, top + height), slice(left, left + width)
 
 
-def covering(image: Array, rows: int, columns: int, smooth: bool) -> Array:
+def crop_and_resize(image: Array, rows: int, columns: int, smooth: bool) -> Array:
     """Resize the image's `centre_crop`. Only colours may be `smooth`: points and labels do not mix."""
     part = image[centre_crop(image.shape, rows, columns)]
     blend = cv2.INTER_AREA if len(part) > rows else cv2.INTER_LINEAR

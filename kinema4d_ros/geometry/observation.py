@@ -45,6 +45,11 @@ class Observation:
     planning_scene: PlanningScene | None = None
 
     def __post_init__(self) -> None:
+        vars(self).update(
+            color=np.asarray(self.color),
+            depth=np.asarray(self.depth),
+            base_T_optical=np.asarray(self.base_T_optical, dtype=float),
+        )
         if self.color.ndim != 3 or self.color.shape[2] != 3 or self.color.dtype != np.uint8:
             raise InputError("The colour image must be 8-bit RGB, [H, W, 3].")
         if self.depth.ndim != 2 or self.depth.dtype.kind != "f":

@@ -63,10 +63,10 @@ def render(mesh: Mesh, optical_T_part: Array, camera: Camera) -> Pointmap:
 
 def render_sequence(mesh: Mesh, optical_T_part: Array, camera: Camera) -> Iterator[Pointmap]:
     """Render one frame for each set of poses in [T, P, 4, 4], in order."""
-    return stream(lambda poses: render(mesh, poses, camera), optical_T_part)
+    return thread_map(lambda poses: render(mesh, poses, camera), optical_T_part)
 
 
-def stream(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def thread_map(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """Map `work` over `items` on threads, in order, holding only a few results at a time."""
     workers = min(len(os.sched_getaffinity(0)), 8)
     pending: deque[Future[Result]] = deque()

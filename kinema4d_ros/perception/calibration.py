@@ -12,7 +12,7 @@ from kinema4d_ros.geometry.render import Pointmap, render
 from kinema4d_ros.geometry.transforms import Array, apply, inverse, transform, unit
 from kinema4d_ros.robot.model import Robot
 
-LARGEST_RESIDUAL = 0.025  # m
+MAX_RESIDUAL_M = 0.025  # m
 _MAX_SEEN_THROUGH_FRACTION = 0.25
 _OUTLINE_MISMATCH_FRACTION = 0.03  # seeing through more of the robot than this shows that its outline is off
 _MAX_TRANSLATION_ERROR_M = 0.03
@@ -44,7 +44,7 @@ class DepthResidual:
     @property
     def confirms(self) -> bool:
         """Return whether the robot is where it should be. The less of it is seen, the closer it must be."""
-        return self.residual < (LARGEST_RESIDUAL if self.area > MIN_AREA_M2 else _TIGHT_RESIDUAL_M)
+        return self.residual < (MAX_RESIDUAL_M if self.area > MIN_AREA_M2 else _TIGHT_RESIDUAL_M)
 
 
 def render_robot(robot: Robot, observation: Observation) -> Pointmap:
@@ -99,7 +99,7 @@ def calibration_fault(robot: Robot, observation: Observation, rendered: Pointmap
 
 
 def _symptom(robot: Robot, observation: Observation, fit: DepthResidual) -> str:
-    if fit.residual > (LARGEST_RESIDUAL if fit.area > MIN_AREA_M2 else 2 * LARGEST_RESIDUAL):
+    if fit.residual > (MAX_RESIDUAL_M if fit.area > MIN_AREA_M2 else 2 * MAX_RESIDUAL_M):
         return f"depth lies {fit.residual * 1000:.0f} mm from the robot"
     if fit.area < MIN_AREA_M2:
         return ""
@@ -126,7 +126,7 @@ def _symptom(robot: Robot, observation: Observation, fit: DepthResidual) -> str:
     return ""
 
 
-def seen_shift(rendered: Pointmap, observation: Observation) -> Array:
+def estimate_depth_offset(rendered: Pointmap, observation: Observation) -> Array:
     """Return how far (m, base frame) depth shows the robot from where it is `rendered`, and so the scene too.
 
     It is a point-to-plane fit of a translation, by iteratively reweighted least squares.

@@ -15,7 +15,7 @@ from kinema4d_ros.geometry.observation import MAX_DEPTH_M
 from kinema4d_ros.geometry.render import Pointmap
 from kinema4d_ros.geometry.transforms import Array, apply, inverse
 from kinema4d_ros.perception.depth import patches
-from kinema4d_ros.robot.link_sdf import PADDING
+from kinema4d_ros.robot.link_sdf import SDF_PADDING_M
 from kinema4d_ros.robot.model import Robot
 
 MIN_FILTER_PADDING_M = 0.004
@@ -48,7 +48,7 @@ def filter_robot(
     """Split the readings into robot and scene. `rendered` is the robot as `camera` should see it."""
     distance, link = _nearest_link(robot, base_T_link, points)
     on_model = rendered.mask & (np.abs(depth - rendered.depth) < 0.06)
-    model_error = np.percentile(np.minimum(distance[on_model], PADDING), 90) if on_model.any() else 0.0
+    model_error = np.percentile(np.minimum(distance[on_model], SDF_PADDING_M), 90) if on_model.any() else 0.0
     filter_padding = float(np.clip(3.5 * model_error, 2 * MIN_FILTER_PADDING_M, _MAX_FILTER_PADDING_M))
     core = distance < MIN_FILTER_PADDING_M
     labels = patches(depth, np.isfinite(depth) & ~core, camera)
@@ -110,7 +110,7 @@ def _nearest_link(robot: Robot, base_T_link: Array, points: Array) -> tuple[Arra
     link = np.full(len(flat), -1, dtype=np.int16)
     for sdf in robot.visible_sdfs:
         corners = apply(base_T_link[sdf.link], sdf.corners).astype(np.float32)
-        low, high = corners.min(axis=0) - PADDING, corners.max(axis=0) + PADDING
+        low, high = corners.min(axis=0) - SDF_PADDING_M, corners.max(axis=0) + SDF_PADDING_M
         near = np.flatnonzero(
             (x > low[0]) & (x < high[0]) & (y > low[1]) & (y < high[1]) & (z > low[2]) & (z < high[2])
         )

@@ -20,7 +20,7 @@ _SIMULATED = {
 
 @dataclass(frozen=True, eq=False)
 class AuditResult:
-    """`scene` was measured on the outcome. Without `frame_measures`, the frames are drawn from that and the plan.
+    """Holds the measures of an outcome, `scene`, and those of its frames if a model generated them.
 
     `calibrated` holds the limits that the user has measured for this model. `notes` are the model's own
     findings, such as that it could not read its frames.
@@ -38,7 +38,11 @@ class AuditResult:
 
     def limit(self, name: str) -> float:
         """Return the most that passes."""
-        default = KINDS[name].finest if self.frame_measures else _SIMULATED.get(name, KINDS[name].finest)
+        default = (
+            KINDS[name].default_limit
+            if self.frame_measures
+            else _SIMULATED.get(name, KINDS[name].default_limit)
+        )
         return self.calibrated.get(name, default)
 
     @property

@@ -17,13 +17,13 @@ _UNREADABLE_VALUE = 1e3  # in place of NaN, and over any limit
 class Kind(NamedTuple):
     """Describes one way in which a prediction can be wrong. `fault` takes the subject and the value.
 
-    `finest` is the default limit for generated frames, and is what true simulated clips calibrate to.
-    Calibrating on noisier clips loosens it, but never past `gross`.
+    `default_limit` is the default limit for generated frames, and is what true simulated clips calibrate to.
+    Calibrating on noisier clips loosens it, but never past `max_limit`.
     """
 
     fault: str
-    finest: float
-    gross: float
+    default_limit: float
+    max_limit: float
 
 
 KINDS = {
@@ -103,7 +103,9 @@ def calibrated_limits(clips: Sequence[Mapping[str, float]]) -> dict[str, float]:
     for name, kind in KINDS.items():
         if values := [clip[name] for clip in clips if name in clip]:
             usual = np.percentile(values, 95, method="lower")
-            limits[name] = round(float(np.clip(_HEADROOM_FACTOR * usual, kind.finest, kind.gross)), 4)
+            limits[name] = round(
+                float(np.clip(_HEADROOM_FACTOR * usual, kind.default_limit, kind.max_limit)), 4
+            )
     return limits
 
 

@@ -16,7 +16,7 @@ from kinema4d_ros.core.findings import Finding
 from kinema4d_ros.geometry.camera import Camera
 from kinema4d_ros.geometry.compiled import kernel
 from kinema4d_ros.geometry.mesh import Mesh
-from kinema4d_ros.geometry.render import render, stream
+from kinema4d_ros.geometry.render import render, thread_map
 from kinema4d_ros.geometry.transforms import Array, apply, interpolate_poses, inverse, unit
 from kinema4d_ros.perception.forms import RINGS
 from kinema4d_ros.perception.objects import LooseObject
@@ -85,7 +85,7 @@ def _frames(
         _overlay(rgb, xyz, robot.color, robot.points)
         return Frame(float(times[index]), rgb, xyz, robot.points, robot.part)
 
-    yield from stream(draw, range(len(times)))
+    yield from thread_map(draw, range(len(times)))
 
 
 def _photo_mesh(pixels: Array, points: Array, color: Array, part: int) -> Mesh:

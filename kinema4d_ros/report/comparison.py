@@ -16,7 +16,7 @@ _STATUS_COLORS = {"safe": (90, 220, 120), "unknown": (255, 200, 60), "unsafe": (
 
 
 @dataclass(frozen=True, eq=False)
-class Take:
+class ComparisonClip:
     """Holds one plan's verdict, with its predicted and its actual frames.
 
     Frames are (seconds from the plan's start, RGB) pairs. `event_time` is the moment that the picture shows.
@@ -44,7 +44,7 @@ class Take:
         return panels
 
 
-def save_comparison(video: Path, picture: Path, takes: Sequence[Take]) -> None:
+def save_comparison(video: Path, picture: Path, takes: Sequence[ComparisonClip]) -> None:
     """Write a video of every take in real time, and a picture of three moments of the last take."""
     height, width = takes[0].predicted[0][1].shape[:2]
     with video_writer(video, (height, 2 * width), _FRAME_RATE_HZ) as append:

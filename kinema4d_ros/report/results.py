@@ -17,7 +17,8 @@ from kinema4d_ros.report.point_view import PointView
 def save_result(folder: Path, result: Result, with_bag: bool = False) -> None:
     """Write one plan's files into an empty folder."""
     arrays, video, figures = folder / "prediction.npz", folder / "preview.mp4", ""
-    verdict, prediction, swept = result.verdict, result.prediction, result.swept
+    verdict, prediction = result.verdict, result.prediction
+    swept = result.context.swept_volume if result.context else None
     if prediction is not None and swept is not None:
         scene = swept.scene
         view = PointView(scene, prediction)

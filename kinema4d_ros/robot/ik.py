@@ -12,7 +12,7 @@ _DAMPING = 1e-4
 _MAX_JOINT_STEP = 0.3  # rad or m
 
 
-def reach(kinematics: Kinematics, link: int, base_T_goal: Array, seed: Array) -> Array | None:
+def solve_ik(kinematics: Kinematics, link: int, base_T_goal: Array, seed: Array) -> Array | None:
     """Return joint positions near `seed`, within limits, that put `link` at the goal; None if IK fails."""
     lower = np.array([joint.lower for joint in kinematics.joints])
     upper = np.array([joint.upper for joint in kinematics.joints])

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -44,9 +45,10 @@ def narrowed(description: Description, limits: JointLimits) -> Description:
 def _narrowed(joint: Joint, entry: Mapping[str, Any]) -> Joint:
     def number(key: str, default: float) -> float:
         value = entry.get(key, default)
-        if isinstance(value, bool) or not isinstance(value, int | float) or math.isnan(value):
-            raise InputError(f"joint_limits gives {joint.name} the {key} {value!r}: give a number.")
-        return float(value)
+        with suppress(TypeError, ValueError):
+            if not isinstance(value, bool) and not math.isnan(float(value)):
+                return float(value)
+        raise InputError(f"joint_limits gives {joint.name} the {key} {value!r}: give a number.")
 
     # MoveIt takes positions whatever `has_position_limits` says, and a speed only with its flag.
     lower = max(joint.lower, number("min_position", -math.inf))

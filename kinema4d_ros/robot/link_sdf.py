@@ -13,7 +13,7 @@ from kinema4d_ros.geometry.vectors import move
 from kinema4d_ros.robot.penetration import Collider
 
 MIN_VOXEL_M = 0.003
-PADDING = 0.04  # m by which the grid extends beyond the surface
+SDF_PADDING_M = 0.04  # m by which the grid extends beyond the surface
 _MIN_SAMPLE_SPACING_M = 0.005
 _MAX_VOXELS = 600_000
 
@@ -46,9 +46,9 @@ class LinkSDF:
     def on_one_grid(cls, link: int, meshes: Sequence[tuple[Array, Array]]) -> list["LinkSDF"]:
         """Build an SDF for each mesh of vertices and faces, on one voxel grid that holds them all."""
         all_vertices = np.concatenate([vertices for vertices, _ in meshes])
-        size = np.ptp(all_vertices, axis=0) + 2 * PADDING
+        size = np.ptp(all_vertices, axis=0) + 2 * SDF_PADDING_M
         cell = max(MIN_VOXEL_M, float(size.prod() / _MAX_VOXELS) ** (1 / 3))
-        origin, shape = all_vertices.min(axis=0) - PADDING - cell, np.ceil(size / cell).astype(int) + 3
+        origin, shape = all_vertices.min(axis=0) - SDF_PADDING_M - cell, np.ceil(size / cell).astype(int) + 3
         sdfs = []
         for vertices, faces in meshes:
             mesh = trimesh.Trimesh(vertices, faces, process=False)
@@ -158,7 +158,7 @@ def field_distance(field: Array, origin: Array, cell: float, x: float, y: float,
             weight = (u if di else 1 - u) * (v if dj else 1 - v)
             value += weight * (field[i + di, j + dj, k] * (1 - w) + field[i + di, j + dj, k + 1] * w)
     if beyond > 0:
-        return float(np.sqrt(value**2 + beyond + 2 * PADDING * np.sqrt(beyond)))
+        return float(np.sqrt(value**2 + beyond + 2 * SDF_PADDING_M * np.sqrt(beyond)))
     return value
 
 

@@ -14,7 +14,7 @@ from kinema4d_ros.core import bounds
 from kinema4d_ros.core.collision_objects import CollisionObject
 from kinema4d_ros.core.errors import InputError
 from kinema4d_ros.geometry.mesh import Mesh
-from kinema4d_ros.geometry.render import stream
+from kinema4d_ros.geometry.render import thread_map
 from kinema4d_ros.geometry.transforms import Array, apply, inverse, transform
 from kinema4d_ros.robot.description import Description, Inertial, Joint, Link, parse_srdf, parse_urdf
 from kinema4d_ros.robot.joint_limits import JointLimits, narrowed
@@ -155,7 +155,7 @@ class Robot:
             )
             return visible, visible.union(other)
 
-        return tuple(stream(build, self.link_meshes))
+        return tuple(thread_map(build, self.link_meshes))
 
     def padded_collider(self, link: int, scale: float, padding: float) -> Collider:
         """Return the link's collision geometry as MoveIt scales and pads it. `padding` is in m."""

@@ -14,7 +14,7 @@ from kinema4d_ros.core.errors import InputError
 from kinema4d_ros.core.plan import Plan, Trajectory, Waypoint
 from kinema4d_ros.core.plan_layout import seconds_of
 from kinema4d_ros.geometry.transforms import Array, apply, interpolate_poses
-from kinema4d_ros.robot.ik import reach
+from kinema4d_ros.robot.ik import solve_ik
 from kinema4d_ros.robot.model import Robot
 from kinema4d_ros.robot.placing import matrix_of
 
@@ -72,7 +72,7 @@ def tool_path_from_mapping(data: Mapping[str, Any]) -> ToolPath:
     return path
 
 
-def follow(robot: Robot, path: ToolPath, base_T_frame: Array, start: Array) -> Plan:
+def plan_from_tool_path(robot: Robot, path: ToolPath, base_T_frame: Array, start: Array) -> Plan:
     """Return a plan from the positions `start` [J] that takes the tool through the path in straight lines."""
     tool = _tool_link(robot, path.link)
     current_pose, positions = robot.link_poses(start)[tool], start
@@ -102,7 +102,7 @@ def follow(robot: Robot, path: ToolPath, base_T_frame: Array, start: Array) -> P
         for fraction, pose in zip(
             fractions, interpolate_poses(np.arange(2), np.array([current_pose, goal]), fractions), strict=True
         ):
-            solution = reach(robot.kinematics, tool, pose, positions)
+            solution = solve_ik(robot.kinematics, tool, pose, positions)
             if solution is None or np.abs(solution - positions).max() > _MAX_JOINT_JUMP:
                 goal_text = ", ".join(f"{value:.3f}" for value in goal[:3, 3])
                 raise InputError(

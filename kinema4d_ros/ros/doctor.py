@@ -100,7 +100,8 @@ def _listen(node: Node, sensor_options: SensorOptions, seconds: float, given: Ro
             planning = scenes.current()
             robot = robot.declaring(source.srdf or robot.srdf, robot.joint_limits or scenes.joint_limits())
             heard.view = robot, observation, planning
-            text = f"The planning scene has {len(planning.world)} objects, and {len(planning.attached)} are held."
+            world, attached = len(planning.world), len(planning.attached)
+            text = f"The planning scene has {world} objects, and {attached} are held."
             heard.lines.append(
                 Line("ok", subject, text) if planning != PlanningScene() else Line("note", subject, _NO_SCENE)
             )

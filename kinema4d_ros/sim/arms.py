@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from kinema4d_ros.core.errors import InputError, SetupError
-from kinema4d_ros.core.text import read_text
+from kinema4d_ros.core.text import read_xml
 from kinema4d_ros.geometry.transforms import Array
 from kinema4d_ros.robot.meshes import resolve
 from kinema4d_ros.robot.model import Robot
@@ -44,7 +44,7 @@ def load_arm(name: str) -> Arm:
     """Load a real arm by name, or one of PROBES, which are plain tools of many sizes on a gantry."""
     if name in _REAL_ARMS:
         urdf = Path(example_urdf(name))
-        robot = Robot(read_text(urdf), srdf=read_text(urdf.parents[1] / "srdf" / f"{name}.srdf"))
+        robot = Robot(read_xml(urdf), srdf=read_xml(urdf.parents[1] / "srdf" / f"{name}.srdf"))
         return Arm(name, robot, robot.link_names.index(_REAL_ARMS[name][1]), np.array(_REAL_ARMS[name][2]))
     robot = Robot(_probe_urdf(np.random.default_rng(PROBES.index(name))))
     return Arm(name, robot, robot.link_names.index("tip"), np.array([0.4, 0, 0.3, 0, 0, 0]))

@@ -16,9 +16,9 @@ from kinema4d_ros.robot.spline import TrajectorySpline
 from kinema4d_ros.sim import sensor
 from kinema4d_ros.sim.arms import NAMES, PROBES, Arm, load_arm
 from kinema4d_ros.sim.layouts import Layout, random_layout
-from kinema4d_ros.sim.props import SLIPPERIEST, Prop
+from kinema4d_ros.sim.props import MIN_FRICTION, Prop
 from kinema4d_ros.sim.strokes import random_push
-from kinema4d_ros.sim.world import TICK, World
+from kinema4d_ros.sim.world import CONTROL_PERIOD_S, World
 
 _MAX_PLAN_DURATION_S = 7.0
 _SETTLING_TIME_S = 2.0  # for the props to come to rest after the plan
@@ -47,8 +47,8 @@ class Recipe:
         require_split(self.split)
         if unknown := [arm for arm in self.arms if arm not in NAMES]:
             raise InputError(f"The arm '{unknown[0]}' is not one of: {', '.join(NAMES)}.")
-        if (ends := self.friction) and not (len(ends) == 2 and SLIPPERIEST <= ends[0] <= ends[1] <= 2):
-            raise InputError(f"The friction must be a low and a high value, from {SLIPPERIEST} to 2.")
+        if (ends := self.friction) and not (len(ends) == 2 and MIN_FRICTION <= ends[0] <= ends[1] <= 2):
+            raise InputError(f"The friction must be a low and a high value, from {MIN_FRICTION} to 2.")
 
 
 def simulate_episode(recipe: Recipe, number: int) -> Episode:
@@ -157,7 +157,7 @@ def execute(world: World, spline: TrajectorySpline) -> tuple[Array, Array, bool]
 
     Returns the times, the prop poses [T, K, 4, 4], and whether crushing or flinging a prop cut the run short.
     """
-    times = np.arange(int((spline.duration + _SETTLING_TIME_S) / TICK)) * TICK
+    times = np.arange(int((spline.duration + _SETTLING_TIME_S) / CONTROL_PERIOD_S)) * CONTROL_PERIOD_S
     poses, aborted = [world.prop_poses()], False
     for time, positions in zip(times[1:], spline.positions(times[1:]), strict=True):
         world.advance(positions)

@@ -10,7 +10,7 @@ from kinema4d_ros.geometry.mesh import Mesh
 from kinema4d_ros.geometry.transforms import Array, apply, transform
 from kinema4d_ros.robot.parts import primitive
 
-SLIPPERIEST = 0.05
+MIN_FRICTION = 0.05
 """Fixed props have this friction. A contact takes the larger friction of its two bodies."""
 
 
@@ -100,4 +100,4 @@ def slab(low: tuple[float, ...], high: tuple[float, ...], color: tuple[int, ...]
     """Return a fixed box between two corners in the base frame: a table, a wall or the floor."""
     x, y, z = np.subtract(high, low)
     pose = transform(translation=np.add(low, high) / 2)
-    return Prop((Part("box", (x, y, z), transform()),), pose, color, friction=SLIPPERIEST, fixed=True)
+    return Prop((Part("box", (x, y, z), transform()),), pose, color, friction=MIN_FRICTION, fixed=True)

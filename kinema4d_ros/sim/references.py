@@ -3,7 +3,7 @@
 import mujoco
 import numpy as np
 
-from kinema4d_ros.audit.mechanisms.mechanism import STICKING, Mechanism
+from kinema4d_ros.audit.mechanisms.mechanism import COULOMB_VELOCITY_SCALE, Mechanism
 from kinema4d_ros.audit.mechanisms.tracks import Tracks
 from kinema4d_ros.geometry.transforms import Array
 
@@ -39,7 +39,7 @@ def reference_tracks(
         effort = 0.3 * size**4 * share * np.cos(frequency * step * _TIMESTEP_S)
         if mechanism.targets == "spatial":
             effort = stiffness * (amplitude * wave - state.qpos[driven]) - damping * state.qvel[driven]
-        state.qfrc_applied = -coulomb * np.tanh(state.qvel / STICKING)
+        state.qfrc_applied = -coulomb * np.tanh(state.qvel / COULOMB_VELOCITY_SCALE)
         state.qfrc_applied[driven] += effort
         mujoco.mj_step(model, state)  # it leaves the bodies' poses as they were before the step
         if step >= first and (step - first) % stride == 0:
@@ -56,7 +56,7 @@ def forward_dynamics(mechanism: Mechanism, positions: Array, velocities: Array, 
     state, dofs = mujoco.MjData(model), [model.joint(name).dofadr[0] for name in mechanism.joint_names]
     coulomb = np.array([joint.friction for joint in mechanism.kinematics.joints])
     state.qpos[dofs], state.qvel[dofs] = positions, velocities
-    state.qfrc_applied[dofs] = efforts - coulomb * np.tanh(velocities / STICKING)
+    state.qfrc_applied[dofs] = efforts - coulomb * np.tanh(velocities / COULOMB_VELOCITY_SCALE)
     mujoco.mj_forward(model, state)
     return np.array(state.qacc[dofs])
 

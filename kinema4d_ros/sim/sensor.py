@@ -30,9 +30,9 @@ class Stage:
 
     def draw(self, positions: Array, base_T_prop: Array, camera: Camera, pose: Array) -> Pointmap:
         """Render the noise-free view of a camera at `pose` (base_T_optical)."""
-        return self.draw_posed(self.robot.link_poses(positions), base_T_prop, camera, pose)
+        return self.render_posed(self.robot.link_poses(positions), base_T_prop, camera, pose)
 
-    def draw_posed(self, base_T_link: Array, base_T_prop: Array, camera: Camera, pose: Array) -> Pointmap:
+    def render_posed(self, base_T_link: Array, base_T_prop: Array, camera: Camera, pose: Array) -> Pointmap:
         """Render as `draw` does, from link poses in place of joint positions."""
         return render(self._mesh, inverse(pose) @ np.concatenate([base_T_link, base_T_prop]), camera)
 

@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 
 from kinema4d_ros.core.plan import Plan, Trajectory, Waypoint
 from kinema4d_ros.geometry.transforms import Array, apply, transform, unit
-from kinema4d_ros.robot.ik import reach
+from kinema4d_ros.robot.ik import solve_ik
 from kinema4d_ros.sim.arms import Arm
 from kinema4d_ros.sim.layouts import Layout
 
@@ -32,7 +32,7 @@ def stroke_plan(
         stops.append(len(times) - 1)
     path: list[Array] = []
     for tip_position in tip_positions:
-        positions = reach(arm.robot.kinematics, arm.tip, transform(rotation, tip_position), seed)
+        positions = solve_ik(arm.robot.kinematics, arm.tip, transform(rotation, tip_position), seed)
         if positions is None or (path and np.abs(positions - seed).max() > 0.6):
             return None
         path.append(seed := positions)

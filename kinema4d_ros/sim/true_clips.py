@@ -55,7 +55,7 @@ class TrueClips:
         stage = Stage(self._robot, self._trial.layout.props)
         base_T_optical = np.array(self._trial.episode.source["true_base_T_optical"])
         views = [
-            stage.draw_posed(links, props, self._camera, base_T_optical)
+            stage.render_posed(links, props, self._camera, base_T_optical)
             for links, props in zip(self._base_T_link[span], self._base_T_prop[span], strict=True)
         ]
         self.points[first:] = [

@@ -11,7 +11,7 @@ from kinema4d_ros.geometry.transforms import Array
 from kinema4d_ros.robot.model import Robot
 from kinema4d_ros.sim.props import Prop
 
-TICK = 0.025  # s between commands to the joints
+CONTROL_PERIOD_S = 0.025  # s between commands to the joints
 _SUBSTEPS = 8
 _MIN_RAISED_HEIGHT_M = 0.01
 
@@ -27,7 +27,8 @@ class World:
         bodies = "".join(_prop_xml(index, prop) for index, prop in enumerate(props))
         assets, arm = _robot_xml(robot)
         self.model = mujoco.MjModel.from_xml_string(
-            f'<mujoco><compiler angle="radian"/><size memory="4M"/><option timestep="{TICK / _SUBSTEPS}" '
+            f'<mujoco><compiler angle="radian"/><size memory="4M"/>'
+            f'<option timestep="{CONTROL_PERIOD_S / _SUBSTEPS}" '
             'integrator="implicitfast" cone="elliptic"/><default><geom solref="0.008 1"/></default>'
             f"<asset>{assets}</asset><worldbody>{arm}{bodies}</worldbody></mujoco>"
         )
@@ -50,7 +51,7 @@ class World:
         # The velocity is set too, so that contacts feel the arm's speed.
         self.data.qpos[self._qpos_indices], self.data.qvel[self._qpos_indices] = (
             current,
-            (target - current) / TICK,
+            (target - current) / CONTROL_PERIOD_S,
         )
         mujoco.mj_step(self.model, self.data, _SUBSTEPS)
         mujoco.mj_kinematics(self.model, self.data)

@@ -15,7 +15,7 @@ FORMAT = "kinema4d.training/1"
 _MOMENTS = ("exp_avg", "exp_avg_sq")
 
 
-class Trained:
+class TrainingState:
     """Holds a module's trainable parameters, their AdamW state and perhaps their EMA. FSDP may shard them."""
 
     def __init__(self, module: nn.Module, optimizer: torch.optim.Optimizer, averages: bool) -> None:

@@ -27,7 +27,7 @@ from kinema4d_ros.geometry.render import render
 from kinema4d_ros.geometry.transforms import interpolate_poses, inverse
 from kinema4d_ros.perception.depth import without_flying_pixels
 from kinema4d_ros.perception.scene import perceive
-from kinema4d_ros.prediction.tracking.tracker import TRACKED, Tracker
+from kinema4d_ros.prediction.tracking.tracker import TRACKED_PIXELS, Tracker
 from kinema4d_ros.prediction.tracking.view import View, robot_mesh
 from kinema4d_ros.robot.model import Robot
 
@@ -100,9 +100,9 @@ def with_recovered_motion(robot: Robot, episode: Episode) -> Episode:
         episode.frame_times, episode.color, episode.depth, links, strict=True
     ):
         depth = np.where(millimetres > 0, depth_in_metres(millimetres), np.nan)
-        depth = without_flying_pixels(depth, camera)[TRACKED]
+        depth = without_flying_pixels(depth, camera)[TRACKED_PIXELS]
         rendered = render(mesh, optical_T_base @ base_T_link, coarse)
-        tracker.add(time, color[TRACKED], coarse.rays * depth[..., None], rendered.depth)
+        tracker.add(time, color[TRACKED_PIXELS], coarse.rays * depth[..., None], rendered.depth)
     motions = tracker.motions
     lost = [k for k in tracker.lost if (motions[:, k] != np.eye(4)).any()]
     kept = [k for k in range(len(scene.objects)) if k not in lost]

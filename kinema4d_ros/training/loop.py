@@ -22,7 +22,7 @@ from torch.utils.tensorboard import SummaryWriter
 
 from kinema4d_ros.core.errors import InputError
 from kinema4d_ros.core.parallel import with_progress
-from kinema4d_ros.training.checkpoints import Trained
+from kinema4d_ros.training.checkpoints import TrainingState
 from kinema4d_ros.training.runs import Run
 
 LogFn = Callable[[str], None]
@@ -111,7 +111,7 @@ def run(accelerator: Any, task: Task, schedule: Schedule, out: Run, log: LogFn) 
         trainable, betas=schedule.betas, weight_decay=schedule.weight_decay, foreach=True
     )
     module, optimizer = accelerator.prepare(task.module, optimizer)
-    trained = Trained(accelerator.unwrap_model(module), optimizer.optimizer, schedule.averages)
+    trained = TrainingState(accelerator.unwrap_model(module), optimizer.optimizer, schedule.averages)
 
     checkpoint = claim_checkpoint(out, schedule, task.identity)
     done = trained.restore(checkpoint) if checkpoint.exists() else 0
@@ -159,7 +159,7 @@ def _step(accelerator: Any, module: nn.Module, optimizer: Any, calls: list[list[
     return dict(zip(losses, accelerator.reduce(torch.stack(sums).sum(0), "sum").tolist(), strict=True))
 
 
-def _export(task: Task, trained: Trained, out: Run, is_main: bool) -> None:
+def _export(task: Task, trained: TrainingState, out: Run, is_main: bool) -> None:
     weights = trained.weights()  # every process takes part in gathering them
     if is_main:
         out.save(partial(task.save, weights))

@@ -7,7 +7,7 @@ import pytest
 from scipy.interpolate import CubicSpline
 
 from kinema4d_ros.audit.mechanisms.criteria import audit
-from kinema4d_ros.audit.mechanisms.derivatives import smooth_curve
+from kinema4d_ros.audit.mechanisms.derivatives import fit_smoothing_spline
 from kinema4d_ros.audit.mechanisms.families import FAMILIES, generate
 from kinema4d_ros.audit.mechanisms.mechanism import Mechanism
 from kinema4d_ros.audit.mechanisms.probes import effective_inertia, velocity_reversal
@@ -104,7 +104,7 @@ def test_the_differentiator_beats_a_spline_on_49_noisy_samples():
     noisy = np.sin(2 * times)[:, None] + np.random.default_rng(0).normal(0, 0.005, (49, 50))
     ours, spline = (
         np.sqrt(((curve(times, 2) + 4 * np.sin(2 * times)[:, None])[2:-2] ** 2).mean())
-        for curve in (smooth_curve(times, noisy), CubicSpline(times, noisy))
+        for curve in (fit_smoothing_spline(times, noisy), CubicSpline(times, noisy))
     )
     assert ours < 0.2 < 2 < spline
 

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kinema4d_ros import InputError, Settings, check_plan
-from kinema4d_ros.audit.links import LinkReader, PlannedRobot
+from kinema4d_ros.audit.links import LinkPoseEstimator, PlannedRobot
 from kinema4d_ros.audit.mechanisms.mechanism import Mechanism
 from kinema4d_ros.audit.objects import measure_objects
 from kinema4d_ros.core.verdict import Verdict
@@ -122,8 +122,8 @@ def test_calibration_passes_the_usual_clips_and_never_excuses_a_gross_fault(seed
     rng = np.random.default_rng(seed)
     values = rng.lognormal(rng.uniform(-7, 0), 0.5, 100)
     limit = calibrated_limits([{"sunk": value} for value in values])["sunk"]
-    assert KINDS["sunk"].finest <= limit <= KINDS["sunk"].gross
-    assert (values > limit).mean() <= 0.05 or limit == KINDS["sunk"].gross
+    assert KINDS["sunk"].default_limit <= limit <= KINDS["sunk"].max_limit
+    assert (values > limit).mean() <= 0.05 or limit == KINDS["sunk"].max_limit
 
 
 def test_the_reader_finds_a_joint_that_is_off_the_plan_in_eight_bit_points():
@@ -138,7 +138,7 @@ def test_the_reader_finds_a_joint_that_is_off_the_plan_in_eight_bit_points():
     truth, mechanism = wave[0] + np.outer(np.sin(times), (0.04, 0, 0, 0, 0, 0)), Mechanism(robot.urdf)
     found = []
     for shown in (wave[0], truth):
-        reader = LinkReader(
+        reader = LinkPoseEstimator(
             mechanism, PlannedRobot(times, robot.joint_names, wave, robot.link_names, eye), camera
         )
         for planned, actual in zip(robot.link_poses(wave[0]), robot.link_poses(shown), strict=True):

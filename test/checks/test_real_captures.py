@@ -9,7 +9,7 @@ from kinema4d_ros import Settings, check_plan, read_capture, read_plan
 from kinema4d_ros.core.plan import Plan, Trajectory, Waypoint
 from kinema4d_ros.geometry.transforms import apply, inverse, transform
 from kinema4d_ros.perception.scene import perceive
-from kinema4d_ros.robot.ik import reach
+from kinema4d_ros.robot.ik import solve_ik
 
 
 def move(robot, start, end):
@@ -50,7 +50,7 @@ def test_a_box_three_centimetres_from_the_kuka_hand_is_struck(kuka, model, pose)
                 transform(translation=seen.base_T_optical[:3, :3] @ (centre - flange))
                 @ scene.base_T_link[hand]
             )
-            end = reach(robot.kinematics, hand, goal, start)
+            end = solve_ik(robot.kinematics, hand, goal, start)
             box = box_depth(centre - 0.025, centre + 0.025, seen.camera, np.eye(4))
             if end is None or np.linalg.norm(centre - flange) > 0.18 or (box < seen.depth).sum() < 100:
                 continue

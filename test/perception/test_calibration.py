@@ -5,7 +5,7 @@ import pytest
 
 from kinema4d_ros.geometry.observation import Observation
 from kinema4d_ros.geometry.transforms import transform
-from kinema4d_ros.perception.calibration import render_robot, seen_shift
+from kinema4d_ros.perception.calibration import estimate_depth_offset, render_robot
 from kinema4d_ros.sim import sensor
 from kinema4d_ros.sim.arms import load_arm
 
@@ -23,4 +23,6 @@ def test_a_small_error_of_calibration_is_read_off_the_robot_and_a_large_one_is_l
         view.color, depth, camera, pose, dict(zip(arm.robot.joint_names, arm.home, strict=True))
     )
     seen = replace(seen, base_T_optical=transform(translation=error) @ pose)
-    np.testing.assert_allclose(seen_shift(render_robot(arm.robot, seen), seen), expected, atol=0.001)
+    np.testing.assert_allclose(
+        estimate_depth_offset(render_robot(arm.robot, seen), seen), expected, atol=0.001
+    )

@@ -3,7 +3,7 @@ import pinocchio
 import pytest
 
 from kinema4d_ros.core.errors import InputError
-from kinema4d_ros.robot.ik import reach
+from kinema4d_ros.robot.ik import solve_ik
 from kinema4d_ros.robot.model import Robot
 from kinema4d_ros.sim.arms import load_arm
 
@@ -59,10 +59,10 @@ def test_jacobian_matches_finite_differences():
 def test_ik_reaches_a_pose_or_says_that_it_cannot():
     arm = load_arm("ur5")
     goal = arm.robot.link_poses(arm.home + 0.3)[arm.tip]
-    found = reach(arm.robot.kinematics, arm.tip, goal, arm.home)
+    found = solve_ik(arm.robot.kinematics, arm.tip, goal, arm.home)
     np.testing.assert_allclose(arm.robot.link_poses(found)[arm.tip], goal, atol=1e-3)
     goal[0, 3] = 3
-    assert reach(arm.robot.kinematics, arm.tip, goal, arm.home) is None
+    assert solve_ik(arm.robot.kinematics, arm.tip, goal, arm.home) is None
 
 
 def test_the_robot_stays_inside_its_reach():

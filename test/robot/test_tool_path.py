@@ -4,7 +4,7 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from kinema4d_ros import InputError
-from kinema4d_ros.robot.tool_path import follow, tool_path_from_mapping
+from kinema4d_ros.robot.tool_path import plan_from_tool_path, tool_path_from_mapping
 from kinema4d_ros.sim.arms import load_arm
 
 DOWN = {"x": 1.0, "y": 0.0, "z": 0.0, "w": 0.0}
@@ -16,7 +16,7 @@ def pose(x, y, z, **more):
 
 def solve(*poses, name="panda"):
     arm = load_arm(name)
-    return follow(arm.robot, tool_path_from_mapping({"poses": poses}), np.eye(4), arm.home)
+    return plan_from_tool_path(arm.robot, tool_path_from_mapping({"poses": poses}), np.eye(4), arm.home)
 
 
 def test_the_pandas_tool_goes_straight_through_the_poses_on_time_and_opens_its_fingers():

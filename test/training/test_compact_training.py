@@ -37,7 +37,12 @@ def episodes(tmp_path_factory):
 def unbroken(episodes, tmp_path_factory):
     out, said = tmp_path_factory.mktemp("unbroken"), []
     training.train(
-        episodes, out, replace(training.FROM_NOTHING, steps=90, batch=64, save_every=30), 1, 1, said.append
+        episodes,
+        out,
+        replace(training.FROM_SCRATCH_SCHEDULE, steps=90, batch=64, save_every=30),
+        1,
+        1,
+        said.append,
     )
     return out, said
 
@@ -103,7 +108,7 @@ def test_examples_stay_on_disk_and_the_rows_that_are_asked_for_come_back(episode
 def test_a_test_split_is_never_trained_on(tmp_path):
     simulate_dataset(tmp_path, 1, replace(RECIPE, split="test"), workers=1)
     with pytest.raises(InputError, match="never trained on"):
-        training.train(tmp_path, tmp_path / "out", training.FROM_NOTHING, 1, 1, print)
+        training.train(tmp_path, tmp_path / "out", training.FROM_SCRATCH_SCHEDULE, 1, 1, print)
 
 
 def test_the_shipped_model_beats_standing_still_on_held_out_episodes(tmp_path):

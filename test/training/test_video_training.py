@@ -110,7 +110,7 @@ def test_a_stopped_run_and_one_in_two_processes_give_the_same_weights_in_the_rel
     start = ("train", exported[0], "--model", tiny / "a", *SHORT, "--out")
     assert command(*start, tmp_path / "one")[0] == 0
     in_two_processes(*start, tmp_path / "two")
-    schedule = replace(training.AUTHORS, steps=4, batch=2, learning_rate=0.01, save_every=2)
+    schedule = replace(training.PAPER_SCHEDULE, steps=4, batch=2, learning_rate=0.01, save_every=2)
     with pytest.raises(KeyboardInterrupt):
         training.train(
             exported[0], tmp_path / "stopped", training.Start(tiny / "a"), VideoOptions(), schedule, 1, stop

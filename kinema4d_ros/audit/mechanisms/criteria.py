@@ -7,7 +7,7 @@ import numpy as np
 from scipy.interpolate import CubicSpline
 
 from kinema4d_ros.audit.mechanisms import scores
-from kinema4d_ros.audit.mechanisms.derivatives import smooth_curve
+from kinema4d_ros.audit.mechanisms.derivatives import fit_smoothing_spline
 from kinema4d_ros.audit.mechanisms.mechanism import Mechanism
 from kinema4d_ros.audit.mechanisms.projection import project, project_near, shown_joints
 from kinema4d_ros.audit.mechanisms.scores import SHARED_TARGETS, Criterion
@@ -108,7 +108,7 @@ def _dynamics_criteria(
             "FE", Criterion(why_not="the points show no actuated joint whose effort is given")
         )
     joints, times = mechanism.actuated[compared], tracks.times
-    curve = smooth_curve(times, path)
+    curve = fit_smoothing_spline(times, path)
     positions, velocities, accelerations = (curve(times, order) for order in range(3))
     applied = tracks.effort[:, [given.index(joint) for joint in joints]]
     inner = np.s_[_END_SAMPLES:-_END_SAMPLES]

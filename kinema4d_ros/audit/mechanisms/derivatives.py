@@ -12,7 +12,7 @@ _MAX_SEGMENTS = 300
 _PENALTY_WEIGHTS = 10.0 ** np.arange(-9, 8, 0.25)
 
 
-def smooth_curve(times: Array, values: Array) -> BSpline:
+def fit_smoothing_spline(times: Array, values: Array) -> BSpline:
     """Return a quintic smoothing spline (a P-spline) of `values` [T, J].
 
     Generalised cross-validation chooses each column's roughness penalty, so exact samples are all but

@@ -14,7 +14,7 @@ from kinema4d_ros.robot.description import parse_urdf
 from kinema4d_ros.robot.kinematics import Kinematics
 
 FORMAT = "kinema4d.loops/1"
-STICKING = 0.05  # rad/s or m/s, over which Coulomb friction sets in
+COULOMB_VELOCITY_SCALE = 0.05  # rad/s or m/s, over which Coulomb friction sets in
 _UP = np.array([0.0, 0.0, 1.0])
 
 
@@ -105,7 +105,7 @@ class Mechanism:
     def friction(self, velocities: Array) -> Array:
         """Return the efforts [..., J] that the joints' viscous and Coulomb friction take."""
         viscous, coulomb = np.array([(joint.damping, joint.friction) for joint in self.kinematics.joints]).T
-        return np.asarray(viscous * velocities + coulomb * np.tanh(velocities / STICKING))
+        return np.asarray(viscous * velocities + coulomb * np.tanh(velocities / COULOMB_VELOCITY_SCALE))
 
     def needed_efforts(self, positions: Array, velocities: Array, accelerations: Array) -> Array:
         """Return the actuators' efforts [T, A] for a motion [T, J], by inverse dynamics.

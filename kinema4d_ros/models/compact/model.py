@@ -9,7 +9,7 @@ from kinema4d_ros.geometry.transforms import Array, inverse
 from kinema4d_ros.models.compact.network import load_network
 from kinema4d_ros.models.compact.rollout import roll_out
 from kinema4d_ros.models.compact.setting import FALLING_BELOW, STEP, build_setting, half_step_times
-from kinema4d_ros.perception.calibration import seen_shift
+from kinema4d_ros.perception.calibration import estimate_depth_offset
 from kinema4d_ros.perception.scene import Scene
 from kinema4d_ros.prediction.rendering import render_prediction
 from kinema4d_ros.prediction.world_model import TOPPLE_COSINE, Outcome, Prediction, ProgressCallback
@@ -39,7 +39,7 @@ class CompactModel:
         rng = np.random.default_rng(settings.seed)
         base_T_link = spline.link_poses(half_step_times(spline.duration))
         # A graze turns on millimetres, so the robot goes where the camera would see it.
-        base_T_link[..., :3, 3] += seen_shift(scene.rendered, scene.observation)
+        base_T_link[..., :3, 3] += estimate_depth_offset(scene.rendered, scene.observation)
         groups = [[k for k, item in enumerate(scene.objects) if item.support is s] for s in scene.supports]
         worlds = [
             (group, build_setting(scene, [scene.objects[k] for k in group], base_T_link))

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from transformers import CLIPImageProcessorPil, CLIPVisionModel, CLIPVisionModelWithProjection
 
 from kinema4d_ros.core.errors import InputError
-from kinema4d_ros.core.text import read_text
+from kinema4d_ros.core.text import read_bytes
 from kinema4d_ros.geometry.transforms import Array
 
 _XYZ_MEAN, _XYZ_DEVIATION = -0.17, 1.36  # of the training set's pointmap latents
@@ -99,7 +99,7 @@ def as_xyz(latent: Tensor) -> Tensor:
 def _clip_class(folder: Path) -> Any:
     return (
         CLIPVisionModelWithProjection
-        if "WithProjection" in read_text(folder / "config.json")
+        if b"WithProjection" in read_bytes(folder / "config.json")
         else CLIPVisionModel
     )
 

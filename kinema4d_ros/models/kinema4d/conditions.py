@@ -25,7 +25,7 @@ class RenderedRobot:
     def before(cls, view: View, frames: list[Pointmap], touched_at: Array) -> "RenderedRobot":
         """Put the robot into a clip's first view. Each object occludes it until its frame in `touched_at`."""
         moved = (np.flatnonzero(touched_at <= index).tolist() for index in range(len(frames)))
-        return cls(frames, list(map(view.unhidden, frames, moved)))
+        return cls(frames, list(map(view.unoccluded_mask, frames, moved)))
 
     def sampled(self, images: list[Array] | Array) -> Array:
         """Return the values [N, 3] of a clip's images at the SAMPLED pixels that show the robot."""

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from kinema4d_ros.core.errors import InputError, SetupError
-from kinema4d_ros.core.text import errors_in_file, read_text
+from kinema4d_ros.core.text import errors_in_file, read_bytes
 from kinema4d_ros.geometry.transforms import Array
 from kinema4d_ros.models.kinema4d import memory
 from kinema4d_ros.models.kinema4d.adapter import MASK_CHANNELS, load_adapter
@@ -36,7 +36,7 @@ class Encoded:
 
 
 class Generator:
-    """Loads once, and stays loaded. `on_stage` is called often with the stage's name, and may raise to stop."""
+    """Generates clips, and stays loaded. `on_stage` is often told the stage, and may raise to stop it."""
 
     def __init__(self, model: str, options: VideoOptions) -> None:
         self.options, self.device = options, choose_device(options.device)
@@ -129,7 +129,7 @@ def _require_memory(model: str, options: VideoOptions, device: torch.device, dty
     base = find_base(options.base, checkpoint, weights=False)
     config = read_config(base)
     with errors_in_file(path := base / "vae" / "config.json"):
-        vae_width = json.loads(read_text(path))["base_dim"]
+        vae_width = json.loads(read_bytes(path))["base_dim"]
     clip = load_adapter(checkpoint / ADDED, config).clip_shape
     memory.require_memory(
         *memory.needed(config, vae_width, clip, dtype.itemsize, options.tiling), device, options

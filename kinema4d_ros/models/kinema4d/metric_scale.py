@@ -12,7 +12,7 @@ from kinema4d_ros.geometry.compiled import kernel
 from kinema4d_ros.geometry.transforms import Array
 
 LEVELS = 255
-LARGEST_RESIDUAL = 0.03  # m, median
+MAX_RESIDUAL_M = 0.03  # m, median
 _VALID_HALF_RANGE = 0.5 - 0.5 / LEVELS  # from the middle of the range; the end levels mean "out of range"
 _MIN_FIT_POINTS = 200
 _BLIND_MARGIN_FRACTION = 0.5  # of the robot's range, where no depth says how far the scene goes
@@ -64,7 +64,7 @@ class Fit:
     @property
     def is_good(self) -> bool:
         """Return whether the clip can be trusted as metres."""
-        return self.residual is not None and self.residual <= LARGEST_RESIDUAL
+        return self.residual is not None and self.residual <= MAX_RESIDUAL_M
 
 
 @kernel

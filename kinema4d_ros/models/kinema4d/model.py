@@ -8,7 +8,7 @@ from typing import Protocol
 
 import numpy as np
 
-from kinema4d_ros.audit.links import LinkReader, PlannedRobot
+from kinema4d_ros.audit.links import LinkPoseEstimator, PlannedRobot
 from kinema4d_ros.audit.mechanisms.mechanism import Mechanism
 from kinema4d_ros.core.findings import Finding, Severity, place
 from kinema4d_ros.core.settings import Settings
@@ -17,14 +17,14 @@ from kinema4d_ros.geometry.transforms import Array, apply, inverse
 from kinema4d_ros.models.kinema4d.clip_inputs import ClipInputs
 from kinema4d_ros.models.kinema4d.conditions import SAMPLED, RenderedRobot
 from kinema4d_ros.models.kinema4d.metric_scale import (
-    LARGEST_RESIDUAL,
+    MAX_RESIDUAL_M,
     Fit,
     Scaling,
     encoding_for,
     fit_metric_scale,
 )
 from kinema4d_ros.perception.scene import FIXED, Scene
-from kinema4d_ros.prediction.tracking.tracker import TRACKED, Tracker
+from kinema4d_ros.prediction.tracking.tracker import TRACKED_PIXELS, Tracker
 from kinema4d_ros.prediction.tracking.view import View, first_touch, robot_mesh
 from kinema4d_ros.prediction.world_model import Frame, Outcome, Prediction, ProgressCallback
 from kinema4d_ros.robot.spline import TrajectorySpline
@@ -83,7 +83,7 @@ class VideoModel:
         draw = partial(render_sequence, robot_mesh(scene), camera=view.camera)
         touched_at = np.array([first_touch(scene, item, base_T_link) for item in scene.objects], dtype=int)
 
-        reader = LinkReader(
+        reader = LinkPoseEstimator(
             Mechanism(scene.robot.urdf), PlannedRobot.of(scene, spline, times), view.camera.every(2)
         )
         windows, start = [], view
@@ -94,7 +94,11 @@ class VideoModel:
             windows.append(window := self._window(scene, start, rendered, settings, number, on_stage))
             on_stage("auditing the robot")
             for at, robot in list(enumerate(rendered.frames))[bool(number) :]:
-                reader.add(window.metres(at, TRACKED), robot.points[TRACKED], robot.part[TRACKED])
+                reader.add(
+                    window.metres(at, TRACKED_PIXELS),
+                    robot.points[TRACKED_PIXELS],
+                    robot.part[TRACKED_PIXELS],
+                )
             depth = window.metres(-1)[..., 2]
             depth[rendered.shown[-1] | (not window.fit.is_good)] = np.nan
             start = View(view.camera, window.rgb[-1], depth, np.full_like(view.instance_id, FIXED))
@@ -113,7 +117,12 @@ class VideoModel:
             tracker = Tracker(scene, view, max(max(w.scaling.level / 2, w.fit.robot or 0) for w in windows))
             for time, (window, at) in zip(times, order, strict=True):
                 on_stage("reading the outcome")
-                tracker.add(time, window.rgb[at][TRACKED], window.metres(at, TRACKED), window.robot_depth[at])
+                tracker.add(
+                    time,
+                    window.rgb[at][TRACKED_PIXELS],
+                    window.metres(at, TRACKED_PIXELS),
+                    window.robot_depth[at],
+                )
             motions = tracker.motions
             findings += _lost(scene, spline, motions[-1], tracker.lost)
             objects = tracker.frame_measures(times)
@@ -148,7 +157,7 @@ class VideoModel:
         return _Window(
             np.stack([(frame * 255 + 0.5).astype(np.uint8) for frame in colors]),
             np.stack([(frame * _FINE + 0.5).astype(np.uint16) for frame in values]),
-            np.stack([robot.depth[TRACKED] for robot in rendered.frames]),
+            np.stack([robot.depth[TRACKED_PIXELS] for robot in rendered.frames]),
             *(fit, fit.scaling if fit.is_good else encoding),
         )
 
@@ -173,7 +182,7 @@ def _fit_findings(fits: list[Fit]) -> list[Finding]:
     kind, severity = (
         ("metric_fit", Severity.INFO) if worst.is_good else ("untrusted_prediction", Severity.UNKNOWN)
     )
-    return [Finding(kind, severity, message, value=worst.residual, limit=LARGEST_RESIDUAL)]
+    return [Finding(kind, severity, message, value=worst.residual, limit=MAX_RESIDUAL_M)]
 
 
 def _lost(scene: Scene, spline: TrajectorySpline, ends: Array, lost: dict[int, bool]) -> Iterator[Finding]:

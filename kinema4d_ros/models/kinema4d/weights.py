@@ -15,7 +15,7 @@ from diffusers.loaders.lora_pipeline import WanLoraLoaderMixin
 from torch import Tensor, nn
 
 from kinema4d_ros.core.errors import InputError
-from kinema4d_ros.core.text import errors_in_file, read_text
+from kinema4d_ros.core.text import errors_in_file, read_bytes
 from kinema4d_ros.models.kinema4d.adapter import CHANNELS, MASK_CHANNELS, load_adapter
 from kinema4d_ros.models.kinema4d.sources import ADDED, LORA, Sources
 from kinema4d_ros.models.kinema4d.tensors import opened, read_shapes, read_tensors, require_shapes
@@ -31,7 +31,7 @@ _SAMPLES, _SAMPLE_BYTES = 512, 1 << 16
 def read_config(base: Path) -> dict[str, Any]:
     """The transformer's configuration, which must be an image-to-video one."""
     with errors_in_file(path := base / "transformer" / "config.json"):
-        config: dict[str, Any] = json.loads(read_text(path))
+        config: dict[str, Any] = json.loads(read_bytes(path))
         if config["in_channels"] != 2 * CHANNELS + MASK_CHANNELS or not config["image_dim"]:
             raise InputError("Kinema4D needs Wan 2.1's image-to-video model as its base.")
     return config

@@ -22,7 +22,7 @@ from kinema4d_ros.prediction.tracking.pose_estimation import (
 from kinema4d_ros.prediction.tracking.registration import ObjectPoints
 from kinema4d_ros.prediction.tracking.view import View
 
-TRACKED = np.s_[::2, ::2]
+TRACKED_PIXELS = np.s_[::2, ::2]
 """The tracker works on this subsample of an image's pixels."""
 
 _MAX_ICP_POINTS = 300  # for each object
@@ -75,8 +75,8 @@ class Tracker:
         self._scene = scene
         self._noise = max(0.65 * noise, 0.003)
         self._time = 0.0
-        self._instance_id = view.instance_id[TRACKED].ravel()
-        self._observed = view.depth[TRACKED].ravel(), view.color[TRACKED].reshape(-1, 3)
+        self._instance_id = view.instance_id[TRACKED_PIXELS].ravel()
+        self._observed = view.depth[TRACKED_PIXELS].ravel(), view.color[TRACKED_PIXELS].reshape(-1, 3)
         self._camera = view.camera.every(2)
         self._rays = self._camera.rays
         self._first: tuple[Array, Array] | None = None

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial import ConvexHull
 
 from kinema4d_ros.geometry.camera import Camera
-from kinema4d_ros.geometry.cropping import centre_crop, covering
+from kinema4d_ros.geometry.cropping import centre_crop, crop_and_resize
 from kinema4d_ros.geometry.mesh import Mesh
 from kinema4d_ros.geometry.render import Pointmap
 from kinema4d_ros.geometry.transforms import Array, apply, inverse
@@ -34,9 +34,9 @@ class View:
         depth = np.where(scene.is_scene, observation.depth, np.nan)
         return cls(
             camera=cropped_camera(observation.camera, rows, columns),
-            color=covering(observation.color, rows, columns, smooth=True),
-            depth=covering(depth, rows, columns, smooth=False),
-            instance_id=covering(scene.instance_id, rows, columns, smooth=False),
+            color=crop_and_resize(observation.color, rows, columns, smooth=True),
+            depth=crop_and_resize(depth, rows, columns, smooth=False),
+            instance_id=crop_and_resize(scene.instance_id, rows, columns, smooth=False),
         )
 
     @property
@@ -44,7 +44,7 @@ class View:
         """Return the points [H, W, 3] in the optical frame, NaN where there is no depth."""
         return np.asarray(self.camera.rays * self.depth[..., None])
 
-    def unhidden(self, robot: Pointmap, moved: Sequence[int]) -> Array:
+    def unoccluded_mask(self, robot: Pointmap, moved: Sequence[int]) -> Array:
         """Return the mask of the robot's unoccluded pixels. Objects that have `moved` occlude nothing."""
         occluded = self.depth < robot.depth - _OCCLUSION_MARGIN_M
         return np.asarray(
@@ -53,7 +53,7 @@ class View:
 
 
 def cropped_camera(camera: Camera, rows: int, columns: int) -> Camera:
-    """Return the camera of the images that `covering` makes."""
+    """Return the camera of the images that `crop_and_resize` makes."""
     row_span, column_span = centre_crop(camera.shape, rows, columns)
     scale_x = columns / (column_span.stop - column_span.start)
     scale_y = rows / (row_span.stop - row_span.start)

@@ -6,7 +6,7 @@ from rich.console import Console
 
 from kinema4d_ros.core.atomic import write_text
 from kinema4d_ros.formats.outputs import Output
-from kinema4d_ros.report.comparison import Take, save_comparison
+from kinema4d_ros.report.comparison import ComparisonClip, save_comparison
 from kinema4d_ros.report.demo_output import LOGS
 from kinema4d_ros.robot.model import Robot
 from kinema4d_ros.ros.demo.cell import running_cell
@@ -39,7 +39,7 @@ def run_demo(output: Output) -> None:
                 finding.get("time", 0.0) for finding in verdict["findings"] if finding["kind"] != "unobserved"
             )
             actual = client.execute(plan, predicted[-1][0])
-            takes.append(Take(name, verdict["status"], max(event - 0.15, 0), predicted, actual))
+            takes.append(ComparisonClip(name, verdict["status"], max(event - 0.15, 0), predicted, actual))
     with output.replacing(keep=LOGS) as scratch:
         for name, verdict in verdicts.items():
             write_text(scratch / f"{name}.verdict.json", json.dumps(verdict, indent=2) + "\n")

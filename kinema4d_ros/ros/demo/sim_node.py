@@ -31,9 +31,9 @@ from kinema4d_ros.ros.topics import (
     JOINTS,
 )
 from kinema4d_ros.sim.demo_cell import OPTICAL_FRAME, DemoCell
-from kinema4d_ros.sim.world import TICK
+from kinema4d_ros.sim.world import CONTROL_PERIOD_S
 
-_TICK = round(TICK * 1e9)
+_TICK = round(CONTROL_PERIOD_S * 1e9)
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ class SimNode(Node):
             )
             for name, execute in ((CONTROLLER_ACTION, self._execute), (GRIPPER_ACTION, self._grip))
         ]
-        self.create_timer(TICK, self._step)
+        self.create_timer(CONTROL_PERIOD_S, self._step)
         self.create_timer(1 / rate, self._photograph)
 
     def _motion(self, request: FollowJointTrajectory.Goal) -> TrajectorySpline:
@@ -142,7 +142,10 @@ class SimNode(Node):
         kinematics = self._cell.robot.kinematics
         earlier, positions = kinematics.with_mimics(np.array([before, world.positions]))
         state = JointState(header=header(self._time), name=[joint.name for joint in kinematics.moving])
-        state.position, state.velocity = positions.tolist(), ((positions - earlier) / TICK).tolist()
+        state.position, state.velocity = (
+            positions.tolist(),
+            ((positions - earlier) / CONTROL_PERIOD_S).tolist(),
+        )
         self._topics[JOINTS].publish(state)
         self._tf.publish(self._transforms(fixed=False))
         for run in self._runs.values():

@@ -13,7 +13,7 @@ from kinema4d_ros.core.errors import InputError
 from kinema4d_ros.core.plan import Plan
 from kinema4d_ros.messages.fields import fields_of
 from kinema4d_ros.robot.model import Robot
-from kinema4d_ros.robot.tool_path import follow, tool_path_from_mapping
+from kinema4d_ros.robot.tool_path import plan_from_tool_path, tool_path_from_mapping
 from kinema4d_ros.ros.conversion.messages import LATCHED, trajectory_message
 from kinema4d_ros.ros.predictor.inputs import Inputs
 
@@ -50,6 +50,8 @@ class ToolPaths:
             for pose, opening in zip(fields["poses"], given[-1].position, strict=True):
                 pose["gripper"] = opening
         path, start = tool_path_from_mapping(fields), robot.positions(joints)
-        plan = follow(robot, path, self._inputs.pose_of(path.frame or robot.base_frame, robot, start), start)
+        plan = plan_from_tool_path(
+            robot, path, self._inputs.pose_of(path.frame or robot.base_frame, robot, start), start
+        )
         self._solved.publish(trajectory_message(plan.trajectories[0]))
         return plan

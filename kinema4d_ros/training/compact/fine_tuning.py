@@ -28,7 +28,7 @@ from kinema4d_ros.training.compact.examples import require_trainable
 from kinema4d_ros.training.compact.training import recipe, train_network
 from kinema4d_ros.training.runs import Run
 
-FINE_TUNING = loop.Schedule(
+FINE_TUNING_SCHEDULE = loop.Schedule(
     steps=600,
     batch=512,
     learning_rate=2e-4,

@@ -17,7 +17,7 @@ from kinema4d_ros.training import loop
 from kinema4d_ros.training.compact.shards import Shards
 from kinema4d_ros.training.runs import Run, data_summary
 
-FROM_NOTHING = loop.Schedule(
+FROM_SCRATCH_SCHEDULE = loop.Schedule(
     steps=14000,
     batch=512,
     learning_rate=2e-3,

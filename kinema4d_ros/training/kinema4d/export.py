@@ -16,7 +16,7 @@ from kinema4d_ros.evaluation.object_errors import episode_scene
 from kinema4d_ros.formats import robo4d
 from kinema4d_ros.formats.episodes import episode_paths, fingerprint, read_episode
 from kinema4d_ros.formats.outputs import other_recipe, require_same_recipe
-from kinema4d_ros.geometry.cropping import covering
+from kinema4d_ros.geometry.cropping import crop_and_resize
 from kinema4d_ros.geometry.observation import depth_in_metres
 from kinema4d_ros.geometry.render import render_sequence
 from kinema4d_ros.geometry.transforms import Array, inverse
@@ -96,9 +96,11 @@ def _write(root: Path, shape: Shape, path: Path) -> None:
     touched_at = np.array([first_touch(scene, item, base_T_link) for item in scene.objects], dtype=int)
     rendered = RenderedRobot.before(view, robots, touched_at)
     encoding = encoding_for(view.points[SAMPLED][np.isfinite(view.depth[SAMPLED])], rendered.points)
-    depths = (covering(_fill_holes(episode.depth[index]), rows, columns, smooth=False) for index in frames)
+    depths = (
+        crop_and_resize(_fill_holes(episode.depth[index]), rows, columns, smooth=False) for index in frames
+    )
     xyz = np.array([encoding.levels(view.camera.rays * depth[..., None]) for depth in depths])
-    rgb = np.array([covering(episode.color[index], rows, columns, smooth=True) for index in frames])
+    rgb = np.array([crop_and_resize(episode.color[index], rows, columns, smooth=True) for index in frames])
     metric = {
         "episode": fingerprint(path),
         "split": episode.source.get("split", "train"),

@@ -18,7 +18,7 @@ from kinema4d_ros.core.parallel import with_progress
 from kinema4d_ros.core.text import errors_in_file
 from kinema4d_ros.formats.clips import fitted_video, read_first_frame, read_video
 from kinema4d_ros.formats.robo4d import read_metric
-from kinema4d_ros.geometry.cropping import covering
+from kinema4d_ros.geometry.cropping import crop_and_resize
 from kinema4d_ros.models.kinema4d.codec import Codec, as_xyz
 from kinema4d_ros.models.kinema4d.generator import choose_dtype, latent_mask
 from kinema4d_ros.models.kinema4d.tensors import read_tensors
@@ -126,7 +126,7 @@ class LatentCache:
 
     @torch.no_grad()
     def _encode(self, folder: str, name: str, path: Path) -> None:
-        image = covering(read_first_frame(self._root, name), *self._shape[1:], smooth=True)
+        image = crop_and_resize(read_first_frame(self._root, name), *self._shape[1:], smooth=True)
         if folder == "first_frames":
             tensors = {
                 "encoded_video": self._codec.first_frame(image, self._shape[0], lambda: None),

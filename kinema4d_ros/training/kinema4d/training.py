@@ -25,7 +25,7 @@ from kinema4d_ros.training.kinema4d.export import RELEASED_SHAPE, Shape, export
 from kinema4d_ros.training.kinema4d.latents import LatentCache, Sample
 from kinema4d_ros.training.runs import Run, data_summary
 
-AUTHORS = loop.Schedule(
+PAPER_SCHEDULE = loop.Schedule(
     steps=5000, batch=32, learning_rate=2e-5, warm_up=100, weight_decay=1e-4, save_every=100
 )
 _SOFTENED_FRACTION = 0.1  # of the robot's cells

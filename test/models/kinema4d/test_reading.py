@@ -126,7 +126,9 @@ def test_a_clip_that_ignores_or_loses_the_object_clears_no_contact(pose_at, reas
 def test_an_untouched_object_that_stirs_shows_in_its_pixels(way, restless):
     past = path((-0.15, -0.1, 0.03), (0.1, -0.1, 0.03))
     _, result = judge(past, FLAT, lambda time, at: transform(translation=np.multiply(way, time > 0.5)))
-    assert (result.verdict.audit["measures"]["restless"]["value"] > KINDS["restless"].finest) == restless
+    assert (
+        result.verdict.audit["measures"]["restless"]["value"] > KINDS["restless"].default_limit
+    ) == restless
 
 
 def test_a_pushed_object_is_not_restless_and_may_still_be_seen_to_float():
@@ -150,7 +152,7 @@ def test_a_tall_object_that_sinks_while_it_is_pushed_is_told_by_its_top():
 def test_a_tall_object_that_starts_too_high_or_too_low_shows_at_its_ends(height, misplaced):
     lifted = transform(translation=(0, 0, height))
     measures = judge(path((-0.1, 0, 0.12)), TALL, lambda time, at: lifted)[1].verdict.audit["measures"]
-    assert (measures["misplaced"]["value"] > KINDS["misplaced"].finest) == misplaced
+    assert (measures["misplaced"]["value"] > KINDS["misplaced"].default_limit) == misplaced
 
 
 @pytest.mark.parametrize(
@@ -169,7 +171,9 @@ def test_an_object_that_shifts_behind_the_arm_is_found_as_it_is_uncovered(seed, 
 )
 def test_a_true_clip_of_a_partly_seen_object_keeps_it_on_the_table(seed, number):
     measures = audited(seed, number)
-    assert [name for name in ("sunk", "floating") if measures[name]["value"] > KINDS[name].finest] == []
+    assert [
+        name for name in ("sunk", "floating") if measures[name]["value"] > KINDS[name].default_limit
+    ] == []
 
 
 def test_an_object_that_the_arm_only_uncovers_keeps_still():

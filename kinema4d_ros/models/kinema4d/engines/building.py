@@ -49,4 +49,4 @@ def build_engine(cache: EngineCache, name: str) -> None:
                 f"TensorRT could not build {name} (status {process.returncode}): {reason} "
                 "Use the runtime torch."
             )
-    cache.vouch_for(name)
+    cache.record_checksum(name)

@@ -44,7 +44,7 @@ class EngineCache:
             intact = False
         return "" if intact else "is damaged"
 
-    def vouch_for(self, name: str) -> None:
+    def record_checksum(self, name: str) -> None:
         """Record an engine that has just been built."""
         write_text(self.path(name, ".json"), json.dumps(self._record(name), indent=2))
 
