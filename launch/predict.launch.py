@@ -59,6 +59,8 @@ def _nodes(context: LaunchContext) -> list[Node]:
         for name, kind in OVERRIDES.items()
         if given[name]
     }
+    if given["checks"]:
+        overrides["checks"] = [name.strip() for name in given["checks"].split(",")]
     clock = {name: value for name, value in overrides.items() if name == "use_sim_time"}
     predictor = Node(
         package="kinema4d_ros",
@@ -99,6 +101,7 @@ def generate_launch_description() -> LaunchDescription:
     arguments = {
         "camera": ("", f"A driver's default topics: {', '.join(CAMERAS)}."),
         "camera_namespace": ("camera", "Where the camera publishes, if no preset fits."),
+        "checks": ("", "Checks of your own, as package.module:name, parted by commas."),
         "gate": ("false", "Also start the gate; see config/moveit_controllers.yaml."),
         "controller_action": ("", "The FollowJointTrajectory action that the gate forwards to."),
         "gate_mode": ("", "enforce or shadow."),

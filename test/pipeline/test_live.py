@@ -1,0 +1,179 @@
+"""The live pipeline's faults, on a clock that only moves when it is slept on."""
+
+from dataclasses import replace
+
+import pytest
+from cells import JOINTS, START, TALL, URDF, kinds, observe, path, probe
+
+from kinema4d_ros import InputError, Pipeline, Settings
+from kinema4d_ros.core.planning_scene import PlanningScene
+from kinema4d_ros.messages.sensor_buffer import Snapshot
+from kinema4d_ros.pipeline.basis import Basis
+from kinema4d_ros.pipeline.clock import Clock
+from kinema4d_ros.pipeline.jobs import MAX_WAITING_GOALS, Job, JobQueue, Request
+from kinema4d_ros.pipeline.live import LiveChecker
+
+CLEAR = path((-0.15, -0.2, 0.12))
+SEEN, BLOCKED = observe(TALL), observe(TALL, ((-0.17, -0.15, 0), (-0.13, -0.11, 0.16)))
+
+
+class FakeClock(Clock):
+    time = 100.0
+
+    def now(self):
+        return self.time
+
+    def sleep(self, seconds):
+        self.time += seconds
+
+
+class Cell:
+    """A camera at 10 Hz, until it `stops` or `repeats` itself."""
+
+    def __init__(self, clock):
+        self.clock, self.seen, self.joints = clock, SEEN, dict(zip(JOINTS, START, strict=True))
+        self.told = Basis(URDF, "", {}, PlanningScene(), Settings(), max_input_age=1.0)
+        self.starts, self.stops, self.repeats = 0.0, float("inf"), False
+
+    def load_robot(self):
+        pass
+
+    def snapshot(self):
+        if self.clock.time < self.starts:
+            raise InputError("No depth yet.")
+        stamp = self.newest_stamp()
+        return probe(), Snapshot(replace(self.seen, stamp=stamp / 1e9), stamp, self.joints, 0.0)
+
+    def basis(self):
+        if self.told is None:
+            raise InputError("MoveIt is silent.")
+        return self.told
+
+    def declared(self, robot, basis):
+        return robot
+
+    def positions(self):
+        return self.joints
+
+    def sensor_time(self):
+        return round(self.clock.time * 1e9)
+
+    def newest_stamp(self):
+        return int(min(self.clock.time, self.stops) * 10) * 10**8
+
+    def taken_at(self, stamp):
+        return 0 if self.repeats else stamp
+
+
+class Live:
+    """`during` runs as the last check of a plan, and so between the check and its confirmation."""
+
+    def __init__(self, model, **options):
+        self.clock, self.during = FakeClock(), lambda: None
+        self.cell, self.answers, self.provisional, self.logged = Cell(self.clock), [], [], []
+        self.pipeline = Pipeline(model, [lambda context: (self.during(), [])[1]], **options)
+        self.checker = LiveChecker(self.pipeline, self.cell, self.clock, self.logged.append)
+
+    def add(self, read=lambda: Request(CLEAR), **options):
+        answers = (lambda verdict, _, to=to: to.append(verdict) for to in (self.answers, self.provisional))
+        self.checker.jobs.add(Job(read, *answers, **options))
+
+    def verdict(self, **options):
+        self.add(**options)
+        self.checker.serve_next(0)
+        (verdict,) = self.answers
+        return verdict
+
+
+@pytest.fixture
+def live(model):
+    return Live(model)
+
+
+def test_a_goal_waits_for_its_inputs_and_is_confirmed_by_the_next_frame(live):
+    live.cell.starts = 100.55
+    verdict = live.verdict()
+    assert (verdict.status, verdict.observation_stamp, verdict.confirmed_stamp) == ("safe", 100.5, 100.6)
+    assert verdict.joints == live.cell.joints and live.logged[0].verdict.status == "safe"
+
+
+def test_inputs_that_do_not_come_in_a_second_are_named(live):
+    live.cell.starts = 200.0
+    assert (live.verdict().summary, round(live.clock.time)) == ("No depth yet.", 101)
+
+
+@pytest.mark.parametrize(
+    ("field", "value", "words"),
+    [
+        ("stops", 100.0, "No new depth"),
+        ("repeats", True, "only repeats"),
+        ("seen", BLOCKED, "The scene changed"),
+        ("joints", {"x": -0.14, "y": 0.0, "z": 0.12}, "x moved"),
+        ("told", None, "MoveIt is silent"),
+        ("told", Basis(URDF + " ", "", {}, PlanningScene(), Settings(), 1.0), "robot_description changed"),
+        ("told", Basis(URDF, "", {"x": {}}, PlanningScene(), Settings(), 1.0), "joint limit changed"),
+        ("told", Basis(URDF, "", {}, PlanningScene(), Settings(seed=1), 1.0), "parameter changed"),
+    ],
+)
+def test_what_changes_during_a_check_makes_it_unknown_and_is_logged(live, field, value, words):
+    live.during = lambda: setattr(live.cell, field, value)
+    verdict = live.verdict()
+    assert (verdict.status, words in verdict.summary) == ("unknown", True), verdict.summary
+    assert [finding.message for finding in live.logged[0].live_findings] == [verdict.summary]
+
+
+def test_a_job_that_outlives_its_deadline_is_answered_once_and_never_safe(live):
+    def hang():
+        live.clock.sleep(121)
+        live.checker.jobs.expire(120)
+
+    live.during = hang
+    verdict = live.verdict()
+    assert (kinds(verdict), verdict.timings["in_predictor"]) == ({"deadline"}, 121)
+    assert verdict.trajectory_hash == CLEAR.digest
+
+
+@pytest.mark.parametrize("error", [InputError("It has no points."), ZeroDivisionError("a fault")])
+def test_a_request_that_cannot_be_read_is_answered_and_the_next_is_served(live, error):
+    def read():
+        raise error
+
+    live.add(read)
+    live.add()
+    for _ in range(2):
+        live.checker.serve_next(0)
+    assert [verdict.status for verdict in live.answers] == ["unknown", "safe"]
+    assert str(error) in live.answers[0].summary
+
+
+@pytest.mark.parametrize(("is_preview", "status"), [(True, "unknown"), (False, "safe")])
+def test_a_slow_model_gives_way_to_a_newer_plan_only_for_a_preview(model, is_preview, status):
+    class Slow:
+        def predict(self, scene, spline, settings, on_stage):
+            live.add(is_preview=True)
+            on_stage("sampling")
+            return model.predict(scene, spline, settings, on_stage)
+
+    live = Live(Slow())
+    live.pipeline.cascade = replace(live.pipeline.cascade, is_slow=True)
+    assert live.verdict(is_preview=is_preview).status == status
+    assert not live.provisional
+
+
+def test_the_queue_serves_goals_in_order_then_the_newest_preview_and_answers_the_rest():
+    clock, answered = FakeClock(), []
+    queue = JobQueue(clock)
+
+    def job(name, **options):
+        made = Job(None, lambda verdict, _: answered.append((name, verdict.summary)), None, **options)
+        queue.add(made)
+        return made
+
+    job("old preview", is_preview=True)
+    preview, cancelled = job("preview", is_preview=True), job("cancelled", is_cancelled=lambda: True)
+    clock.sleep(5)
+    goals = [job(number) for number in range(MAX_WAITING_GOALS)]
+    assert [(name, "waiting already" in text) for name, text in answered] == [(MAX_WAITING_GOALS - 1, True)]
+    queue.expire(10)
+    assert cancelled.is_answered and not preview.is_answered
+    assert [queue.take(0) for _ in range(len(goals) + 1)] == [*goals[:-1], preview, None]
