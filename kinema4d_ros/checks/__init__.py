@@ -1,1 +1,1 @@
-"""The checks, one to a file."""
+"""Holds the checks, one to a file."""

@@ -1,4 +1,4 @@
-"""Says which contact is allowed: by policy, link, region or the planning scene, or to set a thing down."""
+"""Decides which contact is allowed: by policy, link, region or planning scene, or to place an object."""
 
 import numpy as np
 
@@ -21,7 +21,7 @@ def require_known_links(swept: SweptVolume) -> None:
 
 def is_allowed_contact(swept: SweptVolume, sdf: LinkSDF, points: Array, instance_ids: Array) -> Array:
     """Return which of the scene's points [N, 3], with their `instance_ids` [N], the link may touch."""
-    allowed = _is_named(swept, sdf, points, instance_ids)
+    allowed = _is_explicitly_allowed(swept, sdf, points, instance_ids)
     if swept.settings.allow_contact:
         allowed |= instance_ids != FIXED
     if sdf.link in swept.scene.robot.attached:
@@ -31,27 +31,28 @@ def is_allowed_contact(swept: SweptVolume, sdf: LinkSDF, points: Array, instance
 
 
 def handled_objects(swept: SweptVolume) -> set[int]:
-    """Return the loose objects that a link comes close to, and was told that it may touch."""
+    """Return the loose objects that a link comes close to and is explicitly allowed to touch."""
     handled = set()
     for index, item in enumerate(swept.scene.objects):
         seen = apply(item.support.base_T_support, item.seen[:: len(item.seen) // 40 + 1])
         for sdf in swept.sdfs:
-            if len(named := seen[_is_named(swept, sdf, seen, np.full(len(seen), index))]):
-                local = apply(inverse(swept.poses[::3, sdf.link]), named)
+            touchable = seen[_is_explicitly_allowed(swept, sdf, seen, np.full(len(seen), index))]
+            if len(touchable):
+                local = apply(inverse(swept.poses[::3, sdf.link]), touchable)
                 if sdf.distance(local.reshape(-1, 3)).min() < _GRASP_DISTANCE_M:
                     handled.add(index)
     return handled
 
 
-def _is_named(swept: SweptVolume, sdf: LinkSDF, points: Array, instance_ids: Array) -> Array:
+def _is_explicitly_allowed(swept: SweptVolume, sdf: LinkSDF, points: Array, instance_ids: Array) -> Array:
     robot, settings = swept.scene.robot, swept.settings
-    named = (instance_ids != FIXED) & (robot.link_names[sdf.link] in settings.contact_links)
+    allowed = (instance_ids != FIXED) & (robot.link_names[sdf.link] in settings.contact_links)
     for box in np.reshape(settings.contact_regions, (-1, 6)):
-        named |= ((points >= box[:3]) & (points <= box[3:])).all(axis=1)
+        allowed |= ((points >= box[:3]) & (points <= box[3:])).all(axis=1)
     for world_object in swept.world_objects:
         if swept.planning.allows(robot.planning_name(sdf.link), world_object.name):
             if world_object.loose is None:
-                named |= (instance_ids == FIXED) & world_object.holds(points)
+                allowed |= (instance_ids == FIXED) & world_object.holds(points)
             else:
-                named |= instance_ids == world_object.loose
-    return np.asarray(named)
+                allowed |= instance_ids == world_object.loose
+    return np.asarray(allowed)

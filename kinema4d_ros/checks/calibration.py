@@ -9,8 +9,8 @@ from kinema4d_ros.perception.calibration import MAX_RESIDUAL_M, calibration_faul
 
 def check_calibration(context: CheckContext) -> Iterator[Finding]:
     """Yield a finding unless depth shows the robot where the URDF, the joints and the extrinsics put it."""
-    view = context.robot, context.observation, context.scene.rendered
-    if fault := calibration_fault(*view):
-        found = depth_residual(*view)
-        residual = found.residual if found else None
+    inputs = context.robot, context.observation, context.scene.rendered
+    if fault := calibration_fault(*inputs):
+        measured = depth_residual(*inputs)
+        residual = measured.residual if measured else None
         yield Finding("bad_input", Severity.UNKNOWN, fault, value=residual, limit=MAX_RESIDUAL_M)

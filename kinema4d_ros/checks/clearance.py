@@ -58,30 +58,27 @@ def check_clearance(context: CheckContext) -> list[Finding]:
 
 def clearance_over_time(swept: SweptVolume, count: int = 100) -> tuple[Array, Array]:
     """Return times [T] (s), and the gap [T] (m, capped) to the measured points that the robot approaches."""
-    at = np.unique(np.linspace(0, len(swept.times) - 1, count).astype(int))
+    samples = np.unique(np.linspace(0, len(swept.times) - 1, count).astype(int))
     points = swept.obstacles.points[voxel_downsample(swept.obstacles.points, 0.004)]
-    least = np.full(len(at), CLEARANCE_RANGE_M)
+    least = np.full(len(samples), CLEARANCE_RANGE_M)
     for sdf in swept.sdfs:
-        poses = swept.poses[at, sdf.link]
+        poses = swept.poses[samples, sdf.link]
         centres = apply(poses, sdf.bounding_sphere[None, :3])[:, 0]
-        near = points[
-            np.isfinite(
-                KDTree(centres).query(
-                    points, distance_upper_bound=sdf.bounding_sphere[3] + CLEARANCE_RANGE_M
-                )[0]
-            )
-        ]
-        gaps = np.array([sdf.distance(apply(back, near)).astype(np.float32) for back in inverse(poses)])
+        radius = sdf.bounding_sphere[3] + CLEARANCE_RANGE_M
+        near = points[np.isfinite(KDTree(centres).query(points, distance_upper_bound=radius)[0])]
+        gaps = np.array(
+            [sdf.distance(apply(link_T_base, near)).astype(np.float32) for link_T_base in inverse(poses)]
+        )
         least = np.minimum(
             least, gaps[:, gaps.min(axis=0) < gaps[0] - MIN_APPROACH_M].min(axis=1, initial=CLEARANCE_RANGE_M)
         )
-    return swept.times[at], np.maximum(least, 0)
+    return swept.times[samples], np.maximum(least, 0)
 
 
 def _closest_to(
     swept: SweptVolume, sdf: LinkSDF, obstacles: Obstacles, least: float
 ) -> tuple[float, int, Array]:
-    """The least distance (m) below `least`, its sample, and its point [1, 3]; [0, 3] if there is none."""
+    """Return the least distance (m) below `least`, its sample, and its point [1, 3], or [0, 3] if none."""
     poses = swept.poses[:, sdf.link].copy()
     points, _, starts, centres = obstacles
     distance, sample, index = _closest(
@@ -112,20 +109,28 @@ def _closest(
     centres: Array,
     least: float,
 ) -> tuple[float, int, int]:
-    """The least distance below `least`, with its sample and point; the sample is -1 if there is none."""
+    """Return the least distance below `least`, with its sample and point. The sample is -1 if none is."""
     best_sample, best_point, slack = -1, -1, 0.87 * BLOCK_SIZE_M + cell
     # Coarse passes first tighten the bound, so that the fine one skips nearly everything.
     for stride in (16, 2):
         for sample in range(len(link_T_base) - 1, 0, -stride):
-            back, pose, block = link_T_base[sample], base_T_link[sample], -1
+            inverse_pose, pose, block = link_T_base[sample], base_T_link[sample], -1
             while True:
                 block = next_block(
-                    field, origin, cell, bounding_sphere, back, pose, centres, least + slack, block + 1
+                    field,
+                    origin,
+                    cell,
+                    bounding_sphere,
+                    inverse_pose,
+                    pose,
+                    centres,
+                    least + slack,
+                    block + 1,
                 )
                 if block < 0:
                     break
                 for index in range(starts[block], starts[block + 1]):
-                    distance = posed_distance(field, origin, cell, back, points[index])
+                    distance = posed_distance(field, origin, cell, inverse_pose, points[index])
                     if distance < least:
                         at_start = posed_distance(field, origin, cell, link_T_base[0], points[index])
                         if distance < at_start - MIN_APPROACH_M:

@@ -23,7 +23,8 @@ def check_consequences(context: CheckContext) -> list[Finding]:
     predicts then makes the plan `unknown` and does not block.
     """
     settings, robot, outcome = context.settings, context.robot, context.outcome
-    touched, handled, findings = context.touched_objects, handled_objects(context.swept_volume), []
+    touched, handled = context.touched_objects, handled_objects(context.swept_volume)
+    findings = []
     for index, item in enumerate(outcome.objects):
         travel, happened = events(item, outcome.motions[:, :, index])
         for kind, when in happened.items():
@@ -36,7 +37,7 @@ def check_consequences(context: CheckContext) -> list[Finding]:
             distance = float(np.median(travel[samples, -1]))
             what = {"push": f"moves {distance * 100:.0f} cm", "topple": "topples", "fall": "falls off"}[kind]
             message = f"Loose object {index} {what} at {time:.2f} s ({probability:.0%} of the samples)."
-            about: dict[str, Any] = {
+            details: dict[str, Any] = {
                 "link": touched[index].link if index in touched else _nearest_link(context, item, time),
                 "object": index,
                 "time": time,
@@ -46,12 +47,12 @@ def check_consequences(context: CheckContext) -> list[Finding]:
             }
             blocking = (touched or index in handled) and likely and kind != "push"
             severity = Severity.UNSAFE if blocking else Severity.INFO
-            findings.append(Finding(kind, severity, message, value=distance, **about))
+            findings.append(Finding(kind, severity, message, value=distance, **details))
             if kind == "push" and touched and index not in touched:
-                findings += _knock(outcome, index, about)
+                findings += _knock_findings(outcome, index, details)
             if kind == "push" and likely and not touched and index not in handled:
                 message = f"The robot may meet the hidden side of loose object {index} at {time:.2f} s."
-                findings.append(Finding("unobserved", Severity.UNKNOWN, message, **about))
+                findings.append(Finding("unobserved", Severity.UNKNOWN, message, **details))
     return findings
 
 
@@ -72,8 +73,8 @@ def events(item: LooseObject, motions: Array) -> tuple[Array, dict[str, Array]]:
     return travel, {"push": travel > MIN_PUSH_M, "topple": toppled, "fall": fallen}
 
 
-def _knock(outcome: Outcome, index: int, about: dict[str, Any]) -> list[Finding]:
-    """The robot does not touch this object, so name the moving one that comes nearest to it."""
+def _knock_findings(outcome: Outcome, index: int, details: dict[str, Any]) -> list[Finding]:
+    """Return a finding that names the moving object nearest to this one, which the robot does not touch."""
     gaps = {}
     for other, item in enumerate(outcome.objects):
         path = apply(outcome.motions[:, :, other], item.centre[None])[:, :, 0]
@@ -82,7 +83,7 @@ def _knock(outcome: Outcome, index: int, about: dict[str, Any]) -> list[Finding]
     if not gaps:
         return []
     message = f"Loose object {min(gaps, key=gaps.__getitem__)} knocks into loose object {index}."
-    return [Finding("knock", Severity.INFO, message, **about)]
+    return [Finding("knock", Severity.INFO, message, **details)]
 
 
 def _rolling_axis(item: LooseObject) -> Array | None:

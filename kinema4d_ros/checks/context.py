@@ -56,7 +56,7 @@ class CheckContext:
     def contacts(self) -> tuple[Contact, ...]:
         """The first contact with each thing that was measured or declared."""
         contacts = measured_contacts(self.swept_volume)
-        # A fixture's own points have usually told already.
+        # A fixture's own points have usually shown the contact already.
         if all(contact.is_allowed or contact.instance_id is not None for contact in contacts):
             contacts += fixture_contacts(self.swept_volume)
         return (*contacts, *world_object_contacts(self.swept_volume))

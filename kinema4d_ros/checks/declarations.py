@@ -19,14 +19,14 @@ _MIMIC_TOLERANCE = {"rad": 0.1, "m": 0.01}  # by which a mimic joint's encoder m
 
 
 def check_declarations(context: CheckContext) -> list[Finding]:
-    """Return a finding for each thing that was declared and cannot be used, or that the joints belie."""
+    """Return a finding for each thing that was declared and cannot be used, or that the joints contradict."""
     robot, planning, joints = context.robot, context.planning_scene, context.joints
     problems = [*robot.problems, *planning.problems]
-    if shapeless := [body.name for body in planning.attached if not body.shapes]:
+    if shapeless := [item.name for item in planning.attached if not item.shapes]:
         problems.append(
             f"The robot holds {', '.join(shapeless)}, whose shape is not given: attach it with its shapes."
         )
-    if shapeless := [body.name for body in planning.world if not body.shapes]:
+    if shapeless := [item.name for item in planning.world if not item.shapes]:
         problems.append(
             f"The planning scene names {', '.join(shapeless)}, whose shape is not given: "
             "add it with its shapes."
@@ -53,7 +53,7 @@ def list_inputs(
     joints: Mapping[str, float],
 ) -> dict[str, str]:
     """Return each input with a fingerprint of its content, or `none`. The scene must have been placed."""
-    view = observation.camera.matrix, observation.base_T_optical
+    camera_matrices = observation.camera.matrix, observation.base_T_optical
     inputs = {
         "plan": plan.digest[:12],
         "robot": robot.fingerprint[:12],
@@ -63,14 +63,16 @@ def list_inputs(
         "joints": _fingerprint(robot.positions(joints).tolist()),
         "depth": _fingerprint(np.nan_to_num(observation.depth).tobytes()),
         "color": _fingerprint(observation.color.tobytes()),
-        "camera": _fingerprint([matrix.tolist() for matrix in view]),
+        "camera": _fingerprint([matrix.tolist() for matrix in camera_matrices]),
         "settings": _fingerprint(asdict(settings)),
     }
     if planning != PlanningScene() or planning.octomap:
-        tree = planning.octomap
-        known = _fingerprint([replace(planning, octomap=None).to_mapping(), tree and _fingerprint(tree.data)])
+        octomap = planning.octomap
+        fingerprint = _fingerprint(
+            [replace(planning, octomap=None).to_mapping(), octomap and _fingerprint(octomap.data)]
+        )
         counts = f"{len(planning.world)} in the world, {len(planning.attached)} held"
-        inputs["planning_scene"] = f"{known} ({counts}{', an octomap' if tree else ''})"
+        inputs["planning_scene"] = f"{fingerprint} ({counts}{', an octomap' if octomap else ''})"
     return inputs
 
 

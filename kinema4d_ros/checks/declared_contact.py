@@ -41,24 +41,24 @@ def world_object_contacts(swept: SweptVolume) -> list[Contact]:
 
     There is no margin but the links' padding, since MoveIt plans right up to them.
     """
-    touches = []
+    found_contacts = []
     shapes = [
-        _SweptShape(sdf, own, _box_around(apply(swept.poses[:, sdf.link], own.corners)))
+        _SweptShape(sdf, link_collider, _box_around(apply(swept.poses[:, sdf.link], link_collider.corners)))
         for sdf in (swept.sdfs if swept.world_objects else ())
-        for own in _link_colliders(swept, sdf)
+        for link_collider in _link_colliders(swept, sdf)
     ]
     for world_object in swept.world_objects:
-        touches += _first(
+        found_contacts += _first_contact(
             swept,
             list(_object_hits(swept, shapes, world_object)),
             f"the planning scene's '{world_object.name}'",
         )
-    return touches + _first(swept, list(_octomap_hits(swept)), "the planning scene's octomap")
+    return found_contacts + _first_contact(swept, list(_octomap_hits(swept)), "the planning scene's octomap")
 
 
 def fixture_contacts(swept: SweptVolume) -> list[Contact]:
     """Return the first touch of each fixture. A link that may touch one may not be driven into it."""
-    robot, touches = swept.scene.robot, []
+    robot, found_contacts = swept.scene.robot, []
     for fixture, collider in robot.fixture_colliders.items():
         hits = []
         for sdf in swept.sdfs:
@@ -69,12 +69,12 @@ def fixture_contacts(swept: SweptVolume) -> list[Contact]:
                 found = contacts(sdf.collider, swept.poses[:, sdf.link], collider, pose)
                 if contact := first_press(found, lambda _: MAX_PENETRATION_M, beyond_start=MAX_PENETRATION_M):
                     hits.append(_Hit(contact, sdf.link, "drives into"))
-        touches += _first(swept, hits, f"the URDF's '{robot.link_names[fixture]}'")
-    return touches
+        found_contacts += _first_contact(swept, hits, f"the URDF's '{robot.link_names[fixture]}'")
+    return found_contacts
 
 
 def _rides_on(swept: SweptVolume, link: int, fixture: int) -> bool:
-    """Whether the link is jointed to the fixture, or is a carriage that slides on the static links."""
+    """Return whether the link is jointed to the fixture, or is a carriage that slides on the static links."""
     robot = swept.scene.robot
     joint = robot.kinematics.moving[robot.kinematics.mount[link] - 1]
     parent = robot.link_names.index(joint.parent)
@@ -86,22 +86,22 @@ def _object_hits(
 ) -> Iterator[_Hit]:
     for collider, pose in world_object.colliders:
         low, high = _box_around(apply(pose, collider.corners))
-        for sdf, own, box in shapes:
+        for sdf, link_collider, box in shapes:
             is_near = (box[0] < high).all() and (box[1] > low).all()
             if is_near and not swept.planning.allows(
                 swept.scene.robot.planning_name(sdf.link), world_object.name
             ):
-                yield from _hits(swept, sdf, own, collider, pose, world_object.loose)
+                yield from _hits(swept, sdf, link_collider, collider, pose, world_object.loose)
 
 
 def _box_around(points: Array) -> Array:
-    """The low and high corners [2, 3] of a box that holds points [..., 3], with room to spare."""
+    """Return the low and high corners [2, 3] of a box that holds points [..., 3], with room to spare."""
     points = points.reshape(-1, 3)
     return np.array([points.min(axis=0) - SAMPLE_SPACING_M, points.max(axis=0) + SAMPLE_SPACING_M])
 
 
 def _link_colliders(swept: SweptVolume, sdf: LinkSDF) -> list[Collider]:
-    """What the link occupies, and its padded shape if it has one. What it holds is padded like it."""
+    """Return the link's collider, and its padded one if any. An attached object has its link's padding."""
     robot, planning = swept.scene.robot, swept.planning
     name = robot.attached[sdf.link].link if sdf.link in robot.attached else robot.link_names[sdf.link]
     if sdf not in robot.sdfs or (name not in planning.padding and name not in planning.scale):
@@ -113,13 +113,13 @@ def _link_colliders(swept: SweptVolume, sdf: LinkSDF) -> list[Collider]:
 def _hits(
     swept: SweptVolume,
     sdf: LinkSDF,
-    own: Collider,
+    link_collider: Collider,
     other: Collider,
     base_T_other: Array,
     loose: int | None = None,
 ) -> list[_Hit]:
-    """The first contact that blocks, if there is one. `loose` indexes the seen object that `other` may be."""
-    is_padded, met = own is not sdf.collider, []
+    """Return the first contact that blocks, if any. `loose` indexes the seen object that `other` may be."""
+    is_padded, penetrations = link_collider is not sdf.collider, []
 
     def is_allowed_at(point: Array, instance_id: int) -> bool:
         return bool(is_allowed_contact(swept, sdf, point[None], np.array([instance_id]))[0])
@@ -127,16 +127,15 @@ def _hits(
     def is_pushed_at(point: Array) -> bool:
         if loose is None:
             return False
-        return swept.scene.objects[loose].distance(point[None])[0] < MAX_MISPLACEMENT_M and is_allowed_at(
-            point, loose
-        )
+        distance = swept.scene.objects[loose].distance(point[None])[0]
+        return distance < MAX_MISPLACEMENT_M and is_allowed_at(point, loose)
 
     def until_pushed() -> Iterator[Penetration]:
-        for contact in contacts(own, swept.poses[:, sdf.link], other, base_T_other):
+        for contact in contacts(link_collider, swept.poses[:, sdf.link], other, base_T_other):
             # From here on the object gives way, and the model says what becomes of it.
             if is_pushed_at(contact.point):
                 return
-            met.append(contact)
+            penetrations.append(contact)
             yield contact
 
     def allowed_depth(contact: Penetration) -> float:
@@ -148,38 +147,50 @@ def _hits(
         verb = "drives into" if contact.depth > MAX_PENETRATION_M else "touches"
         return [_Hit(contact, sdf.link, "comes within its padding of" if is_padded else verb)]
     # Sliding along deep inside something is not parting from it.
-    starts_deep = met and met[0].sample == 0 and met[0].depth > max(MAX_PENETRATION_M, allowed_depth(met[0]))
-    if starts_deep and all(contact.depth > met[0].depth - CONTACT_TOLERANCE_M for contact in met):
-        return [_Hit(met[0], sdf.link, "moves within its padding of" if is_padded else "moves inside")]
+    starts_deep = (
+        penetrations
+        and penetrations[0].sample == 0
+        and penetrations[0].depth > max(MAX_PENETRATION_M, allowed_depth(penetrations[0]))
+    )
+    if starts_deep and all(
+        contact.depth > penetrations[0].depth - CONTACT_TOLERANCE_M for contact in penetrations
+    ):
+        return [
+            _Hit(penetrations[0], sdf.link, "moves within its padding of" if is_padded else "moves inside")
+        ]
     return []
 
 
 def _octomap_hits(swept: SweptVolume) -> Iterator[_Hit]:
-    """Each link is tested against the cubes that it comes near, but for those of objects that it may push."""
-    if (tree := swept.planning.octomap) is None:
+    """Yield each link's hits on the voxels that it comes near, except those of objects that it may push."""
+    if (octomap := swept.planning.octomap) is None:
         return
-    robot, base_T_tree = swept.scene.robot, matrix_of(tree.origin)
-    cells = occupied_cells(tree.data, tree.binary).astype(np.float64) * tree.resolution
-    centres, cube = apply(base_T_tree, cells[:, :3]), trimesh.creation.box()
+    robot, base_T_octomap = swept.scene.robot, matrix_of(octomap.origin)
+    cells = occupied_cells(octomap.data, octomap.binary).astype(np.float64) * octomap.resolution
+    centres, cube = apply(base_T_octomap, cells[:, :3]), trimesh.creation.box()
     for sdf in swept.sdfs:
         if swept.planning.allows(robot.planning_name(sdf.link), _OCTOMAP):
             continue
         colliders = _link_colliders(swept, sdf)
         growth = np.linalg.norm(np.abs(colliders[-1].bounds - sdf.bounds).max(axis=0)) * (len(colliders) - 1)
-        near = np.flatnonzero(_come_near(swept, sdf, centres, 0.87 * cells[:, 3] + growth + SAMPLE_SPACING_M))
+        near = np.flatnonzero(
+            _comes_near(swept, sdf, centres, 0.87 * cells[:, 3] + growth + SAMPLE_SPACING_M)
+        )
         for index, item in enumerate(swept.scene.objects):
-            on_it = item.distance(centres[near]) < MAX_MISPLACEMENT_M + cells[near, 3]
-            near = near[~(on_it & is_allowed_contact(swept, sdf, centres[near], np.full(len(near), index)))]
+            on_object = item.distance(centres[near]) < MAX_MISPLACEMENT_M + cells[near, 3]
+            near = near[
+                ~(on_object & is_allowed_contact(swept, sdf, centres[near], np.full(len(near), index)))
+            ]
         if len(near):
             vertices = cells[near, None, :3] + cells[near, None, 3:] * cube.vertices
             faces = cube.faces + len(cube.vertices) * np.arange(len(near))[:, None, None]
             cubes = Collider(vertices.reshape(-1, 3), faces.reshape(-1, 3))
-            for own in colliders:
-                yield from _hits(swept, sdf, own, cubes, base_T_tree)
+            for link_collider in colliders:
+                yield from _hits(swept, sdf, link_collider, cubes, base_T_octomap)
 
 
-def _come_near(swept: SweptVolume, sdf: LinkSDF, points: Array, reach: Array) -> Array:
-    """Which base-frame points [N, 3] are ever within their `reach` [N] (m) of the solid."""
+def _comes_near(swept: SweptVolume, sdf: LinkSDF, points: Array, reach: Array) -> Array:
+    """Return which base-frame points [N, 3] are ever within their `reach` [N] (m) of the link."""
     low, high = swept.box
     inside = np.flatnonzero(((points > low - reach[:, None]) & (points < high + reach[:, None])).all(axis=1))
     near = np.zeros(len(points), dtype=bool)
@@ -191,7 +202,7 @@ def _come_near(swept: SweptVolume, sdf: LinkSDF, points: Array, reach: Array) ->
     return near
 
 
-def _first(swept: SweptVolume, hits: Sequence[_Hit], target: str) -> list[Contact]:
+def _first_contact(swept: SweptVolume, hits: Sequence[_Hit], target: str) -> list[Contact]:
     if not hits:
         return []
     # A touch says more than the padding that was entered before it.

@@ -38,6 +38,6 @@ def check_efforts(context: CheckContext) -> Iterator[Finding]:
 def _without_dynamics(robot: Robot) -> list[str]:
     """Return the moving links whose rigid body has no mass, and the joints that have no effort limit."""
     mount, inertials = robot.kinematics.mount, robot.description.inertials
-    weighed = {mount[robot.link_names.index(link)] for link in inertials if inertials[link].mass > 0}
-    links = [robot.link_names[link] for link in robot.link_meshes if mount[link] not in weighed | {0}]
+    with_mass = {mount[robot.link_names.index(link)] for link in inertials if inertials[link].mass > 0}
+    links = [robot.link_names[link] for link in robot.link_meshes if mount[link] not in with_mass | {0}]
     return links + [joint.name for joint in robot.kinematics.joints if np.isinf(joint.effort)]

@@ -23,10 +23,14 @@ def check_limits(context: CheckContext) -> Iterator[Finding]:
         farthest, fastest = int(np.abs(position - allowed).argmax()), int(speed.argmax())
         if abs(position[farthest] - allowed[farthest]) > _POSITION_SLACK:
             bound = joint.upper if position[farthest] > joint.upper else joint.lower
-            yield _breach("position_limit", joint, times[farthest], position[farthest], bound, joint.unit)
+            yield _limit_finding(
+                "position_limit", joint, times[farthest], position[farthest], bound, joint.unit
+            )
         if speed[fastest] > _VELOCITY_FACTOR * joint.velocity:
             unit = f"{joint.unit}/s"
-            yield _breach("velocity_limit", joint, times[fastest], speed[fastest], joint.velocity, unit)
+            yield _limit_finding(
+                "velocity_limit", joint, times[fastest], speed[fastest], joint.velocity, unit
+            )
         if np.isinf(joint.velocity) or (np.isinf(joint.upper) and joint.kind != "continuous"):
             unlimited.append(joint.name)
     if unlimited:
@@ -36,7 +40,7 @@ def check_limits(context: CheckContext) -> Iterator[Finding]:
         yield Finding("not_checked", Severity.INFO, message)
 
 
-def _breach(kind: str, joint: Joint, time: float, value: float, limit: float, unit: str) -> Finding:
+def _limit_finding(kind: str, joint: Joint, time: float, value: float, limit: float, unit: str) -> Finding:
     message = f"{joint.name} reaches {value:.3f} {unit} at {time:.2f} s; limit {limit:.3f}."
     return Finding(
         kind,

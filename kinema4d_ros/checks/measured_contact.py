@@ -44,14 +44,18 @@ def measured_contacts(swept: SweptVolume) -> list[Contact]:
         )
         for support in swept.scene.supports:
             when[near[np.abs(support.plane.height(points[near])) < _ON_PLANE_M]] = -1
-        met = np.flatnonzero(when >= 0)
-        met = met[(instance_ids[met] != FIXED) | ~swept.on_allowed_fixture(sdf.link, points[met])]
-        allowed = is_allowed_contact(swept, sdf, points[met], instance_ids[met])
-        groups = np.unique(np.column_stack([instance_ids[met], allowed]), axis=0)
+        in_contact = np.flatnonzero(when >= 0)
+        in_contact = in_contact[
+            (instance_ids[in_contact] != FIXED) | ~swept.on_allowed_fixture(sdf.link, points[in_contact])
+        ]
+        allowed = is_allowed_contact(swept, sdf, points[in_contact], instance_ids[in_contact])
+        groups = np.unique(np.column_stack([instance_ids[in_contact], allowed]), axis=0)
         for instance_id, is_allowed in groups.tolist():
-            own = met[(instance_ids[met] == instance_id) & (allowed == is_allowed)]
-            first = own[np.lexsort((least[own], when[own], np.maximum(least[own], _TOUCH_GAP_M)))[0]]
-            hit = _Hit(int(when[first]), sdf, points[first], float(least[own].min()), bool(is_allowed))
+            members = in_contact[(instance_ids[in_contact] == instance_id) & (allowed == is_allowed)]
+            first = members[
+                np.lexsort((least[members], when[members], np.maximum(least[members], _TOUCH_GAP_M)))[0]
+            ]
+            hit = _Hit(int(when[first]), sdf, points[first], float(least[members].min()), bool(is_allowed))
             hits.setdefault(instance_id, []).append(hit)
     return [_first_contact(swept, instance_id, found) for instance_id, found in hits.items()]
 
@@ -69,8 +73,8 @@ def approaches(swept: SweptVolume, sdf: LinkSDF, obstacles: Obstacles, margin: f
 
 
 def _first_contact(swept: SweptVolume, instance_id: int, hits: list[_Hit]) -> Contact:
-    forced = _drives_in if instance_id == FIXED else _presses_down
-    forcing = [hit for hit in hits if (hit.is_allowed or instance_id != FIXED) and forced(swept, hit)]
+    is_forcing = _drives_in if instance_id == FIXED else _presses_down
+    forcing = [hit for hit in hits if (hit.is_allowed or instance_id != FIXED) and is_forcing(swept, hit)]
     blocking = forcing or [hit for hit in hits if not hit.is_allowed]
     hit = min(blocking or hits, key=lambda hit: (max(hit.distance, _TOUCH_GAP_M), hit.sample))
     verb = "touches" if hit.distance <= _TOUCH_GAP_M else f"comes within {hit.distance * 1000:.0f} mm of"
@@ -89,7 +93,7 @@ def _first_contact(swept: SweptVolume, instance_id: int, hits: list[_Hit]) -> Co
 
 
 def _drives_in(swept: SweptVolume, hit: _Hit) -> bool:
-    """Return whether it goes deep. A thin link holds no point deeply, so depth behind a plane counts too."""
+    """Return whether the link penetrates deeply. For a thin link, depth behind a plane counts too."""
     if hit.distance < -MAX_PENETRATION_M:
         return True
     scene, poses = swept.scene, swept.poses[hit.sample :, hit.sdf.link]
@@ -104,7 +108,7 @@ def _drives_in(swept: SweptVolume, hit: _Hit) -> bool:
 
 
 def _presses_down(swept: SweptVolume, hit: _Hit) -> bool:
-    """An object cannot give way downwards: that is driving into its surface."""
+    """Return whether the link presses the object down, where its support keeps it from giving way."""
     poses = swept.poses[hit.sample : hit.sample + 4, hit.sdf.link]
     after = apply(poses[-1] @ inverse(poses[0]), hit.point[None])[0]
     if hit.distance > -3 * _TOUCH_GAP_M or float(unit(after - hit.point) @ swept.scene.up) > -0.7:
@@ -128,20 +132,22 @@ def _approaches(
     centres: Array,
     margin: float,
 ) -> tuple[Array, Array]:
-    """Per point: the sample at which it is touched or nearest (-1 if clear), and its least distance."""
+    """Return each point's sample of touch or closest approach (-1 if clear), and its least distance."""
     when, least = np.full(len(points), -1), np.full(len(points), np.nan)
     slack = margin + 0.87 * BLOCK_SIZE_M + 2 * cell
     for sample in range(1, len(link_T_base)):
-        back, pose, block = link_T_base[sample], base_T_link[sample], -1
+        inverse_pose, pose, block = link_T_base[sample], base_T_link[sample], -1
         while True:
-            block = next_block(field, origin, cell, bounding_sphere, back, pose, centres, slack, block + 1)
+            block = next_block(
+                field, origin, cell, bounding_sphere, inverse_pose, pose, centres, slack, block + 1
+            )
             if block < 0:
                 break
             for index in range(starts[block], starts[block + 1]):
                 if np.isnan(least[index]):
                     at_start = posed_distance(field, origin, cell, link_T_base[0], points[index])
                     least[index] = min(margin, at_start - MIN_APPROACH_M)
-                distance = posed_distance(field, origin, cell, back, points[index])
+                distance = posed_distance(field, origin, cell, inverse_pose, points[index])
                 if distance < least[index]:
                     if when[index] < 0 or least[index] > _TOUCH_GAP_M:
                         when[index] = sample

@@ -10,7 +10,7 @@ MAX_PENETRATION_M = 0.008  # by which an allowed contact may go into something f
 
 
 def first_press(
-    found: Iterable[Penetration],
+    penetrations: Iterable[Penetration],
     allowed_depth: Callable[[Penetration], float],
     beyond_start: float = CONTACT_TOLERANCE_M,
 ) -> Penetration | None:
@@ -18,12 +18,12 @@ def first_press(
 
     Shapes that start in contact may also keep that depth, and go `beyond_start` (m), until they part.
     """
-    kept = -math.inf
-    for index, contact in enumerate(found):
+    kept_depth = -math.inf
+    for index, contact in enumerate(penetrations):
         if index == 0 and contact.sample == 0 and math.isfinite(contact.depth):
-            kept = contact.depth + beyond_start if contact.depth > -CONTACT_TOLERANCE_M else kept
+            kept_depth = contact.depth + beyond_start if contact.depth > -CONTACT_TOLERANCE_M else kept_depth
         elif contact.depth < -CONTACT_TOLERANCE_M:
-            kept = -math.inf
-        elif contact.depth > kept and contact.depth > allowed_depth(contact):
+            kept_depth = -math.inf
+        elif contact.depth > kept_depth and contact.depth > allowed_depth(contact):
             return contact
     return None

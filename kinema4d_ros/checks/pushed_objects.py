@@ -74,19 +74,18 @@ def _against_fixed(swept: SweptVolume, item: LooseObject, motions: Array) -> Arr
 def _passed_through(swept: SweptVolume, item: LooseObject, outcome: Outcome) -> Array:
     """Return whether the robot is well inside the object, which no real push allows, [S, T]."""
     centre, radius = item.centre, item.radius
-    allowed = np.clip(-0.8 * item.distance(centre[None])[0], 0.005, _MAX_PASS_THROUGH_M)
-    back = inverse(outcome.motions[:, :, outcome.objects.index(item)])
-    result = np.zeros(back.shape[:2], dtype=bool)
+    allowed_depth = np.clip(-0.8 * item.distance(centre[None])[0], 0.005, _MAX_PASS_THROUGH_M)
+    inverse_motions = inverse(outcome.motions[:, :, outcome.objects.index(item)])
+    result = np.zeros(inverse_motions.shape[:2], dtype=bool)
     for step, poses in enumerate(swept.spline.link_poses(outcome.times)):
         surface_points = np.concatenate(
-            [apply(poses[s.link], s.surface_points) for s in swept.scene.moving_sdfs]
+            [apply(poses[sdf.link], sdf.surface_points) for sdf in swept.scene.moving_sdfs]
         )
-        centres = apply(inverse(back[:, step]), centre[None])[:, 0]
-        surface_points = surface_points[
-            ((surface_points > centres.min(0) - radius) & (surface_points < centres.max(0) + radius)).all(
-                axis=1
-            )
-        ]
-        inside = item.distance(apply(back[:, step], surface_points).reshape(-1, 3)) < -allowed
-        result[:, step] = inside.reshape(len(back), -1).any(axis=1)
+        centres = apply(inverse(inverse_motions[:, step]), centre[None])[:, 0]
+        low, high = centres.min(0) - radius, centres.max(0) + radius
+        surface_points = surface_points[((surface_points > low) & (surface_points < high)).all(axis=1)]
+        inside = (
+            item.distance(apply(inverse_motions[:, step], surface_points).reshape(-1, 3)) < -allowed_depth
+        )
+        result[:, step] = inside.reshape(len(inverse_motions), -1).any(axis=1)
     return result

@@ -49,19 +49,19 @@ def check_self_collision(context: CheckContext) -> list[Finding]:
 
 def _first_collision(swept: SweptVolume, one: LinkSDF, other: LinkSDF) -> Penetration | None:
     robot = swept.scene.robot
-    found = contacts(one.collider, swept.poses[:, one.link], other.collider, swept.poses[:, other.link])
+    penetrations = contacts(
+        one.collider, swept.poses[:, one.link], other.collider, swept.poses[:, other.link]
+    )
     if other in robot.sdfs:
+        if swept.may_touch(one.link, other.link):
+            return None
         # Two fingers meet without pressing, so a little play is no collision.
-        return (
-            None
-            if swept.may_touch(one.link, other.link)
-            else first_press(found, lambda _: CONTACT_TOLERANCE_M)
-        )
-    # No SRDF speaks for a tool that only the camera knows. It may be what the fingers hold, and its
+        return first_press(penetrations, lambda _: CONTACT_TOLERANCE_M)
+    # No SRDF covers a tool that only the camera knows. It may be what the fingers hold, and its
     # outline takes in some of the wrist.
     if one.link in robot.hand_links or one.link in robot.attached:
         return None
-    contact = first_press(found, lambda _: CONTACT_TOLERANCE_M, beyond_start=MAX_PENETRATION_M)
+    contact = first_press(penetrations, lambda _: CONTACT_TOLERANCE_M, beyond_start=MAX_PENETRATION_M)
     return None if contact and contact.sample == 0 and math.isinf(contact.depth) else contact
 
 

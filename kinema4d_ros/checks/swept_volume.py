@@ -19,13 +19,16 @@ from kinema4d_ros.robot.spline import TrajectorySpline
 
 SAMPLE_SPACING_M = 0.005  # that any point of the robot moves between two samples
 CLEARANCE_RANGE_M = 0.1  # the checks look no further from the robot
-BLOCK_SIZE_M = 0.03  # points are ruled out a cube at a time
+BLOCK_SIZE_M = 0.03  # points are ruled out a voxel at a time
 _SURFACE_SPACING_M = 0.015  # between the points of `surface_points`, on the robot and along its path
 MIN_APPROACH_M = 0.003  # nearer than at the start that a point must come, so that leaving is allowed
 
 
 class Obstacles(NamedTuple):
-    """Holds points [N, 3] and their instance ids, sorted by voxel: b, at `centres[b]`, from `starts[b]`."""
+    """Holds points [N, 3] and their instance ids, sorted by voxel.
+
+    Voxel b is centred at `centres[b]`, and its points begin at index `starts[b]`.
+    """
 
     points: Array
     instance_ids: Array
@@ -34,12 +37,12 @@ class Obstacles(NamedTuple):
 
     @classmethod
     def of(cls, points: Array, instance_ids: Array) -> "Obstacles":
-        """Sort the points into cubes."""
-        cubes = np.floor(points / BLOCK_SIZE_M).astype(np.int64)
-        keys = (cubes + (1 << 19)) @ (1 << 40, 1 << 20, 1)
+        """Sort the points into voxels."""
+        voxels = np.floor(points / BLOCK_SIZE_M).astype(np.int64)
+        keys = (voxels + (1 << 19)) @ (1 << 40, 1 << 20, 1)
         order = np.argsort(keys, kind="stable")
         starts = np.flatnonzero(np.diff(keys[order], prepend=-1, append=-2))
-        centres = (cubes[order[starts[:-1]]] + 0.5) * BLOCK_SIZE_M
+        centres = (voxels[order[starts[:-1]]] + 0.5) * BLOCK_SIZE_M
         return cls(points[order].astype(np.float64), instance_ids[order], starts, centres)
 
 
@@ -74,7 +77,7 @@ class SweptVolume:
 
     @cached_property
     def box(self) -> tuple[Array, Array]:
-        """The low and high corners of a box around the sweep and its clearance; empty if nothing moves."""
+        """The low and high corners of a box around the volume and its clearance; empty if nothing moves."""
         corners = [apply(self.poses[:, sdf.link], sdf.corners).reshape(-1, 3) for sdf in self.sdfs]
         points = np.concatenate([np.empty((0, 3)), *corners])
         low, high = points.min(axis=0, initial=np.inf), points.max(axis=0, initial=-np.inf)
@@ -104,7 +107,7 @@ class SweptVolume:
         names = robot.planning_name(one), robot.planning_name(other)
         rule = self.planning.matrix.rule(*names)
         if attached := [robot.attached[link] for link in (one, other) if link in robot.attached]:
-            return bool(rule) or any(name in body.touch_links for body in attached for name in names)
+            return bool(rule) or any(name in item.touch_links for item in attached for name in names)
         if rule is not None:
             return rule
         if robot.allowed_collisions is not None:
@@ -113,11 +116,11 @@ class SweptVolume:
 
     def on_allowed_fixture(self, link: int, points: Array) -> Array:
         """Return which base-frame points [N, 3] are on a fixture that the link may touch."""
-        robot, on_it = self.scene.robot, np.zeros(len(points), dtype=bool)
+        robot, on_fixture = self.scene.robot, np.zeros(len(points), dtype=bool)
         for fixture in robot.fixtures:
             if len(points) and self.may_touch(link, fixture):
-                on_it |= robot.on_fixture(fixture, points)
-        return on_it
+                on_fixture |= robot.on_fixture(fixture, points)
+        return on_fixture
 
     def surface_points(self) -> Iterator[tuple[int, Array, Array]]:
         """Yield batches of a link's surface points [N, 3] along its path, and their samples [N], in order."""
@@ -149,8 +152,10 @@ def next_block(
     """Return the next voxel from `first` whose centre is within `reach` (m) of a posed SDF, or -1."""
     x, y, z = move(base_T_link, (bounding_sphere[0], bounding_sphere[1], bounding_sphere[2]))
     for block in range(first, len(centres)):
-        apart = (centres[block, 0] - x) ** 2 + (centres[block, 1] - y) ** 2 + (centres[block, 2] - z) ** 2
-        if apart > (bounding_sphere[3] + reach) ** 2:
+        squared_distance = (
+            (centres[block, 0] - x) ** 2 + (centres[block, 1] - y) ** 2 + (centres[block, 2] - z) ** 2
+        )
+        if squared_distance > (bounding_sphere[3] + reach) ** 2:
             continue
         if posed_distance(field, origin, cell, link_T_base, centres[block]) > reach:
             continue

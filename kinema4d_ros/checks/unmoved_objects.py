@@ -9,7 +9,7 @@ from kinema4d_ros.checks.swept_volume import Obstacles, SweptVolume
 from kinema4d_ros.core.findings import Finding, Severity
 from kinema4d_ros.prediction.world_model import Prediction
 
-_MIN_VISIBLE_TRAVEL_M = 0.005  # less cannot show in a clip
+_MIN_VISIBLE_TRAVEL_M = 0.005  # less cannot show in a predicted video
 
 
 def check_unmoved_objects(context: CheckContext, first: Prediction | None) -> Iterator[Finding]:
@@ -46,6 +46,6 @@ def _moved_share(prediction: Prediction, index: int) -> float:
 def _depth_entered(swept: SweptVolume, index: int) -> float:
     """Return how deep (m) the object's measured points get into the robot, if they stay put."""
     points, instance_ids = swept.obstacles[:2]
-    own = Obstacles.of(points[instance_ids == index], instance_ids[instance_ids == index])
-    passes = (approaches(swept, sdf, own, 0.0) for sdf in swept.sdfs)
+    object_points = Obstacles.of(points[instance_ids == index], instance_ids[instance_ids == index])
+    passes = (approaches(swept, sdf, object_points, 0.0) for sdf in swept.sdfs)
     return -min(float(least[when >= 0].min(initial=0)) for when, least in passes)

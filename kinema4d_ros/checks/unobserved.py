@@ -33,7 +33,7 @@ _REASONS = (
 
 
 def check_unobserved(context: CheckContext) -> list[Finding]:
-    """Return the first entry into unseen space that matters, and the share of the sweep that was seen."""
+    """Return the first entry into unseen space that matters, and the seen share of the swept volume."""
     swept, scene, occlusion = context.swept_volume, context.scene, OcclusionModel(context.scene)
     met = set(context.touched_objects) | handled_objects(swept)
     touched = [scene.objects[index] for index in met]
@@ -81,7 +81,7 @@ def check_unobserved(context: CheckContext) -> list[Finding]:
 
 
 def _sees_robot(scene: Scene) -> bool:
-    """Whether depth shows some of the robot where it should be, so that the camera does face the cell."""
+    """Return whether depth shows some of the robot where it should be, so the camera faces the cell."""
     found = depth_residual(scene.robot, scene.observation, scene.rendered)
     return found is not None and found.confirms
 
@@ -93,7 +93,7 @@ def _doubts(
     look: PointVisibility,
     touched: Sequence[LooseObject],
 ) -> Array:
-    """Which of _REASONS holds for which of the unseen points, [reasons, N]."""
+    """Return which of _REASONS holds for which of the unseen points, [reasons, N]."""
     scene, inside = swept.scene, swept.scene.in_workspace(points, swept.settings.workspace)
     doubts = np.zeros((len(_REASONS), len(points)), dtype=bool)
     doubts[0] = inside & look.behind & ~look.blank
