@@ -1,1 +1,1 @@
-"""Nodes and message conversion. No other package imports ROS."""
+"""Holds the nodes and message conversion. No other package imports ROS."""

@@ -23,14 +23,14 @@ from kinema4d_ros.ros.topics import CHECK_ACTION, EXECUTE_ACTION
 
 
 class MoveItTrajectory(Protocol):
-    """moveit_py's RobotTrajectory."""
+    """Describes moveit_py's RobotTrajectory."""
 
     def get_robot_trajectory_msg(self) -> RobotTrajectory:
-        """Its message."""
+        """Return the trajectory as a message."""
 
 
 class MoveItPlan(Protocol):
-    """What moveit_py's `plan()` returns."""
+    """Describes what moveit_py's `plan()` returns."""
 
     @property
     def trajectory(self) -> MoveItTrajectory:
@@ -42,8 +42,9 @@ AnyPlan: TypeAlias = MoveItPlan | MoveItTrajectory | RobotTrajectory | JointTraj
 
 
 class Client:
-    """A blocking client with a ROS context of its own, so it works beside MoveItPy or inside any callback.
+    """Checks and executes plans through a running predictor, and blocks until it answers.
 
+    It has a ROS context of its own, so it works beside MoveItPy or inside any callback.
     A check that gets no answer within `timeout` seconds is `unknown`. Use it from one thread at a time.
     """
 
@@ -66,8 +67,8 @@ class Client:
         }
 
     def check(self, plan: AnyPlan) -> Verdict:
-        """The verdict on `plan`, from where the robot is now. Nothing moves."""
-        message = _message(plan)
+        """Return the verdict on `plan`, from where the robot is now. Nothing moves."""
+        message = _to_message(plan)
         if (code := self._send(CHECK_ACTION, message)) is None:
             return self._unanswered(CHECK_ACTION)
         verdict = verdict_of(code)
@@ -81,7 +82,7 @@ class Client:
 
     def execute(self, plan: AnyPlan) -> Verdict:
         """Check `plan`, and have move_group run it if it is safe. Raises ExecutionError if the run fails."""
-        if (code := self._send(EXECUTE_ACTION, _message(plan))) is None:
+        if (code := self._send(EXECUTE_ACTION, _to_message(plan))) is None:
             return self._unanswered(EXECUTE_ACTION)
         verdict = verdict_of(code, executed=True)
         if verdict.status == "safe" and code.val != MoveItErrorCodes.SUCCESS:
@@ -122,15 +123,19 @@ class Client:
             return None
         sent = action.send_goal_async(goal, lambda message: stages.add(message.feedback.state))
         if not spin_until(sent.done) or not sent.result().accepted:
-            return self._doubt_motion(name)
+            return self._raise_if_arm_may_have_moved(name)
         ended = sent.result().get_result_async()
         try:
-            return ended.result().result.error_code if spin_until(ended.done) else self._doubt_motion(name)
+            return (
+                ended.result().result.error_code
+                if spin_until(ended.done)
+                else self._raise_if_arm_may_have_moved(name)
+            )
         finally:
             if not ended.done():  # also on Ctrl-C
                 self._executor.spin_until_future_complete(sent.result().cancel_goal_async(), timeout_sec=1.0)
 
-    def _doubt_motion(self, name: str) -> Any:
+    def _raise_if_arm_may_have_moved(self, name: str) -> Any:
         if name == EXECUTE_ACTION:
             raise ExecutionError(
                 "The predictor took the plan and did not answer: check whether the arm has moved."
@@ -144,7 +149,7 @@ class Client:
         return Verdict((Finding("deadline", Severity.UNKNOWN, message),))
 
 
-def _message(plan: Any) -> RobotTrajectory:
+def _to_message(plan: Any) -> RobotTrajectory:
     if isinstance(plan, JointTrajectory):
         return RobotTrajectory(joint_trajectory=plan)
     if isinstance(plan, RobotTrajectory):
@@ -156,7 +161,7 @@ def _message(plan: Any) -> RobotTrajectory:
             raise InputError(
                 "Planning failed, so there is no trajectory: test the result before checking it."
             )
-        return _message(plan.trajectory)
+        return _to_message(plan.trajectory)
     raise InputError(
         f"A {type(plan).__name__} is no plan: give moveit_py's result or trajectory, a RobotTrajectory or a "
         "JointTrajectory."

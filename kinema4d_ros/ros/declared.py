@@ -1,4 +1,4 @@
-"""Parameters that are declared with their descriptions, and validated when set."""
+"""Declares parameters with their descriptions, and validates them when they are set."""
 
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, Generic, TypeVar
@@ -11,11 +11,11 @@ from kinema4d_ros.core.errors import InputError
 
 Values = TypeVar("Values")
 Table = Mapping[str, tuple[Any, str]]
-"""Each name's default and description. A list has the type of its items in the default's place."""
+"""A table gives each name's default and description. A list has its items' type in the default's place."""
 
 
 class Declared(Generic[Values]):
-    """`values` always holds the last valid set, as `build` made it. `build` raises InputError."""
+    """Keeps in `values` the last valid parameters, as `build` made them. `build` raises InputError."""
 
     def __init__(
         self,
@@ -27,11 +27,11 @@ class Declared(Generic[Values]):
         self._table, self._build, self._raw = table, build, {}
         for name, (default, text) in table.items():
             # Dynamic typing lets people write 1 for 1.0; `_typed` checks the types instead.
-            about = ParameterDescriptor(
+            descriptor = ParameterDescriptor(
                 description=text, dynamic_typing=True, read_only=name in read_at_start
             )
             self._raw[name] = node.declare_parameter(
-                name, None if isinstance(default, type) else default, about
+                name, None if isinstance(default, type) else default, descriptor
             ).value
         self.values = self._validated(self._raw)
         node.add_on_set_parameters_callback(self._on_set)

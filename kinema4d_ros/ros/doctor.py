@@ -18,13 +18,13 @@ from kinema4d_ros.ros.predictor.planning_scenes import PlanningScenes
 from kinema4d_ros.ros.predictor.robot_source import RobotSource
 from kinema4d_ros.ros.topics import BY_ROLE, DESCRIPTION, explain_silence
 
-_DISCOVERY = 6.0  # s that the topics get to turn up before their rates are measured
+_DISCOVERY_TIMEOUT_S = 6.0  # that the topics get to turn up before their rates are measured
 _NO_SCENE = "No planning scene was found. In a cell without MoveIt, set planning_scene to ignore."
 
 
 @dataclass
-class Heard:
-    """What was learnt, and the cell if all of it arrived."""
+class LiveReport:
+    """Holds the lines to print, and the view of the cell if all of its inputs arrived."""
 
     lines: list[Line] = field(default_factory=list)
     view: tuple[Robot, Observation, PlanningScene] | None = None
@@ -36,8 +36,8 @@ def listen(
     sensor_options: SensorOptions,
     seconds: float,
     robot: Robot | None,
-) -> Heard:
-    """`topics` replaces the names of some roles, and `robot` the description on its topic."""
+) -> LiveReport:
+    """Listen for `seconds`. `topics` replaces some roles' names, and `robot` the published description."""
     remaps = [
         word
         for role, topic in BY_ROLE.items()
@@ -56,8 +56,8 @@ def listen(
         rclpy.try_shutdown()
 
 
-def _listen(node: Node, sensor_options: SensorOptions, seconds: float, given: Robot | None) -> Heard:
-    inputs, heard = Inputs(node, given.urdf if given else ""), Heard()
+def _listen(node: Node, sensor_options: SensorOptions, seconds: float, given: Robot | None) -> LiveReport:
+    inputs, report = Inputs(node, given.urdf if given else ""), LiveReport()
     scenes = PlanningScenes(node, "auto", lambda: inputs.positions(sensor_options.max_input_age))
     source = RobotSource(node, inputs, "")
 
@@ -66,7 +66,7 @@ def _listen(node: Node, sensor_options: SensorOptions, seconds: float, given: Ro
         while time.monotonic() < end and not (until_all and not inputs.problems(1e12)):
             rclpy.spin_once(node, timeout_sec=0.05)
 
-    spin(_DISCOVERY, until_all=True)
+    spin(_DISCOVERY_TIMEOUT_S, until_all=True)
     if given is None:
         source.load()
     spin(0.3)  # what queued up while the robot loaded is no measure of a rate
@@ -74,43 +74,43 @@ def _listen(node: Node, sensor_options: SensorOptions, seconds: float, given: Ro
     spin(seconds)
     for role, listener in inputs.listeners.items():
         if (age := inputs.ages().get(role)) is None:
-            heard.lines.append(Line("FAIL", role, explain_silence(node, inputs.topics[role])))
+            report.lines.append(Line("FAIL", role, explain_silence(node, inputs.topics[role])))
             continue
         text = (
             f"{listener.name}: {inputs.counts[role] / seconds:.1f} Hz, {age:.2f} s old, "
-            f"{_quality(node, listener.name)}."
+            f"{_describe_qos(node, listener.name)}."
         )
         is_stale = role != "camera_info" and abs(age) > sensor_options.max_input_age
-        heard.lines.append(Line("FAIL" if is_stale else "ok", role, text))
-    rate = f"{inputs.counts['tf'] / seconds:.1f} Hz, {_quality(node, '/tf')}"
-    heard.lines.append(Line("note", "tf", f"/tf: {rate}. /tf_static: {_quality(node, '/tf_static')}."))
+        report.lines.append(Line("FAIL" if is_stale else "ok", role, text))
+    rate = f"{inputs.counts['tf'] / seconds:.1f} Hz, {_describe_qos(node, '/tf')}"
+    report.lines.append(Line("note", "tf", f"/tf: {rate}. /tf_static: {_describe_qos(node, '/tf_static')}."))
     name, robot = node.resolve_topic_name(DESCRIPTION.name), given or source.robot
     if robot is None:
-        heard.lines.append(Line("FAIL", "description", source.error or explain_silence(node, DESCRIPTION)))
+        report.lines.append(Line("FAIL", "description", source.error or explain_silence(node, DESCRIPTION)))
     elif given is None:
-        heard.lines.append(Line("ok", "description", f"{name}: {_quality(node, name)}."))
+        report.lines.append(Line("ok", "description", f"{name}: {_describe_qos(node, name)}."))
     if robot is not None and len(inputs.ages()) == len(inputs.topics):
         subject = "inputs"
         try:
             observation = inputs.snapshot(robot, sensor_options).observation
-            heard.lines.append(
+            report.lines.append(
                 Line("ok", "tf", f"{observation.optical_frame} is placed in {robot.base_frame}.")
             )
-            subject, heard.view = "moveit", (robot, observation, PlanningScene())
+            subject, report.view = "moveit", (robot, observation, PlanningScene())
             planning = scenes.current()
             robot = robot.declaring(source.srdf or robot.srdf, robot.joint_limits or scenes.joint_limits())
-            heard.view = robot, observation, planning
+            report.view = robot, observation, planning
             world, attached = len(planning.world), len(planning.attached)
             text = f"The planning scene has {world} objects, and {attached} are held."
-            heard.lines.append(
+            report.lines.append(
                 Line("ok", subject, text) if planning != PlanningScene() else Line("note", subject, _NO_SCENE)
             )
         except InputError as error:
-            heard.lines.append(Line("FAIL", "tf" if str(error).startswith("TF") else subject, str(error)))
-    return heard
+            report.lines.append(Line("FAIL", "tf" if str(error).startswith("TF") else subject, str(error)))
+    return report
 
 
-def _quality(node: Node, topic: str) -> str:
+def _describe_qos(node: Node, topic: str) -> str:
     profiles = [one.qos_profile for one in node.get_publishers_info_by_topic(topic)]
     kinds = {
         f"{one.reliability.name} and {one.durability.name}".lower().replace("_", " ") for one in profiles

@@ -6,7 +6,7 @@ from rclpy.node import Node
 
 
 def forward_logs(node: Node) -> None:
-    """From information upwards."""
+    """Forward the package's log records, from INFO upwards, to the node's logger."""
 
     class Forward(logging.Handler):
         def emit(self, record: logging.LogRecord) -> None:

@@ -1,4 +1,4 @@
-"""Nodes as child processes that do not outlive their parent."""
+"""Runs nodes as child processes that do not outlive their parent."""
 
 import ctypes
 import signal

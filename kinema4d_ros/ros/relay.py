@@ -17,14 +17,15 @@ from unique_identifier_msgs.msg import UUID
 DEEP_QUEUES: dict[str, Any] = {
     f"{service}_service_qos_profile": QoSProfile(depth=256) for service in ("goal", "result", "cancel")
 }
-"""For an action's server or client. rclpy's queues of ten silently drop the rest of a burst."""
+"""These options suit an action's server or client. rclpy's queues of ten silently drop part of a burst."""
 SERVING: dict[str, Any] = DEEP_QUEUES | {
     "cancel_callback": lambda _: CancelResponse.ACCEPT,
     "result_timeout": 15,
 }
-"""For a server. By itself rclpy rejects cancels, and hoards every goal for 15 minutes instead of seconds."""
-_DISCOVERY = 1.0  # s that a server gets to show up
-_HALT_PERIOD, _LONGEST_HALTING = 0.05, 10.0  # s
+"""These suit a server. By itself rclpy rejects cancels, and keeps every goal for 15 minutes, not seconds."""
+_DISCOVERY_TIMEOUT_S = 1.0  # that a server gets to show up
+_HALT_PERIOD_S = 0.05
+_MAX_HALTING_S = 10.0
 
 
 class Waits:
@@ -38,12 +39,12 @@ class Waits:
         self._wake = node.create_guard_condition(self.look)
 
     async def until(self, condition: Callable[[], object], seconds: float = math.inf) -> bool:
-        """Whether the condition came true in time."""
-        deadline, over = time.monotonic() + seconds, Future(executor=self._node.executor)
+        """Return whether the condition came true in time."""
+        deadline, future = time.monotonic() + seconds, Future(executor=self._node.executor)
         if not condition():
-            self._waiting[over] = lambda: bool(condition()) or time.monotonic() > deadline
+            self._waiting[future] = lambda: bool(condition()) or time.monotonic() > deadline
             self._timer.reset()
-            await over
+            await future
         return bool(condition())
 
     def wake(self, *_: Any) -> None:
@@ -52,9 +53,9 @@ class Waits:
 
     def look(self) -> None:
         """Resume those whose wait is over."""
-        for over in [over for over, is_over in self._waiting.items() if is_over()]:
-            del self._waiting[over]
-            over.set_result(None)
+        for future in [future for future, is_over in self._waiting.items() if is_over()]:
+            del self._waiting[future]
+            future.set_result(None)
             self.wake()
         if not self._waiting:
             self._timer.cancel()
@@ -62,7 +63,7 @@ class Waits:
 
 @dataclass(frozen=True)
 class Reply:
-    """The server's GoalStatus and result; or the `problem` for which there is none."""
+    """Holds the server's GoalStatus and result, or the `problem` for which there is none."""
 
     status: int = 0
     result: Any = None
@@ -70,7 +71,7 @@ class Reply:
 
 
 class Relay:
-    """A server gets `patience` seconds to accept a goal, and to end one that is cancelled.
+    """Sends goals to a server, which gets `patience` seconds to accept one, and to end a cancelled one.
 
     `halt` is for a server whose motion a cancel does not stop. It is called again and again from the
     moment that a goal which the server has taken is no longer wanted, until that goal ends.
@@ -98,7 +99,7 @@ class Relay:
 
     async def discover(self, stop: Callable[[], object]) -> None:
         """Give the server a moment to show up. `run` does not wait, so an admitted goal goes at once."""
-        await self._waits.until(lambda: self.is_up or stop(), _DISCOVERY)
+        await self._waits.until(lambda: self.is_up or stop(), _DISCOVERY_TIMEOUT_S)
 
     async def run(
         self, goal: Any, on_feedback: Callable[[Any], None], stop: Callable[[], object], linger: bool = True
@@ -132,7 +133,7 @@ class Relay:
         return Reply(ended.result().status, ended.result().result)
 
     def _on_late_reply(self, sent: Future) -> None:
-        """A frozen or busy server may yet take a goal that was given up."""
+        """Withdraw a goal that was given up, and that a frozen or busy server has taken after all."""
         if (handle := sent.result()).accepted:
             self._withdraw(handle, handle.get_result_async())
 
@@ -143,9 +144,9 @@ class Relay:
             self._node.executor.create_task(self._keep_halting, self._halt, ended)
 
     async def _keep_halting(self, halt: Callable[[], None], ended: Future) -> None:
-        """A halt that comes between a goal's acceptance and the start of its motion is lost."""
-        until = time.monotonic() + _LONGEST_HALTING
-        while not await self._waits.until(ended.done, _HALT_PERIOD) and time.monotonic() < until:
+        """Repeat the halt, since one that comes between a goal's acceptance and its motion is lost."""
+        until = time.monotonic() + _MAX_HALTING_S
+        while not await self._waits.until(ended.done, _HALT_PERIOD_S) and time.monotonic() < until:
             halt()
 
     def _on_feedback(self, message: Any) -> None:

@@ -16,11 +16,11 @@ LEASED_STATUS = QoSProfile(
     liveliness=LivelinessPolicy.AUTOMATIC,
     liveliness_lease_duration=Duration(seconds=3),
 )
-"""For an action's status topic. A killed server stays in the graph for about 20 s, but its lease ends."""
+"""This QoS is for a status topic. A killed server stays in the graph for about 20 s, but its lease ends."""
 
 
 class Servers:
-    """With `leased`, the servers that offered LEASED_STATUS and have died are not counted."""
+    """Counts an action's servers. With `leased`, those that offered LEASED_STATUS and died are left out."""
 
     def __init__(self, node: Node, action: str, leased: bool = False) -> None:
         self._node, self._name, self._dead = node, node.resolve_topic_name(action), 0
@@ -34,7 +34,7 @@ class Servers:
             )
 
     def explain_rivals(self) -> str:
-        """A sentence if there are several servers, else nothing."""
+        """Return a sentence if there are several servers, and an empty string otherwise."""
         if (count := max(map(self._node.count_publishers, self._topics)) - self._dead) < 2:
             return ""
         return (

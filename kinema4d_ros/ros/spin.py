@@ -38,7 +38,7 @@ def run_node(build: Callable[[], Node], arguments: list[str]) -> None:
 
 
 def _wind_down(node: Node, executor: SingleThreadedExecutor) -> None:
-    """A node with goals in hand gets a moment to end them, and for the results to leave."""
+    """Give a node with open goals a moment to end them, and for the results to leave."""
     is_done, until = getattr(node, "wind_down", lambda: True), time.monotonic() + 3
     while time.monotonic() < until:
         if is_done():

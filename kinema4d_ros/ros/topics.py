@@ -1,4 +1,4 @@
-"""The names of the actions and the input topics; hearing any publisher, and naming what is missing."""
+"""Names the actions and input topics, subscribes to any kind of publisher, and explains what is missing."""
 
 import difflib
 from collections.abc import Callable
@@ -15,7 +15,7 @@ from std_msgs.msg import String
 
 @dataclass(frozen=True)
 class Topic:
-    """A relative name, its type, words that a likely match holds, and advice if it is silent."""
+    """Holds a topic's relative name, its type, words that a likely match has, and advice if it is silent."""
 
     name: str
     kind: type
@@ -28,11 +28,11 @@ GATE_ACTION = "kinema4d_gate/follow_joint_trajectory"
 CONTROLLER_ACTION = "arm_controller/follow_joint_trajectory"
 GRIPPER_ACTION = "gripper_controller/follow_joint_trajectory"
 
-_CAMERA = "RealSense publishes under /camera/camera: launch with camera:=realsense"
+_CAMERA_ADVICE = "RealSense publishes under /camera/camera: launch with camera:=realsense"
 DESCRIPTION = Topic("robot_description", String, ("description",), "robot_state_publisher publishes it")
 JOINTS = Topic("joint_states", JointState, ("",), "the joint state broadcaster publishes it")
-COLOR = Topic("camera/color/image_raw", Image, ("color", "rgb", "image"), _CAMERA)
-CAMERA_INFO = Topic("camera/color/camera_info", CameraInfo, ("",), _CAMERA)
+COLOR = Topic("camera/color/image_raw", Image, ("color", "rgb", "image"), _CAMERA_ADVICE)
+CAMERA_INFO = Topic("camera/color/camera_info", CameraInfo, ("",), _CAMERA_ADVICE)
 DEPTH = Topic(
     "camera/aligned_depth_to_color/image_raw", Image, ("depth",), "RealSense needs align_depth.enable:=true"
 )
@@ -40,7 +40,7 @@ BY_ROLE = {"joints": JOINTS, "color": COLOR, "depth": DEPTH, "camera_info": CAME
 
 
 def explain_silence(node: Node, topic: Topic) -> str:
-    """One sentence on a topic that nothing has arrived on, with the likeliest names in the graph."""
+    """Return a sentence on a topic that nothing has arrived on, with the likeliest names in the graph."""
     wanted = node.resolve_topic_name(topic.name)
     if node.count_publishers(wanted):
         return f"Nothing has arrived on {wanted}, though it has a publisher."
@@ -58,10 +58,10 @@ def explain_silence(node: Node, topic: Topic) -> str:
 
 
 class Listener:
-    """A subscription that is reliable until a best-effort publisher appears.
+    """Subscribes reliably, until a best-effort publisher appears.
 
-    Best effort would hear both kinds, but it loses large images whole when one fragment is dropped.
-    An image that is published only compressed is heard under image_transport's name for that.
+    Best effort would receive both kinds, but it loses large images whole when one fragment is dropped.
+    An image that is published only compressed is received under image_transport's name for that.
     """
 
     def __init__(self, node: Node, topic: Topic, callback: Callable[[Any], None], depth: int) -> None:
@@ -69,31 +69,33 @@ class Listener:
         name = node.resolve_topic_name(topic.name)
         self._choices = [(name, topic.kind)]
         if topic.kind is Image:
-            self._choices.append((f"{name}/compressed{'Depth' * (topic is DEPTH)}", CompressedImage))
-        self._chosen = (*self._choices[0], ReliabilityPolicy.RELIABLE)
+            transport = "compressedDepth" if topic is DEPTH else "compressed"
+            self._choices.append((f"{name}/{transport}", CompressedImage))
+        self._selected = (*self._choices[0], ReliabilityPolicy.RELIABLE)
         self._subscription = self._subscribe()
         node.create_timer(0.25, self._match_publishers, clock=Clock(clock_type=ClockType.STEADY_TIME))
 
     @property
     def name(self) -> str:
         """The topic that is listened to."""
-        return str(self._chosen[0])
+        return str(self._selected[0])
 
     def _subscribe(self) -> Any:
-        name, kind, reliability = self._chosen
-        quality = QoSProfile(depth=self._depth, reliability=reliability)
+        name, kind, reliability = self._selected
+        qos = QoSProfile(depth=self._depth, reliability=reliability)
         quiet = SubscriptionEventCallbacks(use_default_callbacks=False)
-        return self._node.create_subscription(kind, name, self._callback, quality, event_callbacks=quiet)
+        return self._node.create_subscription(kind, name, self._callback, qos, event_callbacks=quiet)
 
     def _match_publishers(self) -> None:
         for name, kind in self._choices:
             if publishers := self._node.get_publishers_info_by_topic(name):
                 lossy = any(
-                    one.qos_profile.reliability == ReliabilityPolicy.BEST_EFFORT for one in publishers
+                    publisher.qos_profile.reliability == ReliabilityPolicy.BEST_EFFORT
+                    for publisher in publishers
                 )
                 wanted = name, kind, ReliabilityPolicy.BEST_EFFORT if lossy else ReliabilityPolicy.RELIABLE
-                if wanted != self._chosen:
+                if wanted != self._selected:
                     self._node.destroy_subscription(self._subscription)
-                    self._chosen = wanted
+                    self._selected = wanted
                     self._subscription = self._subscribe()
                 return

@@ -1,4 +1,4 @@
-"""Organised coloured PointCloud2 messages, through sensor_msgs_py where it is installed."""
+"""Builds organised coloured PointCloud2 messages, through sensor_msgs_py where it is installed."""
 
 import array
 
@@ -29,7 +29,7 @@ except ImportError:
 
 
 def cloud_message(header: Header, points: Array, rgb: Array) -> PointCloud2:
-    """From points [H, W, 3] (m, NaN where empty) and their colours."""
+    """Return a cloud of points [H, W, 3] (m, NaN where empty) and their colours."""
     height, width = points.shape[:2]
     cloud = create_cloud(header, _FIELDS, packed_cloud(points, rgb).view(_POINT).reshape(-1))
     cloud.height, cloud.width, cloud.row_step, cloud.is_dense = height, width, width * _POINT.itemsize, False

@@ -1,4 +1,4 @@
-"""Images and camera info as messages."""
+"""Builds image and camera info messages."""
 
 import array
 
@@ -11,7 +11,7 @@ from kinema4d_ros.geometry.transforms import Array
 
 
 def image_message(header: Header, pixels: Array) -> Image:
-    """rgb8 from uint8 [H, W, 3], or 16UC1 from uint16 [H, W]."""
+    """Return an rgb8 image from uint8 [H, W, 3], or a 16UC1 one from uint16 [H, W]."""
     encoding = "rgb8" if pixels.ndim == 3 else "16UC1"
     message = Image(header=header, height=len(pixels), width=pixels.shape[1], encoding=encoding)
     # rclpy checks any other sequence byte by byte.
@@ -20,7 +20,7 @@ def image_message(header: Header, pixels: Array) -> Image:
 
 
 def camera_info_message(header: Header, camera: Camera) -> CameraInfo:
-    """An undistorted camera."""
+    """Return the camera info of an undistorted camera."""
     return CameraInfo(
         header=header,
         width=camera.width,

@@ -1,4 +1,4 @@
-"""Times and trajectories, to and from their messages. The gate uses it, so it imports nothing heavy."""
+"""Converts times and trajectories to and from messages. The gate uses it, so it imports nothing heavy."""
 
 from builtin_interfaces.msg import Duration, Time
 from moveit_msgs.msg import RobotTrajectory
@@ -14,12 +14,12 @@ LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 
 
 def header(stamp: int, frame: str = "") -> Header:
-    """A header for a stamp in nanoseconds."""
+    """Return a header for a stamp in nanoseconds."""
     return Header(stamp=Time(sec=stamp // 10**9, nanosec=stamp % 10**9), frame_id=frame)
 
 
 def trajectory_message(trajectory: Trajectory) -> JointTrajectory:
-    """The inverse of `trajectory_of`."""
+    """Return the trajectory as a message. This inverts `trajectory_of`."""
     points = []
     for point in trajectory.points:
         sec, nanosec = divmod(round(point.time * 1e9), 10**9)
@@ -35,7 +35,7 @@ def trajectory_message(trajectory: Trajectory) -> JointTrajectory:
 
 
 def plan_of(message: RobotTrajectory) -> Plan:
-    """The motion that it commands. Raises InputError if that cannot be checked."""
+    """Return the plan that the message commands. Raises InputError if that cannot be checked."""
     trajectory = trajectory_of(message.joint_trajectory)
     require_nothing_unchecked(message)
     return Plan((trajectory,))
@@ -56,15 +56,15 @@ def require_nothing_unchecked(message: RobotTrajectory) -> None:
 
 
 def trajectory_of(message: JointTrajectory) -> Trajectory:
-    """Raises InputError for one that a controller would reject."""
+    """Return the message's trajectory. Raises InputError for one that a controller would reject."""
     require_few_points(len(message.points))
     points = tuple(
         Waypoint(
-            nanoseconds(p.time_from_start) / 1e9,
-            tuple(p.positions),
-            tuple(p.velocities),
-            tuple(p.accelerations),
+            nanoseconds(point.time_from_start) / 1e9,
+            tuple(point.positions),
+            tuple(point.velocities),
+            tuple(point.accelerations),
         )
-        for p in message.points
+        for point in message.points
     )
     return Trajectory(tuple(message.joint_names), points)

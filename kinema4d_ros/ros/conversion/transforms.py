@@ -1,4 +1,4 @@
-"""TF look-ups: by tf2_ros where it is installed, and by NumPy where it is not."""
+"""Looks up TF by tf2_ros where it is installed, and by NumPy where it is not."""
 
 import importlib.util
 
@@ -12,21 +12,23 @@ from kinema4d_ros.ros.conversion.messages import header
 
 
 def transform_message(stamp: int, parent: str, child: str, parent_T_child: Array) -> TransformStamped:
-    """One edge of the TF tree."""
+    """Return one edge of the TF tree."""
     message = TransformStamped(header=header(stamp, parent), child_frame_id=child)
-    shift, turn = message.transform.translation, message.transform.rotation
-    shift.x, shift.y, shift.z = parent_T_child[:3, 3].tolist()
-    turn.x, turn.y, turn.z, turn.w = Rotation.from_matrix(parent_T_child[:3, :3]).as_quat().tolist()
+    translation, rotation = message.transform.translation, message.transform.rotation
+    translation.x, translation.y, translation.z = parent_T_child[:3, 3].tolist()
+    rotation.x, rotation.y, rotation.z, rotation.w = (
+        Rotation.from_matrix(parent_T_child[:3, :3]).as_quat().tolist()
+    )
     return message
 
 
 def new_transforms() -> Transforms:
-    """The best implementation on this machine."""
+    """Return a tf2 buffer if tf2_ros is installed, and the NumPy one otherwise."""
     return Tf2Transforms() if importlib.util.find_spec("tf2_ros") else NumpyTransforms()
 
 
 class Tf2Transforms:
-    """The real tf2 buffer."""
+    """Implements `Transforms` with tf2's own buffer."""
 
     def __init__(self) -> None:
         import tf2_ros
@@ -35,10 +37,13 @@ class Tf2Transforms:
 
     def add(self, message: TransformStamped, static: bool) -> None:
         """Record one edge."""
-        (self._buffer.set_transform_static if static else self._buffer.set_transform)(message, "tf")
+        if static:
+            self._buffer.set_transform_static(message, "tf")
+        else:
+            self._buffer.set_transform(message, "tf")
 
     def lookup(self, target: str, source: str, stamp: int) -> Array:
-        """See `Transforms`."""
+        """Return `target_T_source` at `stamp` (ns). Raises LookupError if TF does not give it."""
         try:
             return pose_of(self._buffer.lookup_transform(target, source, Time(nanoseconds=stamp)))
         except self._error as error:

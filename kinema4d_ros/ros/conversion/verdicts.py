@@ -1,4 +1,4 @@
-"""A verdict as diagnostics, as markers and as an action's result."""
+"""Converts a verdict to diagnostics, to markers and to an action's result."""
 
 import json
 from collections.abc import Mapping
@@ -23,13 +23,13 @@ _CODES = {
 
 
 def status_message(name: str, level: bytes, text: str, values: Mapping[str, Any]) -> DiagnosticStatus:
-    """One status. Values that are not text are written as JSON."""
+    """Return one status. Values that are not text are written as JSON."""
     pairs = [KeyValue(key=key, value=v if isinstance(v, str) else json.dumps(v)) for key, v in values.items()]
     return DiagnosticStatus(level=level, name=name, message=text, values=pairs)
 
 
 def verdict_message(verdict: Verdict, goal_id: str, now: int) -> DiagnosticArray:
-    """The verdict's status, then one per finding. `goal_id` is empty for a preview."""
+    """Return the verdict's status, then one per finding. `goal_id` is empty for a preview."""
     fields = verdict.to_dict()
     findings, summary = fields.pop("findings"), fields.pop("summary")
     statuses = [status_message("verdict", _LEVELS[verdict.status], summary, fields | {"goal_id": goal_id})]
@@ -39,12 +39,12 @@ def verdict_message(verdict: Verdict, goal_id: str, now: int) -> DiagnosticArray
 
 
 def error_code(verdict: Verdict) -> MoveItErrorCodes:
-    """SUCCESS only if safe; the message is the verdict's JSON."""
+    """Return a code that is SUCCESS only if the verdict is safe. Its message is the verdict's JSON."""
     return MoveItErrorCodes(val=_CODES[verdict.status], message=verdict.to_json(), source="kinema4d")
 
 
 def verdict_of(code: MoveItErrorCodes, executed: bool = False) -> Verdict:
-    """The inverse of `error_code`. Only where the plan was `executed` may a safe one have failed."""
+    """Invert `error_code`. Only where the plan was `executed` may a safe one have failed."""
     try:
         verdict = Verdict.from_dict(json.loads(code.message))
         if verdict.status == "safe" and code.val != MoveItErrorCodes.SUCCESS and not executed:
@@ -57,7 +57,7 @@ def verdict_of(code: MoveItErrorCodes, executed: bool = False) -> Verdict:
 
 
 def marker_message(verdict: Verdict, frame: str, now: int) -> MarkerArray:
-    """A ball and a label for each finding with a place, and the verdict over the robot's base."""
+    """Return a sphere and a label for each finding with a position, and the status over the robot's base."""
     markers = [Marker(header=header(now, frame), action=Marker.DELETEALL)]
 
     def add(kind: int, status: str, position: tuple[float, ...], size: float, text: str = "") -> None:

@@ -1,1 +1,1 @@
-"""The simulated cell as a node, and the demo that runs in it."""
+"""Holds the simulated cell's node, and the demo that runs in it."""

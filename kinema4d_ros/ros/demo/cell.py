@@ -1,4 +1,4 @@
-"""The simulated cell and the predictor as processes, with a client for them."""
+"""Runs the simulated cell and the predictor as processes, and provides a client for them."""
 
 import json
 import os
@@ -27,7 +27,7 @@ from kinema4d_ros.ros.conversion.messages import header, trajectory_message
 from kinema4d_ros.ros.processes import node_process
 from kinema4d_ros.ros.topics import CHECK_ACTION, COLOR, CONTROLLER_ACTION
 
-_FRAMES = 49
+_FRAME_COUNT = 49
 
 
 @contextmanager
@@ -64,14 +64,14 @@ class CellClient:
         self._actual: list[Image] = []
         self._health = DiagnosticStatus(level=DiagnosticStatus.STALE, message="It has not reported.")
         self._images = self.node.create_subscription(
-            Image, "kinema4d/prediction/image", self._predicted.append, _FRAMES
+            Image, "kinema4d/prediction/image", self._predicted.append, _FRAME_COUNT
         )
         self.node.create_subscription(DiagnosticArray, "/diagnostics", self._on_health, 5)
         self._checker = ActionClient(self.node, ExecuteTrajectory, CHECK_ACTION)
         self._controller = ActionClient(self.node, FollowJointTrajectory, CONTROLLER_ACTION)
 
     def wait_until_ready(self) -> None:
-        """Until the predictor reports that it has all its inputs."""
+        """Wait until the predictor reports that it has all its inputs."""
         self.wait(lambda: self._health.level == DiagnosticStatus.OK, "the predictor to be ready", 400)
         self.wait(
             lambda: self._checker.server_is_ready() and self._controller.server_is_ready(), "the actions"
@@ -82,7 +82,7 @@ class CellClient:
         self.node.destroy_subscription(self._images)
 
     def check(self, plan: Plan) -> dict[str, Any]:
-        """The verdict, as in `verdict.json`."""
+        """Return the plan's verdict, as in `verdict.json`."""
         self._predicted.clear()
         goal = ExecuteTrajectory.Goal()
         goal.trajectory.joint_trajectory = trajectory_message(plan.trajectories[0])
@@ -92,9 +92,9 @@ class CellClient:
         return verdict
 
     def predicted_film(self) -> list[tuple[float, Any]]:
-        """The images of the last check, with their times from the plan's start."""
-        self.wait(lambda: len(self._predicted) >= _FRAMES, "the predicted frames")
-        return _timed(self._predicted, nanoseconds(self._predicted[0].header.stamp))
+        """Return the images of the last check, with their times from the plan's start."""
+        self.wait(lambda: len(self._predicted) >= _FRAME_COUNT, "the predicted frames")
+        return _timed_images(self._predicted, nanoseconds(self._predicted[0].header.stamp))
 
     def execute(self, plan: Plan, duration: float) -> list[tuple[float, Any]]:
         """Run the plan, and return `duration` seconds of the camera's images."""
@@ -109,7 +109,7 @@ class CellClient:
         end = began + (duration + 0.3) * 1e9
         self.wait(lambda: nanoseconds(self._actual[-1].header.stamp) > end, "the camera")
         self.node.destroy_subscription(camera)
-        return _timed(self._actual, began)
+        return _timed_images(self._actual, began)
 
     def _on_health(self, message: DiagnosticArray) -> None:
         for status in message.status:
@@ -135,5 +135,5 @@ class CellClient:
             rclpy.spin_once(self.node, timeout_sec=0.1)
 
 
-def _timed(images: list[Image], origin: int) -> list[tuple[float, Any]]:
+def _timed_images(images: list[Image], origin: int) -> list[tuple[float, Any]]:
     return [((nanoseconds(image.header.stamp) - origin) / 1e9, color_of(image)) for image in images]

@@ -1,4 +1,4 @@
-"""The demo: starts the cell and the predictor, checks two plans, runs them, and films both."""
+"""Runs the demo: starts the cell and the predictor, checks two plans, runs them, and films both."""
 
 import json
 
@@ -17,7 +17,7 @@ _COLORS = {"safe": "green", "unknown": "yellow", "unsafe": "red"}
 
 def run_demo(output: Output) -> None:
     """Write `demo.mp4`, `demo.png` and each plan's verdict. If it fails, only the nodes' logs are left."""
-    console, takes, verdicts = Console(highlight=False, soft_wrap=True), [], {}
+    console, clips, verdicts = Console(highlight=False, soft_wrap=True), [], {}
     with output.logging_to(LOGS), running_cell(output.folder) as client:
         console.print(
             "Starting the simulated cell and the predictor (the first run compiles for a minute or two)."
@@ -35,13 +35,15 @@ def run_demo(output: Output) -> None:
                 markup=False,
             )
             console.print("  Running it in the simulator, to see what really happens.")
-            event = max(
+            event_time = max(
                 finding.get("time", 0.0) for finding in verdict["findings"] if finding["kind"] != "unobserved"
             )
             actual = client.execute(plan, predicted[-1][0])
-            takes.append(ComparisonClip(name, verdict["status"], max(event - 0.15, 0), predicted, actual))
+            clips.append(
+                ComparisonClip(name, verdict["status"], max(event_time - 0.15, 0), predicted, actual)
+            )
     with output.replacing(keep=LOGS) as scratch:
         for name, verdict in verdicts.items():
             write_text(scratch / f"{name}.verdict.json", json.dumps(verdict, indent=2) + "\n")
-        save_comparison(scratch / "demo.mp4", scratch / "demo.png", takes)
+        save_comparison(scratch / "demo.mp4", scratch / "demo.png", clips)
     console.print(f"Predicted beside actual: {output.folder / 'demo.mp4'}", markup=False)

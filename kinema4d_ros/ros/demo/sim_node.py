@@ -1,4 +1,4 @@
-"""The simulated cell as a node: it publishes what a real cell would, and executes trajectories."""
+"""Runs the simulated cell as a node, which publishes what a real cell would and executes trajectories."""
 
 from dataclasses import dataclass
 
@@ -33,7 +33,7 @@ from kinema4d_ros.ros.topics import (
 from kinema4d_ros.sim.demo_cell import OPTICAL_FRAME, DemoCell
 from kinema4d_ros.sim.world import CONTROL_PERIOD_S
 
-_TICK = round(CONTROL_PERIOD_S * 1e9)
+_CONTROL_PERIOD_NS = round(CONTROL_PERIOD_S * 1e9)
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class _Run:
 
 
 class SimNode(Node):
-    """The demo's cell, running in real time."""
+    """Runs the demo's cell in real time."""
 
     def __init__(self) -> None:
         super().__init__("kinema4d_sim")
@@ -57,28 +57,27 @@ class SimNode(Node):
         self._runs: dict[str, _Run] = {}
         self._time = self.get_clock().now().nanoseconds
         self._topics = {
-            t: self.create_publisher(t.kind, t.name, 5) for t in (JOINTS, COLOR, DEPTH, CAMERA_INFO)
+            topic: self.create_publisher(topic.kind, topic.name, 5)
+            for topic in (JOINTS, COLOR, DEPTH, CAMERA_INFO)
         }
         self._tf = self.create_publisher(TFMessage, "/tf", 100)
         self.create_publisher(TFMessage, "/tf_static", LATCHED).publish(self._transforms(fixed=True))
         self.create_publisher(String, DESCRIPTION.name, LATCHED).publish(String(data=self._cell.robot.urdf))
         self._actions = [
-            ActionServer(
-                *(self, FollowJointTrajectory, name, execute), goal_callback=self._on_goal, **SERVING
-            )
+            ActionServer(self, FollowJointTrajectory, name, execute, goal_callback=self._on_goal, **SERVING)
             for name, execute in ((CONTROLLER_ACTION, self._execute), (GRIPPER_ACTION, self._grip))
         ]
         self.create_timer(CONTROL_PERIOD_S, self._step)
-        self.create_timer(1 / rate, self._photograph)
+        self.create_timer(1 / rate, self._publish_images)
 
-    def _motion(self, request: FollowJointTrajectory.Goal) -> TrajectorySpline:
+    def _spline_of(self, request: FollowJointTrajectory.Goal) -> TrajectorySpline:
         return TrajectorySpline(
             self._cell.robot, Plan((trajectory_of(request.trajectory),)), self._cell.world.positions
         )
 
     def _on_goal(self, request: FollowJointTrajectory.Goal) -> GoalResponse:
         try:
-            self._motion(request)
+            self._spline_of(request)
         except InputError as error:
             self.get_logger().error(f"Goal rejected: {error}")
             return GoalResponse.REJECT
@@ -93,7 +92,7 @@ class SimNode(Node):
         self._end(action, "A newer goal took over.")
         began = max(self._time, nanoseconds(goal.request.trajectory.header.stamp))
         self._runs[action] = run = _Run(
-            goal, self._motion(goal.request), began, Future(executor=self.executor)
+            goal, self._spline_of(goal.request), began, Future(executor=self.executor)
         )
         failure = await run.ended
         result = FollowJointTrajectory.Result(error_string=failure)
@@ -111,7 +110,7 @@ class SimNode(Node):
             run.ended.set_result(failure)
 
     def _targets(self) -> Array:
-        """Where the running goals put the joints next.
+        """Return where the running goals put the joints next.
 
         Fingers stop where they grip, as a real gripper's do.
         """
@@ -120,10 +119,10 @@ class SimNode(Node):
         for action, run in list(self._runs.items()):
             if (elapsed := (self._time - run.began) / 1e9) > 0:
                 wanted = run.spline.positions(np.array([elapsed]))[0]
-                own = np.isin(names, run.goal.request.trajectory.joint_names)
+                commanded = np.isin(names, run.goal.request.trajectory.joint_names)
                 if action == GRIPPER_ACTION:
-                    wanted = self._cell.until_gripping(np.where(own, wanted, target))
-                target[own] = wanted[own]
+                    wanted = self._cell.until_gripping(np.where(commanded, wanted, target))
+                target[commanded] = wanted[commanded]
                 if elapsed >= run.spline.duration:
                     self._end(action)
         return target
@@ -134,18 +133,18 @@ class SimNode(Node):
         for action, run in list(self._runs.items()):
             if jumped or run.goal.is_cancel_requested:
                 self._end(action, "The clock jumped." if jumped else "Cancelled.")
-        self._time, before = now if jumped else self._time, world.positions
-        while self._time + _TICK <= now:
-            self._time, before = self._time + _TICK, world.positions
+        if jumped:
+            self._time = now
+        before = world.positions
+        while self._time + _CONTROL_PERIOD_NS <= now:
+            self._time, before = self._time + _CONTROL_PERIOD_NS, world.positions
             world.advance(self._targets())
 
         kinematics = self._cell.robot.kinematics
         earlier, positions = kinematics.with_mimics(np.array([before, world.positions]))
         state = JointState(header=header(self._time), name=[joint.name for joint in kinematics.moving])
-        state.position, state.velocity = (
-            positions.tolist(),
-            ((positions - earlier) / CONTROL_PERIOD_S).tolist(),
-        )
+        state.position = positions.tolist()
+        state.velocity = ((positions - earlier) / CONTROL_PERIOD_S).tolist()
         self._topics[JOINTS].publish(state)
         self._tf.publish(self._transforms(fixed=False))
         for run in self._runs.values():
@@ -160,13 +159,15 @@ class SimNode(Node):
         poses = dict(zip(robot.link_names, robot.link_poses(self._cell.world.positions), strict=True))
         return TFMessage(
             transforms=[
-                transform_message(self._time, j.parent, j.child, inverse(poses[j.parent]) @ poses[j.child])
-                for j in robot.description.joints
-                if (j.kind == "fixed") == fixed
+                transform_message(
+                    self._time, joint.parent, joint.child, inverse(poses[joint.parent]) @ poses[joint.child]
+                )
+                for joint in robot.description.joints
+                if (joint.kind == "fixed") == fixed
             ]
         )
 
-    def _photograph(self) -> None:
+    def _publish_images(self) -> None:
         stamped = header(self._time, OPTICAL_FRAME)
         color, depth = self._cell.photograph()
         self._topics[CAMERA_INFO].publish(camera_info_message(stamped, self._cell.camera))

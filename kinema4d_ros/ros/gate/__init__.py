@@ -1,1 +1,1 @@
-"""The gate node, which stands between MoveIt and a trajectory controller."""
+"""Holds the gate node, which stands between MoveIt and a trajectory controller."""

@@ -1,4 +1,4 @@
-"""The gate node: stands between MoveIt and a trajectory controller, and passes on only what is safe."""
+"""Implements the gate, which stands between MoveIt and a controller and forwards only what is safe."""
 
 import math
 import time
@@ -34,7 +34,7 @@ from kinema4d_ros.ros.topics import CHECK_ACTION, CONTROLLER_ACTION, GATE_ACTION
 
 Result: TypeAlias = FollowJointTrajectory.Result
 
-_DECLARED = {
+_PARAMETERS = {
     "controller_action": (CONTROLLER_ACTION, "The controller's FollowJointTrajectory action."),
     "mode": ("enforce", "enforce forwards only safe goals; shadow forwards at once, and logs the verdict."),
     "check_timeout": (5.0, "A goal without a verdict after this long (s) is refused."),
@@ -67,19 +67,22 @@ def _robot_trajectory(request: FollowJointTrajectory.Goal) -> RobotTrajectory:
 
 
 class GateNode(Node):
-    """Accepts at once, since MoveIt cannot stop while it waits for that. A newer goal ends an older one."""
+    """Serves FollowJointTrajectory, and forwards each goal that the predictor finds safe.
+
+    It accepts at once, since MoveIt cannot stop while it waits for that. A newer goal ends an older one.
+    """
 
     def __init__(self) -> None:
         super().__init__("kinema4d_gate")
-        self._chosen = chosen = Declared(self, _DECLARED, ["controller_action"], _values)
+        self._declared = parameters = Declared(self, _PARAMETERS, ["controller_action"], _values)
         self._waits, self._joints = Waits(self), JointHistory()
         try:
             self._controller = Relay(
                 self,
                 self._waits,
                 FollowJointTrajectory,
-                chosen.values.controller_action,
-                lambda: chosen.values.controller_timeout,
+                parameters.values.controller_action,
+                lambda: parameters.values.controller_timeout,
             )
         except (RuntimeError, ValueError) as error:
             raise InputError(f"The parameter controller_action is not a valid name: {error}") from error
@@ -87,17 +90,15 @@ class GateNode(Node):
             raise InputError("The parameter controller_action names the gate itself: name the controller.")
         self._predictor = Relay(self, self._waits, ExecuteTrajectory, CHECK_ACTION, lambda: math.inf)
         self._predictors = Servers(self, CHECK_ACTION, leased=True)
-        self._gates, self._controllers = (
-            Servers(self, GATE_ACTION),
-            Servers(self, chosen.values.controller_action),
-        )
+        self._gates = Servers(self, GATE_ACTION)
+        self._controllers = Servers(self, parameters.values.controller_action)
         self._goals: list[ServerGoalHandle] = []
-        self._closing, self._last, self._override = False, "", Override(self)
+        self._closing, self._last_outcome, self._override = False, "", Override(self)
         Listener(self, JOINTS, self._on_joints, depth=50)
         self._action = ActionServer(self, FollowJointTrajectory, GATE_ACTION, self._on_goal, **SERVING)
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
         self.create_timer(1.0, self._report, clock=Clock(clock_type=ClockType.STEADY_TIME))
-        self.get_logger().info(f"In {chosen.values.mode} mode, in front of {self._controller.name}.")
+        self.get_logger().info(f"In {parameters.values.mode} mode, in front of {self._controller.name}.")
 
     def wind_down(self) -> bool:
         """Stop the arm and end every goal. Returns whether that is done."""
@@ -107,14 +108,14 @@ class GateNode(Node):
     async def _on_goal(self, goal: ServerGoalHandle) -> Result:
         self._goals.append(goal)
         try:
-            if self._chosen.values.mode == "shadow" and self.executor:
+            if self._declared.values.mode == "shadow" and self.executor:
                 self.executor.create_task(self._shadow, goal.request)
                 await self._controller.discover(lambda: goal.is_cancel_requested)
             else:
                 await self._admit(goal)
             reply = await self._forward(goal)
         except InputError as error:
-            reply = Reply(problem=self._stopped(goal) or f"Refused. {error}")
+            reply = Reply(problem=self._stop_reason(goal) or f"Refused. {error}")
         except Exception as error:  # rclpy would end the goal with the code SUCCESSFUL
             self.get_logger().error(traceback.format_exc())
             reply = Reply(problem=f"The gate crashed: {error!r}.")
@@ -122,8 +123,8 @@ class GateNode(Node):
             self._goals.remove(goal)
         return self._end(goal, reply)
 
-    def _stopped(self, goal: ServerGoalHandle) -> str:
-        """Why the goal is no longer wanted, if it is not."""
+    def _stop_reason(self, goal: ServerGoalHandle) -> str:
+        """Return why the goal is no longer wanted, or an empty string if it still is."""
         if goal.is_cancel_requested:
             return "The goal was cancelled."
         if self._closing:
@@ -138,11 +139,11 @@ class GateNode(Node):
             plan, start = plan_of(_robot_trajectory(goal.request)), self._positions()
             self._gates.require_one()
             self._controllers.require_one()
-            if not self._stopped(goal) and self._override.take(plan, start):
+            if not self._stop_reason(goal) and self._override.take(plan, start):
                 return
             began = time.monotonic()
             verdict = await self._verdict(goal)
-            values = self._chosen.values
+            values = self._declared.values
             require_admissible(
                 plan,
                 verdict,
@@ -152,7 +153,7 @@ class GateNode(Node):
                 values.allow_unobserved,
             )
         except InputError:
-            if not self._stopped(goal):
+            if not self._stop_reason(goal):
                 self._override.last = Refusal(plan, start, verdict.continuous_joints) if plan else None
             raise
         checking = verdict.timings.get("in_predictor", 0.0)
@@ -163,25 +164,25 @@ class GateNode(Node):
 
     async def _hold(self, goal: ServerGoalHandle) -> None:
         """Wait until the arm is free and the goal's motion is due, and take the stamp off its trajectory."""
-        request, arrived, values = goal.request, self._now(), self._chosen.values
+        request, arrived, values = goal.request, self._now(), self._declared.values
         plan_of(_robot_trajectory(request))
         if not await self._waits.until(
-            lambda: goal is self._goals[0] or self._stopped(goal), values.check_timeout
+            lambda: goal is self._goals[0] or self._stop_reason(goal), values.check_timeout
         ):
             raise InputError("An older goal may still be moving the arm.")
         due, request.trajectory = departure(
             request.trajectory, arrived, self._positions(), values.max_input_age
         )
-        await self._waits.until(lambda: due == arrived or self._now() >= due or self._stopped(goal))
-        await self._controller.discover(lambda: self._stopped(goal))
+        await self._waits.until(lambda: due == arrived or self._now() >= due or self._stop_reason(goal))
+        await self._controller.discover(lambda: self._stop_reason(goal))
 
     async def _verdict(self, goal: ServerGoalHandle) -> Verdict:
-        """The verdict of the one predictor, if it comes within `check_timeout`. Else InputError."""
-        timeout = self._chosen.values.check_timeout
+        """Return the one predictor's verdict. Raises InputError if none comes within `check_timeout`."""
+        timeout = self._declared.values.check_timeout
         deadline = time.monotonic() + timeout
         self._predictors.require_one()
         reply, stage = await self._check(
-            _robot_trajectory(goal.request), lambda: self._stopped(goal) or time.monotonic() > deadline
+            _robot_trajectory(goal.request), lambda: self._stop_reason(goal) or time.monotonic() > deadline
         )
         if reply.problem:
             if time.monotonic() > deadline:
@@ -191,56 +192,62 @@ class GateNode(Node):
         return verdict_of(reply.result.error_code)
 
     async def _check(self, trajectory: RobotTrajectory, stop: Callable[[], object]) -> tuple[Reply, str]:
-        check, stage = ExecuteTrajectory.Goal(trajectory=trajectory), ["the predictor is silent"]
+        check, stage = ExecuteTrajectory.Goal(trajectory=trajectory), "the predictor is silent"
 
         def on_feedback(feedback: ExecuteTrajectory.Feedback) -> None:
-            stage[0] = f"the predictor's stage was '{feedback.state}'"
+            nonlocal stage
+            stage = f"the predictor's stage was '{feedback.state}'"
 
         await self._predictor.discover(stop)
-        return await self._predictor.run(check, on_feedback, stop, linger=False), stage[0]
+        reply = await self._predictor.run(check, on_feedback, stop, linger=False)
+        return reply, stage
 
     async def _shadow(self, request: FollowJointTrajectory.Goal) -> None:
-        deadline = time.monotonic() + self._chosen.values.check_timeout
+        deadline = time.monotonic() + self._declared.values.check_timeout
         reply, _ = await self._check(
             _robot_trajectory(request), lambda: self._closing or time.monotonic() > deadline
         )
         try:
             verdict = None if reply.problem else verdict_of(reply.result.error_code)
-            said = (
+            outcome = (
                 f"no verdict: {reply.problem}." if verdict is None else f"{verdict.status}: {verdict.summary}"
             )
         except InputError as error:
-            said = str(error)
-        self.get_logger().warning(f"Shadow mode, forwarded regardless. {said}")
+            outcome = str(error)
+        self.get_logger().warning(f"Shadow mode, forwarded regardless. {outcome}")
 
     async def _forward(self, goal: ServerGoalHandle) -> Reply:
-        heard, timeout = [math.inf], self._chosen.values.controller_timeout
+        last_feedback, timeout = math.inf, self._declared.values.controller_timeout
 
         def on_feedback(feedback: FollowJointTrajectory.Feedback) -> None:
-            heard[0] = self._now()
+            nonlocal last_feedback
+            last_feedback = self._now()
             goal.publish_feedback(feedback)
 
         def is_silent() -> bool:
-            """A killed controller lingers in the graph, but its feedback stops at once."""
-            return self._now() - heard[0] > timeout * 1e9
+            """Return whether feedback has stopped, since a killed controller lingers in the graph."""
+            return self._now() - last_feedback > timeout * 1e9
 
         def stop() -> bool:
-            if self._chosen.values.mode == "shadow" and goal is not self._goals[-1]:
+            if self._declared.values.mode == "shadow" and goal is not self._goals[-1]:
                 return goal.is_cancel_requested or self._closing  # the controller sees to a newer goal
-            return bool(self._stopped(goal)) or is_silent()
+            return bool(self._stop_reason(goal)) or is_silent()
 
         reply = await self._controller.run(goal.request, on_feedback, stop)
         if reply.problem or (reply.status == GoalStatus.STATUS_CANCELED and not goal.is_cancel_requested):
             what = reply.problem or f"{self._controller.name} stopped the motion"
-            return Reply(problem=f"{self._stopped(goal)} The controller {what}.".strip())
+            return Reply(problem=f"{self._stop_reason(goal)} The controller {what}.".strip())
         return reply
 
     def _end(self, goal: ServerGoalHandle, reply: Reply) -> Result:
-        """MoveIt logs the reason of an abort only, and takes any other end with SUCCESSFUL for success."""
+        """End the goal, and return its result.
+
+        MoveIt logs the reason of an abort only, and takes any other end with SUCCESSFUL for success.
+        """
         result = reply.result or Result(
             error_code=Result.INVALID_GOAL, error_string=f"kinema4d: {reply.problem}"
         )
-        self._last = reply.problem or "Forwarded."
+        self._last_outcome = reply.problem or "Forwarded."
         if reply.problem:
             self.get_logger().warning(reply.problem)
         if reply.status == GoalStatus.STATUS_SUCCEEDED:
@@ -255,11 +262,11 @@ class GateNode(Node):
         self._joints.add(stamp_of(message), message.name, message.position)
 
     def _positions(self) -> dict[str, float]:
-        """Of the joints whose state is fresh."""
-        return self._joints.fresh(self._now(), self._chosen.values.max_input_age)
+        """Return the positions (rad or m) of the joints whose state is fresh."""
+        return self._joints.fresh(self._now(), self._declared.values.max_input_age)
 
     def _report(self) -> None:
-        values, problems = self._chosen.values, []
+        values, problems = self._declared.values, []
         for relay in (self._predictor, self._controller):
             if not relay.is_up:
                 problems.append(f"{relay.name} is not running.")
@@ -274,7 +281,7 @@ class GateNode(Node):
             self.get_fully_qualified_name(),
             DiagnosticStatus.WARN if problems else DiagnosticStatus.OK,
             " ".join(problems) or "enforcing",
-            {"mode": values.mode, "goals": len(self._goals), "last goal": self._last},
+            {"mode": values.mode, "goals": len(self._goals), "last goal": self._last_outcome},
         )
         self._diagnostics.publish(DiagnosticArray(header=header(self._now()), status=[status]))
 

@@ -11,12 +11,12 @@ from kinema4d_ros.core.admission import require_at_start
 from kinema4d_ros.core.errors import InputError
 from kinema4d_ros.core.plan import Plan
 
-_LASTS = 60.0  # s
+_OVERRIDE_DURATION_S = 60.0
 
 
 @dataclass(frozen=True)
 class Refusal:
-    """A refused plan, the joints' positions (rad or m) from which it was refused, and those that wrap."""
+    """Holds a refused plan, the joint positions (rad or m) at its refusal, and the continuous joints."""
 
     plan: Plan
     start: Mapping[str, float]
@@ -33,7 +33,7 @@ class Override:
         node.create_service(Trigger, "kinema4d_gate/allow_once", self._on_request)
 
     def take(self, plan: Plan, current: Mapping[str, float]) -> bool:
-        """Whether this plan was allowed from the joints at `current`. If so, the permission is used up."""
+        """Return whether this plan was allowed from the joints at `current`, and use up the permission."""
         allowed = self._allowed
         if allowed is None or time.monotonic() > self._until or plan.digest != allowed.plan.digest:
             return False
@@ -53,11 +53,11 @@ class Override:
         elif not set(refusal.plan.trajectories[0].joint_names) <= set(refusal.start):
             response.message = "The start of the refused plan is not known: joint_states was not fresh."
         else:
-            self._allowed, self._until = refusal, time.monotonic() + _LASTS
+            self._allowed, self._until = refusal, time.monotonic() + _OVERRIDE_DURATION_S
             response.success = True
             response.message = (
                 f"The refused plan {refusal.plan.digest[:12]} will pass once, unchecked, if it is sent again "
-                f"within {_LASTS:.0f} s from the same start."
+                f"within {_OVERRIDE_DURATION_S:.0f} s from the same start."
             )
         self._log.warning(f"Override asked for. {response.message}")
         return response

@@ -1,1 +1,1 @@
-"""The predictor node, which wires the pipeline to topics and actions."""
+"""Holds the predictor node, which wires the pipeline to topics and actions."""

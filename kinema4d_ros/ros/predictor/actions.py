@@ -1,4 +1,4 @@
-"""The predictor's two actions: one checks a plan, and one then has move_group execute it if it is safe."""
+"""Serves the predictor's actions: one checks a plan, and one also has move_group execute a safe plan."""
 
 import traceback
 from collections.abc import Awaitable, Callable
@@ -29,22 +29,25 @@ from kinema4d_ros.ros.servers import LEASED_STATUS, Servers
 from kinema4d_ros.ros.topics import CHECK_ACTION, EXECUTE_ACTION
 
 _MOVE_GROUP_ACTION = "execute_trajectory"
-_MOVE_GROUP_PATIENCE = 1.0  # s; a goal that is taken later would start on an old verdict, and is stopped
+_MOVE_GROUP_TIMEOUT_S = 1.0  # a goal that is taken later would start on an old verdict, and is stopped
 
 
 class Actions:
-    """`announce` is given each verdict, its clip and its goal's id, and returns the verdict as published."""
+    """Serves the check and execute actions.
+
+    `announce` is given each verdict, its prediction and its goal's id, and returns it as published.
+    """
 
     def __init__(
         self,
         node: Node,
         jobs: JobQueue,
         inputs: Inputs,
-        chosen: Declared[Values],
+        parameters: Declared[Values],
         announce: Callable[[Verdict, StampedPrediction | None, str], Verdict],
     ) -> None:
         self.open_goals, self.closing = 0, False
-        self._node, self._jobs, self._inputs, self._chosen = node, jobs, inputs, chosen
+        self._node, self._jobs, self._inputs, self._parameters = node, jobs, inputs, parameters
         self._announce_by_id, self._waits = announce, Waits(node)
         self._executions: list[ServerGoalHandle] = []
         events = node.create_publisher(String, "trajectory_execution_event", 1)
@@ -53,7 +56,7 @@ class Actions:
             self._waits,
             ExecuteTrajectory,
             _MOVE_GROUP_ACTION,
-            patience=lambda: _MOVE_GROUP_PATIENCE,
+            patience=lambda: _MOVE_GROUP_TIMEOUT_S,
             halt=lambda: events.publish(String(data="stop")),  # a cancel does not stop move_group's arm
         )
         self._move_groups = Servers(node, _MOVE_GROUP_ACTION)
@@ -111,8 +114,8 @@ class Actions:
             if not answers:
                 goal.publish_feedback(ExecuteTrajectory.Feedback(state=stage))
 
-        def on_answer(verdict: Verdict, clip: StampedPrediction | None) -> None:
-            answers.append(announce(verdict, clip))
+        def on_answer(verdict: Verdict, prediction: StampedPrediction | None) -> None:
+            answers.append(announce(verdict, prediction))
             self._waits.wake()
 
         on_stage("waiting")
@@ -139,7 +142,7 @@ class Actions:
             plan_of(request.trajectory)
             # An older goal must have stopped moving the arm.
             await self._waits.until(lambda: goal is self._executions[0] or stop())
-            max_age = self._chosen.values.sensor_options.max_input_age
+            max_age = self._parameters.values.sensor_options.max_input_age
             due, request.trajectory.joint_trajectory = departure(
                 request.trajectory.joint_trajectory, arrived, self._inputs.positions(max_age), max_age
             )
@@ -161,13 +164,15 @@ class Actions:
             code = error_code(verdict.with_findings(note))
             code.val = MoveItErrorCodes.COMMUNICATION_FAILURE
             return code
-        code, theirs = error_code(verdict), reply.result.error_code.val
-        failed = reply.status != GoalStatus.STATUS_SUCCEEDED and theirs == MoveItErrorCodes.SUCCESS
-        code.val = MoveItErrorCodes.CONTROL_FAILED if failed else theirs
+        code, move_group_code = error_code(verdict), reply.result.error_code.val
+        failed = reply.status != GoalStatus.STATUS_SUCCEEDED and move_group_code == MoveItErrorCodes.SUCCESS
+        code.val = MoveItErrorCodes.CONTROL_FAILED if failed else move_group_code
         return code
 
-    def _announce(self, goal: ServerGoalHandle, verdict: Verdict, clip: StampedPrediction | None) -> Verdict:
-        return self._announce_by_id(verdict, clip, bytes(goal.goal_id.uuid).hex())
+    def _announce(
+        self, goal: ServerGoalHandle, verdict: Verdict, prediction: StampedPrediction | None
+    ) -> Verdict:
+        return self._announce_by_id(verdict, prediction, bytes(goal.goal_id.uuid).hex())
 
     def _now(self) -> int:
         return int(self._node.get_clock().now().nanoseconds)

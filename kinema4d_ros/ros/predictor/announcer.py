@@ -19,42 +19,47 @@ from kinema4d_ros.ros.predictor.robot_source import RobotSource
 
 
 class Announcer:
-    """`last` is the newest verdict that was published."""
+    """Publishes verdicts. `last` is the newest one that was published."""
 
     def __init__(
-        self, node: Node, chosen: Declared[Values], model: str, source: RobotSource, frames: FramePublisher
+        self,
+        node: Node,
+        parameters: Declared[Values],
+        model: str,
+        source: RobotSource,
+        frames: FramePublisher,
     ) -> None:
         self.last: Verdict | None = None
-        self._node, self._chosen, self._model = node, chosen, model
+        self._node, self._parameters, self._model = node, parameters, model
         self._source, self._frames = source, frames
         self._verdicts = node.create_publisher(DiagnosticArray, "kinema4d/verdict", LATCHED)
         self._markers = node.create_publisher(MarkerArray, "kinema4d/markers", LATCHED)
 
-    def announce(self, verdict: Verdict, clip: StampedPrediction | None, goal_id: str = "") -> Verdict:
+    def announce(self, verdict: Verdict, prediction: StampedPrediction | None, goal_id: str = "") -> Verdict:
         """Return the verdict as it was published. It never raises: one that cannot be sent is `unknown`."""
         try:
-            return self._publish(verdict, clip, goal_id)
+            return self._publish(verdict, prediction, goal_id)
         except Exception as error:
             self._node.get_logger().error(traceback.format_exc())
-            doubt = crash_verdict("Answering", error, verdict.trajectory_hash)
+            fallback = crash_verdict("Answering", error, verdict.trajectory_hash)
         with suppress(Exception):  # the goal must get its answer even if no topic does
-            return self._publish(doubt, None, goal_id)
-        return doubt
+            return self._publish(fallback, None, goal_id)
+        return fallback
 
     def refresh_markers(self) -> None:
         """Publish the last verdict's markers again, stamped now."""
         if self.last is not None:
             self._publish_markers(self.last)
 
-    def _publish(self, verdict: Verdict, clip: StampedPrediction | None, goal_id: str) -> Verdict:
+    def _publish(self, verdict: Verdict, prediction: StampedPrediction | None, goal_id: str) -> Verdict:
         if not verdict.model:
-            verdict = replace(verdict, model=self._model, seed=self._chosen.values.settings.seed)
+            verdict = replace(verdict, model=self._model, seed=self._parameters.values.settings.seed)
         verdict.to_json()  # what a goal's result cannot carry must not be published as safe either
         self._verdicts.publish(verdict_message(verdict, goal_id, self._now()))
         self._publish_markers(verdict)
         self.last = verdict
         self._node.get_logger().info(f"{verdict.status}: {verdict.summary}")
-        self._frames.show(clip)
+        self._frames.show(prediction)
         return verdict
 
     def _publish_markers(self, verdict: Verdict) -> None:

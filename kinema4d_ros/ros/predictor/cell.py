@@ -53,7 +53,7 @@ class RosCell:
         )
 
     def require_ready(self) -> None:
-        """Raise InputError if `basis` would, by what was last heard."""
+        """Raise InputError if `basis` would, by the messages received so far."""
         self._scenes.current()
         self._joint_limits()
         self._predictors.require_one()

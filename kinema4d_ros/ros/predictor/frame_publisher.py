@@ -17,22 +17,22 @@ from kinema4d_ros.ros.conversion.images import camera_info_message, image_messag
 from kinema4d_ros.ros.conversion.messages import header
 
 # Keep-last never blocks the publisher, and this depth holds the longest prediction whole.
-_DEPTH = 241
+_QUEUE_DEPTH = 241
 _PREVIEW_FRAMES = 61
 
 
 class FramePublisher:
-    """Sends each clip's frames once, and loops the newest as a preview. Nothing unheard is built.
+    """Sends each prediction's frames once, and loops the newest as a preview, to subscribed topics only.
 
     The clouds keep every n-th row and column, where n is what `stride` gives.
     """
 
     def __init__(self, node: Node, stride: Callable[[], int]) -> None:
         self._node, self._stride = node, stride
-        self._image = node.create_publisher(Image, "kinema4d/prediction/image", _DEPTH)
-        self._info = node.create_publisher(CameraInfo, "kinema4d/prediction/camera_info", _DEPTH)
-        self._points = node.create_publisher(PointCloud2, "kinema4d/prediction/points", _DEPTH)
-        self._robot = node.create_publisher(PointCloud2, "kinema4d/prediction/robot_points", _DEPTH)
+        self._image = node.create_publisher(Image, "kinema4d/prediction/image", _QUEUE_DEPTH)
+        self._info = node.create_publisher(CameraInfo, "kinema4d/prediction/camera_info", _QUEUE_DEPTH)
+        self._points = node.create_publisher(PointCloud2, "kinema4d/prediction/points", _QUEUE_DEPTH)
+        self._robot = node.create_publisher(PointCloud2, "kinema4d/prediction/robot_points", _QUEUE_DEPTH)
         self._preview_image = node.create_publisher(Image, "kinema4d/preview/image", 2)
         self._preview_points = node.create_publisher(PointCloud2, "kinema4d/preview/points", 2)
         self._waiting: deque[StampedPrediction] = deque(maxlen=8)
@@ -45,13 +45,13 @@ class FramePublisher:
     @property
     def is_watched(self) -> bool:
         """Whether anyone listens to the predicted scene."""
-        return _heard(self._image, self._points, self._preview_image, self._preview_points)
+        return _has_subscribers(self._image, self._points, self._preview_image, self._preview_points)
 
-    def show(self, clip: StampedPrediction | None) -> None:
-        """Queue a clip. None stops the preview, which would otherwise show another plan's future."""
-        self._newest = clip
-        if clip is not None:
-            self._waiting.append(clip)
+    def show(self, stamped: StampedPrediction | None) -> None:
+        """Queue a prediction. None stops the preview, which would otherwise show another plan's future."""
+        self._newest = stamped
+        if stamped is not None:
+            self._waiting.append(stamped)
         self._wake.set()
 
     def close(self) -> None:
@@ -66,51 +66,53 @@ class FramePublisher:
             try:
                 if self._waiting:
                     self._publish(self._waiting.popleft())
-                elif (clip := self._newest) and _heard(self._preview_image, self._preview_points):
-                    self._play(clip)
+                elif (stamped := self._newest) and _has_subscribers(
+                    self._preview_image, self._preview_points
+                ):
+                    self._play(stamped)
                 else:
                     self._wake.wait(0.2)
-            except Exception as error:  # the verdict is out already; later clips must still be sent
+            except Exception as error:  # the verdict is out already; later predictions must still be sent
                 self._node.get_logger().error(f"Cannot draw the prediction: {error!r}")
                 self._newest = None
 
-    def _publish(self, clip: StampedPrediction) -> None:
-        if not _heard(self._image, self._info, self._points, self._robot):
+    def _publish(self, stamped: StampedPrediction) -> None:
+        if not _has_subscribers(self._image, self._info, self._points, self._robot):
             return
         stride = self._stride()
         strided = np.s_[::stride, ::stride]
-        for frame in clip.prediction.frames():
+        for frame in stamped.prediction.frames():
             if self._closed:
                 return
-            stamped = header(clip.stamp + round(frame.time * 1e9), clip.frame)
-            self._info.publish(camera_info_message(stamped, clip.prediction.camera))
-            if _heard(self._image):
-                self._image.publish(image_message(stamped, frame.rgb))
+            frame_header = header(stamped.stamp + round(frame.time * 1e9), stamped.frame)
+            self._info.publish(camera_info_message(frame_header, stamped.prediction.camera))
+            if _has_subscribers(self._image):
+                self._image.publish(image_message(frame_header, frame.rgb))
             for publisher, points in ((self._points, frame.points), (self._robot, frame.robot_points)):
-                if _heard(publisher):
-                    publisher.publish(cloud_message(stamped, points[strided], frame.rgb[strided]))
+                if _has_subscribers(publisher):
+                    publisher.publish(cloud_message(frame_header, points[strided], frame.rgb[strided]))
 
-    def _play(self, clip: StampedPrediction) -> None:
-        """One pass at the plan's speed, stamped now so that RViz can transform it."""
-        if self._loop is None or self._loop[0] is not clip:
+    def _play(self, stamped: StampedPrediction) -> None:
+        """Play the preview once at the plan's speed, stamped now so that RViz can transform it."""
+        if self._loop is None or self._loop[0] is not stamped:
             stride = self._stride()
             self._strided = np.s_[::stride, ::stride]
-            every = -(-(len(clip.prediction.times) - 1) // (_PREVIEW_FRAMES - 1))
-            self._loop = clip, []
-            for index, frame in enumerate(clip.prediction.frames()):
-                if index % every == 0:
+            step = -(-(len(stamped.prediction.times) - 1) // (_PREVIEW_FRAMES - 1))
+            self._loop = stamped, []
+            for index, frame in enumerate(stamped.prediction.frames()):
+                if index % step == 0:
                     self._loop[1].append((frame.time, frame.rgb, frame.points[self._strided].copy()))
         began = time.monotonic()
-        for at, rgb, points in self._loop[1]:
-            if self._wake.wait(max(began + at - time.monotonic(), 0)):
+        for frame_time, rgb, points in self._loop[1]:
+            if self._wake.wait(max(began + frame_time - time.monotonic(), 0)):
                 return
-            stamped = header(self._node.get_clock().now().nanoseconds, clip.frame)
-            if _heard(self._preview_image):
-                self._preview_image.publish(image_message(stamped, rgb))
-            if _heard(self._preview_points):
-                self._preview_points.publish(cloud_message(stamped, points, rgb[self._strided]))
+            frame_header = header(self._node.get_clock().now().nanoseconds, stamped.frame)
+            if _has_subscribers(self._preview_image):
+                self._preview_image.publish(image_message(frame_header, rgb))
+            if _has_subscribers(self._preview_points):
+                self._preview_points.publish(cloud_message(frame_header, points, rgb[self._strided]))
         self._wake.wait(0.5)
 
 
-def _heard(*publishers: Publisher) -> bool:
+def _has_subscribers(*publishers: Publisher) -> bool:
     return any(publisher.get_subscription_count() for publisher in publishers)

@@ -61,8 +61,8 @@ class HealthReporter:
         observation = snapshot.observation
         self._publish_optical_frame(observation.optical_frame)
         rendered = render_robot(robot, observation)
-        if found := depth_residual(robot, observation, rendered):
-            values["depth residual (mm)"] = round(found.residual * 1000, 1)
+        if measured := depth_residual(robot, observation, rendered):
+            values["depth residual (mm)"] = round(measured.residual * 1000, 1)
         self._cell.require_ready()
         return calibration_fault(robot, observation, rendered)
 

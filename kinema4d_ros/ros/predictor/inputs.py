@@ -29,7 +29,10 @@ from kinema4d_ros.ros.topics import (
 
 
 class Inputs:
-    """Callbacks only store messages; any thread may ask for a snapshot. `counts` are messages per role."""
+    """Buffers the sensors' messages, so that any thread may ask for a snapshot.
+
+    Callbacks only store messages. `counts` holds the number received for each role.
+    """
 
     def __init__(self, node: Node, description: str, use_depth: bool = True) -> None:
         self.description, self.counts = description, Counter[str]()
@@ -40,40 +43,40 @@ class Inputs:
         self._node, self._lock, self._sensors = node, threading.Lock(), SensorBuffer(names, new_transforms)
         self._joints, self._repeats = JointHistory(), DepthRepeats()
         if not description:
-            for quality in (LATCHED, 1):
-                node.create_subscription(String, DESCRIPTION.name, self._on_description, quality)
+            for qos in (LATCHED, 1):
+                node.create_subscription(String, DESCRIPTION.name, self._on_description, qos)
         self.listeners = {
             role: Listener(node, topic, partial(self._add, role), depth=50 if topic is JOINTS else 2)
             for role, topic in self.topics.items()
         }
-        for role, quality in (
+        for role, qos in (
             ("tf", QoSProfile(depth=100, reliability=ReliabilityPolicy.BEST_EFFORT)),
             ("tf_static", QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)),
         ):
-            node.create_subscription(TFMessage, f"/{role}", partial(self._add, role), quality)
+            node.create_subscription(TFMessage, f"/{role}", partial(self._add, role), qos)
 
     def ages(self) -> dict[str, float]:
-        """Seconds since the newest stamp of each role that has arrived."""
+        """Return the seconds since the newest stamp of each role that has arrived."""
         with self._lock:
             return {role: (self._now() - stamp) / 1e9 for role, stamp in self._sensors.stamps().items()}
 
     def newest_stamp(self) -> int:
-        """Of the newest depth image (ns), or zero."""
+        """Return the stamp (ns) of the newest depth image, or zero."""
         with self._lock:
             return self._sensors.stamps().get("depth" if "depth" in self.topics else "color", 0)
 
     def taken_at(self, stamp: int) -> int:
-        """When the image that is stamped `stamp` was measured (ns): earlier, if the driver repeats it."""
+        """Return when the image at `stamp` was measured (ns), which is earlier if the driver repeats it."""
         with self._lock:
             return self._repeats.taken_at(stamp)
 
     def positions(self, max_age: float) -> dict[str, float]:
-        """Of the joints whose state is at most `max_age` (s) old, in rad or m."""
+        """Return the positions (rad or m) of the joints whose state is at most `max_age` (s) old."""
         with self._lock:
             return self._joints.fresh(self._now(), max_age)
 
     def pose_of(self, frame: str, robot: Robot, positions: Array) -> Array:
-        """`base_T_frame` now, for a link or any frame of TF. Raises InputError."""
+        """Return `base_T_frame` now, for a link or any frame of TF. Raises InputError."""
         try:
             with self._lock:
                 return self._sensors.place(frame, robot, positions, 0)
@@ -81,17 +84,17 @@ class Inputs:
             raise InputError(f"TF does not give '{frame}' in '{robot.base_frame}' ({error}).") from error
 
     def problems(self, max_age: float) -> list[str]:
-        """A sentence for each topic that is missing or stale."""
+        """Return a sentence for each topic that is missing or stale."""
         with self._lock:
             return self._problems(max_age)
 
     def snapshot(self, robot: Robot, sensor_options: SensorOptions) -> Snapshot:
-        """The newest frame that TF and the joint states cover. Raises InputError if there is none."""
+        """Return the newest frame that TF and the joint states cover. Raises InputError if there is none."""
         with self._lock:
             if problems := self._problems(sensor_options.max_input_age):
                 raise InputError(" ".join(problems))
-            decoded = self._sensors.gather(robot, self._now(), sensor_options)
-        return decoded()
+            decode = self._sensors.gather(robot, self._now(), sensor_options)
+        return decode()
 
     def _problems(self, max_age: float) -> list[str]:
         problems = self._sensors.problems(

@@ -1,4 +1,4 @@
-"""The predictor node, which wires topics and actions to the live pipeline."""
+"""Implements the predictor node, which wires topics and actions to the live pipeline."""
 
 import threading
 import traceback
@@ -40,8 +40,8 @@ class PredictorNode(Node):
 
     def __init__(self) -> None:
         super().__init__("kinema4d_predictor")
-        self._chosen = chosen = declare_parameters(self)
-        values = chosen.values
+        self._declared = parameters = declare_parameters(self)
+        values = parameters.values
         forward_logs(self)
         self._pipeline = Pipeline(
             values.model, values.checks, samples=values.samples, options=values.video, refine=values.refine
@@ -50,12 +50,12 @@ class PredictorNode(Node):
         if cascade.second is not None:
             cascade.second()  # a model that cannot load stops the node now, and no plan waits for it
         inputs = Inputs(self, values.robot_description, values.use_depth)
-        self._cell, self._tool_paths = RosCell(self, inputs, chosen), ToolPaths(self, inputs)
+        self._cell, self._tool_paths = RosCell(self, inputs, parameters), ToolPaths(self, inputs)
         self._checker = LiveChecker(self._pipeline, self._cell, Clock(), self._log_check)
-        self._frames = FramePublisher(self, lambda: chosen.values.cloud_stride)
-        self._announcer = Announcer(self, chosen, cascade.name, self._cell.source, self._frames)
+        self._frames = FramePublisher(self, lambda: parameters.values.cloud_stride)
+        self._announcer = Announcer(self, parameters, cascade.name, self._cell.source, self._frames)
         jobs = self._checker.jobs
-        self._actions = Actions(self, jobs, inputs, chosen, self._announcer.announce)
+        self._actions = Actions(self, jobs, inputs, parameters, self._announcer.announce)
         self.create_subscription(DisplayTrajectory, "display_planned_path", self._on_display, 10)
         self.create_subscription(PathMessage, "kinema4d/tool_path", self._on_tool_path, 10)
         self.create_timer(0.1, self._expire, clock=RosClock(clock_type=ClockType.STEADY_TIME))
@@ -91,7 +91,7 @@ class PredictorNode(Node):
         self._add_preview(partial(request_of, message))
 
     def _on_tool_path(self, message: PathMessage) -> None:
-        follow = partial(self._tool_paths.plan, message, link=self._chosen.values.tool_link)
+        follow = partial(self._tool_paths.plan, message, link=self._declared.values.tool_link)
         self._add_preview(partial(Request, follow))
 
     def _add_preview(self, read: Callable[[], Request]) -> None:
@@ -100,10 +100,10 @@ class PredictorNode(Node):
         self._checker.jobs.add(Job(read, announce, announce, is_preview=True, on_frames=show))
 
     def _expire(self) -> None:
-        self._checker.jobs.expire(self._chosen.values.deadline, self._actions.closing)
+        self._checker.jobs.expire(self._declared.values.deadline, self._actions.closing)
 
     def _log_check(self, check: LiveCheck) -> None:
-        values, snapshot = self._chosen.values, check.snapshot
+        values, snapshot = self._declared.values, check.snapshot
         if not values.log_dir:
             return
         record = CheckRecord(

@@ -1,4 +1,4 @@
-"""The predictor's parameters."""
+"""Declares and validates the predictor's parameters."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -16,7 +16,7 @@ from kinema4d_ros.models.registry import family_of
 from kinema4d_ros.robot.joint_limits import JointLimits
 from kinema4d_ros.ros.declared import Declared, require_one_of, require_positive
 
-_DECLARED: dict[str, tuple[Any, str]] = {
+_PARAMETERS: dict[str, tuple[Any, str]] = {
     "model": ("compact", "compact, kinema4d, either model's folder or hub name, or package.module:name."),
     "checks": (str, "Further checks, each as package.module:name."),
     "refine": (
@@ -67,7 +67,7 @@ _READ_AT_START = (
 
 @dataclass(frozen=True)
 class Values:
-    """One consistent reading of the parameters."""
+    """Holds one consistent reading of the parameters."""
 
     settings: Settings
     video: VideoOptions
@@ -94,8 +94,8 @@ class Values:
 
 
 def declare_parameters(node: Node) -> Declared[Values]:
-    """Raises InputError if those given at the start are not valid."""
-    return Declared(node, _DECLARED, _READ_AT_START, _values)
+    """Declare the parameters. Raises InputError if those given at the start are not valid."""
+    return Declared(node, _PARAMETERS, _READ_AT_START, _values)
 
 
 def _values(fields: dict[str, Any]) -> Values:
@@ -110,6 +110,5 @@ def _values(fields: dict[str, Any]) -> Values:
     path = fields["joint_limits"]
     fields["joint_limits"] = read_joint_limits(Path(path).expanduser()) if path else None
     sensor_options = SensorOptions(**{name: fields.pop(name) for name in SensorOptions.__annotations__})
-    return Values(
-        settings, VideoOptions(**{name: fields.pop(name) for name in VIDEO_HELP}), sensor_options, **fields
-    )
+    video = VideoOptions(**{name: fields.pop(name) for name in VIDEO_HELP})
+    return Values(settings, video, sensor_options, **fields)

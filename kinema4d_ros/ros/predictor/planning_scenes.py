@@ -22,7 +22,7 @@ from kinema4d_ros.ros.predictor.moveit_limits import MoveItLimits
 from kinema4d_ros.ros.predictor.scene_sources import has_rival_sources, visible_sources
 
 _TOPIC, _SERVICE = "monitored_planning_scene", "get_planning_scene"
-_WANTED = (
+_COMPONENTS = (
     Parts.ROBOT_STATE
     | Parts.ROBOT_STATE_ATTACHED_OBJECTS
     | Parts.WORLD_OBJECT_GEOMETRY
@@ -31,13 +31,14 @@ _WANTED = (
     | Parts.ALLOWED_COLLISION_MATRIX
     | Parts.LINK_PADDING_AND_SCALING
 )
-_ASK_AGAIN = 2.0  # s
-_PATIENCE = 2.0  # s that a plan waits for the service
+_RETRY_PERIOD_S = 2.0
+_SERVICE_TIMEOUT_S = 2.0  # that a plan waits for the service
 
 
 class PlanningScenes:
-    """`use` is `required`, `ignore`, or `auto`, which is `required` once any MoveIt has been seen.
+    """Keeps a copy of MoveIt's planning scene.
 
+    `use` is `required`, `ignore`, or `auto`, which is `required` once any MoveIt has been seen.
     If MoveIt ends, its last scene stands: the hand is still full. `joints` says where the robot is now, for
     a diff that attaches or detaches something and does not say.
     """
@@ -52,19 +53,21 @@ class PlanningScenes:
         self._sequence: int | None = None
         self._needed, self._fault = use == "required", ""
         self._request: Future | None = None
-        self._asked, self._lock = 0.0, threading.RLock()
+        self._asked_at, self._lock = 0.0, threading.RLock()
         if use != "ignore":
             # rclpy hands the message's info to a callback of two arguments, which its annotations omit.
             on_message: Any = self._on_message
             node.create_subscription(SceneMessage, _TOPIC, on_message, 100)
-            # MoveIt drops a held object's weight, so it is heard on its way there.
-            node.create_subscription(AttachedCollisionObject, "attached_collision_object", self._weigh, 100)
-            node.create_subscription(SceneMessage, "planning_scene", self._weigh_all, 100)
+            # MoveIt drops an attached object's weight, so it is read from the messages sent to MoveIt.
+            node.create_subscription(
+                AttachedCollisionObject, "attached_collision_object", self._record_weight, 100
+            )
+            node.create_subscription(SceneMessage, "planning_scene", self._record_weights, 100)
             self._client = node.create_client(GetPlanningScene, _SERVICE)
             node.create_timer(0.25, self._watch, clock=Clock(clock_type=ClockType.STEADY_TIME))
 
     def current(self) -> PlanningScene:
-        """The scene as it was last heard. Raises InputError if one is needed and is not known."""
+        """Return the scene as last received. Raises InputError if one is needed and is not known."""
         if self._use == "ignore":
             return PlanningScene()
         with self._lock:
@@ -85,7 +88,7 @@ class PlanningScenes:
             return PlanningScene()
 
     def fetch(self) -> PlanningScene:
-        """The scene as it is now. It blocks, so the executor must not call it. Raises InputError.
+        """Return the scene as it is now. It blocks, so the executor must not call it. Raises InputError.
 
         MoveIt publishes late and can be set not to, so where it has the service only its answer counts.
         """
@@ -94,32 +97,32 @@ class PlanningScenes:
         replied = threading.Event()
         request = self._ask()
         request.add_done_callback(lambda _: replied.set())
-        if not replied.wait(_PATIENCE):
+        if not replied.wait(_SERVICE_TIMEOUT_S):
             self._client.remove_pending_request(request)
             with self._lock:
                 self._scene, self._needed = None, True
             raise InputError(
                 f"MoveIt's planning scene cannot be had: {self._service} did not answer within "
-                f"{_PATIENCE:g} s. Check that MoveIt is alive."
+                f"{_SERVICE_TIMEOUT_S:g} s. Check that MoveIt is alive."
             )
         with self._lock:
-            self._take_whole(request.result().scene)
+            self._replace_scene(request.result().scene)
             return self.current()
 
     def joint_limits(self) -> JointLimits:
-        """Those of the MoveIt whose scene this is. Raises InputError while they are not known."""
+        """Return the joint limits of this scene's MoveIt. Raises InputError while they are not known."""
         with self._lock:
             return self._limits.current()
 
-    def _weigh(self, attached: AttachedCollisionObject) -> None:
+    def _record_weight(self, attached: AttachedCollisionObject) -> None:
         if attached.object.operation == CollisionObject.ADD and 0 <= attached.weight < math.inf:
             with self._lock:
                 self._weights[attached.object.id] = attached.weight
 
-    def _weigh_all(self, message: SceneMessage) -> None:
+    def _record_weights(self, message: SceneMessage) -> None:
         for attached in message.robot_state.attached_collision_objects:
             if attached.weight:  # a scene that was fetched and is sent back has lost its weights
-                self._weigh(attached)
+                self._record_weight(attached)
 
     def _explain_absence(self, visible: list[str]) -> str:
         if self._service in self._sources:
@@ -137,13 +140,13 @@ class PlanningScenes:
         )
 
     def _note_sources(self) -> None:
-        """A MoveIt that has just appeared has a scene of its own, to which the old one is no guide."""
+        """Forget the scene if a new MoveIt has appeared, since that has a scene of its own."""
         publishers = self._node.get_publishers_info_by_topic(self._topic)
         sources: set[bytes | str] = {bytes(info.endpoint_gid) for info in publishers}
         if self._node.count_services(self._service):
             sources.add(self._service)
         if sources - self._sources:
-            self._scene, self._needed, self._fault, self._asked = None, True, "", 0.0
+            self._scene, self._needed, self._fault, self._asked_at = None, True, "", 0.0
             self._limits.forget()
         self._sources = sources
 
@@ -154,37 +157,37 @@ class PlanningScenes:
             if self._scene is None and self._service in self._sources and self._is_time_to_ask():
                 if self._request is not None:
                     self._client.remove_pending_request(self._request)
-                self._asked, self._request = time.monotonic(), self._ask()
+                self._asked_at, self._request = time.monotonic(), self._ask()
                 self._request.add_done_callback(self._on_reply)
 
     def _is_time_to_ask(self) -> bool:
-        return bool(self._client.service_is_ready()) and time.monotonic() - self._asked > _ASK_AGAIN
+        return bool(self._client.service_is_ready()) and time.monotonic() - self._asked_at > _RETRY_PERIOD_S
 
     def _ask(self) -> Future:
-        return self._client.call_async(GetPlanningScene.Request(components=Parts(components=_WANTED)))
+        return self._client.call_async(GetPlanningScene.Request(components=Parts(components=_COMPONENTS)))
 
     def _on_reply(self, reply: Future) -> None:
         with self._lock:
             if self._scene is None:
-                self._take_whole(reply.result().scene)
+                self._replace_scene(reply.result().scene)
 
     def _on_message(self, message: SceneMessage, info: Mapping[str, Any]) -> None:
         with self._lock:
             before, self._sequence = self._sequence, info.get("publication_sequence_number")
             if not message.is_diff:
-                self._take_whole(message)
+                self._replace_scene(message)
                 return
             self._note_sources()
             if before is not None and self._sequence != before + 1:
                 self._scene = None  # a diff was lost, and it may have added an object
             if self._scene is not None:
-                self._take(self._scene, message)
+                self._apply(self._scene, message)
 
-    def _take_whole(self, message: SceneMessage) -> None:
+    def _replace_scene(self, message: SceneMessage) -> None:
         self._note_sources()
-        self._take(PlanningScene(), message)
+        self._apply(PlanningScene(), message)
 
-    def _take(self, before: PlanningScene, message: SceneMessage) -> None:
+    def _apply(self, before: PlanningScene, message: SceneMessage) -> None:
         self._scene, self._needed, self._fault = None, True, ""
         try:
             self._scene = before.updated(fields_of(message), self._joints())

@@ -1,4 +1,4 @@
-"""The robot of the newest `robot_description`, with its SRDF and MoveIt's joint limits."""
+"""Loads the robot of the newest `robot_description`, with its SRDF and MoveIt's joint limits."""
 
 from rclpy.node import Node
 from std_msgs.msg import String
@@ -10,7 +10,7 @@ from kinema4d_ros.ros.predictor.inputs import Inputs
 
 
 class RobotSource:
-    """`robot` is None until a description has loaded; `error` says why the last one did not.
+    """Holds the `robot`, which is None until a description loads. `error` says why the last did not.
 
     `loaded` is the text of that description, and `srdf` the text of the newest SRDF, if there is one.
     """
@@ -21,8 +21,8 @@ class RobotSource:
         self.error = self.loaded = ""
         self._log, self._inputs, self.srdf = node.get_logger(), inputs, srdf
         if not srdf:
-            for quality in (LATCHED, 1):
-                node.create_subscription(String, "robot_description_semantic", self._on_srdf, quality)
+            for qos in (LATCHED, 1):
+                node.create_subscription(String, "robot_description_semantic", self._on_srdf, qos)
 
     def load(self) -> None:
         """Load the description if it is new. That takes seconds, so the executor must not call it."""
@@ -38,7 +38,7 @@ class RobotSource:
             self.error = f"Cannot load robot_description: {error}"
 
     def declaring(self, robot: Robot, srdf: str, limits: JointLimits) -> Robot:
-        """The robot with this SRDF and these limits, kept for the next plan. Raises InputError."""
+        """Return the robot with this SRDF and these limits, kept for the next plan. Raises InputError."""
         last = self._declared
         if last is None or last.mesh is not robot.mesh or (last.srdf, last.joint_limits) != (srdf, limits):
             last = self._declared = robot.declaring(srdf, limits)

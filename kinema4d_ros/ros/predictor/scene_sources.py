@@ -7,7 +7,7 @@ from rclpy.node import Node, NodeNameNonExistentError
 
 
 def visible_sources(node: Node) -> list[str]:
-    """Every published PlanningScene topic, GetPlanningScene service and move_group, in any namespace."""
+    """Return each published PlanningScene topic, GetPlanningScene service and move_group in the graph."""
     topics = [
         f"the topic {name}"
         for name, kinds in node.get_topic_names_and_types()
@@ -27,9 +27,9 @@ def visible_sources(node: Node) -> list[str]:
 
 
 def scene_owner(node: Node, topic: str, service: str) -> str:
-    """The full name of the MoveIt node behind either resolved name, or nothing if it is not yet discovered.
+    """Return the full name of the MoveIt node behind either resolved name; empty if not yet discovered.
 
-    Its scene monitor speaks from a node of its own, which is named after it.
+    Its scene monitor publishes from a node of its own, which is named after it.
     """
     for name, namespace in node.get_node_names_and_namespaces():
         with suppress(NodeNameNonExistentError, RuntimeError):  # it has just left
@@ -43,7 +43,7 @@ def scene_owner(node: Node, topic: str, service: str) -> str:
 
 
 def has_rival_sources(node: Node, topic: str, service: str) -> bool:
-    """Whether more than one of MoveIt's scene monitors is behind these two resolved names.
+    """Return whether more than one of MoveIt's scene monitors is behind these two resolved names.
 
     A monitor publishes and serves from one node, and each keeps a scene of its own.
     """
@@ -52,8 +52,11 @@ def has_rival_sources(node: Node, topic: str, service: str) -> bool:
         return bool(servers > 1 or len(publishers) > 1)
     try:
         return any(
-            service not in dict(node.get_service_names_and_types_by_node(one.node_name, one.node_namespace))
-            for one in publishers
+            service
+            not in dict(
+                node.get_service_names_and_types_by_node(publisher.node_name, publisher.node_namespace)
+            )
+            for publisher in publishers
         )
     except (NodeNameNonExistentError, RuntimeError):  # a publisher whose node is not yet discovered
         return True

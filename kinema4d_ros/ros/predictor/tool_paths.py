@@ -1,4 +1,4 @@
-"""End-effector paths from their topics, as joint motion."""
+"""Turns end-effector paths from their topics into joint motion."""
 
 import time
 from collections import deque
@@ -17,11 +17,11 @@ from kinema4d_ros.robot.tool_path import plan_from_tool_path, tool_path_from_map
 from kinema4d_ros.ros.conversion.messages import LATCHED, trajectory_message
 from kinema4d_ros.ros.predictor.inputs import Inputs
 
-_STRAGGLER = 0.1  # s by which openings that were sent first may arrive after their path
+_OPENINGS_DELAY_S = 0.1  # by which openings that were sent first may arrive after their path
 
 
 class ToolPaths:
-    """A Path has no room for the gripper, so its openings come apart, under the same stamp."""
+    """Solves tool paths. A Path has no room for the gripper, so openings come apart, with the same stamp."""
 
     def __init__(self, node: Node, inputs: Inputs) -> None:
         self._inputs = inputs
@@ -32,22 +32,22 @@ class ToolPaths:
         self._solved = node.create_publisher(JointTrajectory, "kinema4d/tool_trajectory", LATCHED)
 
     def plan(self, message: Path, robot: Robot, joints: Mapping[str, float], link: str) -> Plan:
-        """The joint motion from `joints`. It is published too, since the verdict holds for it alone."""
+        """Return the joint motion from `joints`, and publish it, since the verdict holds for it alone."""
         fields = fields_of(message) | {"link": link}
-        time.sleep(_STRAGGLER)
-        if given := [one for one in list(self._openings) if one.header.stamp == message.header.stamp]:
+        time.sleep(_OPENINGS_DELAY_S)
+        if matching := [one for one in list(self._openings) if one.header.stamp == message.header.stamp]:
             self._openings.clear()
-            if len(given[-1].position) != len(message.poses):
+            if len(matching[-1].position) != len(message.poses):
                 raise InputError(
-                    f"There are {len(given[-1].position)} openings for {len(message.poses)} poses: "
+                    f"There are {len(matching[-1].position)} openings for {len(message.poses)} poses: "
                     "give one each."
                 )
-            if any(given[-1].velocity) or any(given[-1].effort):
+            if any(matching[-1].velocity) or any(matching[-1].effort):
                 raise InputError(
                     "The openings have a velocity or an effort, which the motion would not follow: give "
                     "only position."
                 )
-            for pose, opening in zip(fields["poses"], given[-1].position, strict=True):
+            for pose, opening in zip(fields["poses"], matching[-1].position, strict=True):
                 pose["gripper"] = opening
         path, start = tool_path_from_mapping(fields), robot.positions(joints)
         plan = plan_from_tool_path(
