@@ -1,1 +1,1 @@
-"""One thin file per command. Heavy libraries are imported inside the commands."""
+"""Holds one thin file per command. Heavy libraries are imported inside the commands."""

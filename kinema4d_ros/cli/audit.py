@@ -1,4 +1,4 @@
-"""`kinema4d audit`, `calibrate-audit` and `mechanism`."""
+"""Implements `kinema4d audit`, `calibrate-audit` and `mechanism`."""
 
 import json
 from pathlib import Path
@@ -32,37 +32,40 @@ def audit(
         require_extra("sim", "matplotlib")
         claim_picture(plot, "audit")
     model, path = read_mechanism(urdf, targets), tracks / "prediction.npz" if tracks.is_dir() else tracks
-    further: dict[str, Any] = {}
+    extra_fields: dict[str, Any] = {}
     if is_prediction(path):
         frame_measures, result, stored = audit_prediction(path, model)
-        further = {
-            "robot": {name: one.value for name, one in frame_measures.measures.items()},
+        extra_fields = {
+            "robot": {name: measure.value for name, measure in frame_measures.measures.items()},
             "when_predicted": stored,
         }
     else:
         result = criteria.audit(model, read_tracks(path))
     if plot:
         plot_residuals(plot, result)
-    fields = result.to_dict() | further
+    fields = result.to_dict() | extra_fields
     if as_json:
         print(json.dumps(fields, indent=2))
         return
-    for way in filter(fields.get, ("native", "reconstructed", "reference_replay")):
-        found = fields[way]
-        moved = f", after a correction of {found['correction_mm']:.2f} mm" if "correction_mm" in found else ""
-        passed = "passes all six" if found["joint_pass"] else "no joint pass"
-        print(f"{way}: S_comp {found['s_comp']:.2f}, coverage {found['coverage']:.0%}, {passed}{moved}")
+    for variant in filter(fields.get, ("native", "reconstructed", "reference_replay")):
+        scores = fields[variant]
+        correction = (
+            f", after a correction of {scores['correction_mm']:.2f} mm" if "correction_mm" in scores else ""
+        )
+        passed = "passes all six" if scores["joint_pass"] else "no joint pass"
+        totals = f"S_comp {scores['s_comp']:.2f}, coverage {scores['coverage']:.0%}"
+        print(f"{variant}: {totals}, {passed}{correction}")
         print(f"  {'':15}{'residual':>10}{'target':>10}{'score':>8}")
         for name, meaning in CRITERIA.items():
-            print(f"  {name} {meaning:13}{_row(found['criteria'][name])}")
+            print(f"  {name} {meaning:13}{_row(scores['criteria'][name])}")
     for name, value in fields.get("robot", {}).items():
         print(f"{name:17}{value:10.3f}")
     if stored := fields.get("when_predicted"):
         note = f"; its robot is {stored['robot']}" if isinstance(stored["robot"], str) else ""
         print(f"when it was predicted, it {'passed' if stored['passed'] else 'failed'}{note}")
-        for name, one in stored["measures"].items():
-            verdict = "  fails" * (one["value"] > one["limit"])
-            print(f"  {name:15}{one['value']:10.3f}{one['limit']:10.3f}{verdict}")
+        for name, measure in stored["measures"].items():
+            verdict = "  fails" if measure["value"] > measure["limit"] else ""
+            print(f"  {name:15}{measure['value']:10.3f}{measure['limit']:10.3f}{verdict}")
 
 
 def _row(criterion: dict[str, Any]) -> str:
@@ -108,11 +111,11 @@ def mechanism(
     from kinema4d_ros.formats.audits import mechanism_output, write_mechanism, write_tracks
     from kinema4d_ros.sim.references import reference_tracks
 
-    made = generate(family, condition)
+    generated = generate(family, condition)
     output = mechanism_output(out)
     output.claim([f"{family}.urdf", f"{family}.loops.yaml", "reference.npz"])
-    tracks = reference_tracks(made, seed, rate, size=CONDITIONS[condition].size)
+    tracks = reference_tracks(generated, seed, rate, size=CONDITIONS[condition].size)
     with output.replacing() as scratch:
-        write_mechanism(scratch / f"{family}.urdf", made)
+        write_mechanism(scratch / f"{family}.urdf", generated)
         write_tracks(scratch / "reference.npz", tracks)
     print(f"Try: kinema4d audit {out / 'reference.npz'} --urdf {out / family}.urdf")

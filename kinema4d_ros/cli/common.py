@@ -1,4 +1,4 @@
-"""What several commands share."""
+"""Defines the options and helpers that several commands share."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -29,7 +29,7 @@ CameraAxes = Annotated[str, typer.Option(help="optical, or x_forward if that fra
 def bag_options(
     urdf: Path | None, topics: list[str] | None, optical_frame: str, camera_axes: str
 ) -> "BagOptions":
-    """The options above, validated."""
+    """Validate the flags that describe a bag, and return them as BagOptions."""
     from kinema4d_ros.formats.cases import BagOptions
     from kinema4d_ros.geometry.observation import CAMERA_AXES
     from kinema4d_ros.messages.sensor_buffer import ROLES, SensorOptions
@@ -43,7 +43,7 @@ def bag_options(
 
 
 def numbers(text: str, option: str) -> tuple[float, ...] | None:
-    """An option's list; None if it is empty."""
+    """Parse an option's list of numbers. Returns None if it is empty."""
     try:
         return tuple(float(word) for word in text.replace(",", " ").split()) or None
     except ValueError as error:
@@ -51,7 +51,7 @@ def numbers(text: str, option: str) -> tuple[float, ...] | None:
 
 
 def warn(line: str) -> None:
-    """On standard error, so that JSON stays whole."""
+    """Print a line on standard error, so that JSON on standard output stays whole."""
     typer.echo(line, err=True)
 
 

@@ -1,4 +1,4 @@
-"""`kinema4d compare`."""
+"""Implements `kinema4d compare`."""
 
 import json
 from pathlib import Path

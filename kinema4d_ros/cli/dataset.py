@@ -1,4 +1,4 @@
-"""`kinema4d dataset`."""
+"""Implements `kinema4d dataset`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -93,7 +93,8 @@ def export(
 
     if layout != "robo4d":
         raise InputError(f"--format takes robo4d, not '{layout}'.")
-    exported = export_episodes(episodes, out, shape := parse_shape(size), workers, warn)
+    shape = parse_shape(size)
+    exported = export_episodes(episodes, out, shape, workers, warn)
     listed = sample_names(out)
     if held_out := set(exported) - set(listed):
         warn(f"{len(held_out)} samples are of a held-out split, and are not in the training list.")

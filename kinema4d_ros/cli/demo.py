@@ -1,4 +1,4 @@
-"""`kinema4d demo`."""
+"""Implements `kinema4d demo`."""
 
 from pathlib import Path
 from typing import Annotated

@@ -1,4 +1,4 @@
-"""`kinema4d doctor`."""
+"""Implements `kinema4d doctor`."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -47,10 +47,8 @@ def doctor(
     from kinema4d_ros.report.diagnosis import Line
 
     words = [*(captures or ()), "--ros-args"]
-    sources, options = (
-        words[: words.index("--ros-args")],
-        bag_options(urdf, topic, optical_frame, camera_axes),
-    )
+    sources = words[: words.index("--ros-args")]
+    options = bag_options(urdf, topic, optical_frame, camera_axes)
     if unknown := [word for word in sources if word.startswith("-")]:
         raise InputError(f"There is no option {unknown[0]}: see `kinema4d doctor --help`.")
     if save:
@@ -65,15 +63,15 @@ def doctor(
         ensure_ros()
         from kinema4d_ros.ros.doctor import listen
 
-        topics, arguments = _preset(camera)
+        topics, arguments = _camera_preset(camera)
         robot = read_robot(urdf) if urdf else None
-        heard = listen(
+        report = listen(
             [*arguments, *words[:-1]], topics | dict(options.topics), options.sensor_options, seconds, robot
         )
-        failed, views = _say(heard.lines), [heard.view] if heard.view else []
+        failed, views = _print_lines(report.lines), [report.view] if report.view else []
     for source, (robot, observation, _) in zip(sources or ["the live cell"], views, strict=False):
         print(f"In {source}:")
-        failed |= _say(diagnosis.examine(robot, observation))
+        failed |= _print_lines(diagnosis.examine(robot, observation))
     if views:
         robot, observations = views[0][0], [view[1] for view in views]
         if any(view[0].link_names != robot.link_names for view in views):
@@ -85,20 +83,21 @@ def doctor(
             print(f"Capture: {save}")
         if refine:
             observations, lines = diagnosis.refine(robot, observations)
-            failed |= _say(lines)
+            failed |= _print_lines(lines)
         diagnosis.save_overlay(overlay, robot, observations)
-        print(f"Overlay{', with the fitted pose' * refine}: {overlay}")
+        print(f"Overlay{', with the fitted pose' if refine else ''}: {overlay}")
     for subject, (good, text) in (
         ("model", model_status(model)),
         ("gpu", gpu_status()),
         ("tensorrt", tensorrt_status()),
     ):
-        failed |= _say([Line("ok" if good else "FAIL" if subject == "model" else "note", subject, text)])
+        level_if_bad = "FAIL" if subject == "model" else "note"
+        failed |= _print_lines([Line("ok" if good else level_if_bad, subject, text)])
     raise typer.Exit(int(failed))
 
 
-def _preset(name: str) -> tuple[dict[str, str], list[str]]:
-    """The topics of a camera's driver, by role, and the ROS arguments that go with it."""
+def _camera_preset(name: str) -> tuple[dict[str, str], list[str]]:
+    """Return the topics of a camera's driver, by role, and the ROS arguments that go with it."""
     from kinema4d_ros.core.text import read_documents
 
     presets = read_documents(share_file("config/cameras.yaml"))[0]
@@ -106,10 +105,10 @@ def _preset(name: str) -> tuple[dict[str, str], list[str]]:
         raise InputError(f"--camera takes {', '.join(presets)}, not '{name}'.")
     preset = presets.get(name, {})
     topics = {key.removesuffix("_topic"): value for key, value in preset.items() if key.endswith("_topic")}
-    return topics, ["--ros-args", "-p", "use_sim_time:=true", "--"] * ("use_sim_time" in preset)
+    return topics, ["--ros-args", "-p", "use_sim_time:=true", "--"] if "use_sim_time" in preset else []
 
 
-def _say(lines: Iterable["Line"]) -> bool:
+def _print_lines(lines: Iterable["Line"]) -> bool:
     """Print the lines, and return whether one is a failure."""
     failed = False
     for level, subject, text in lines:

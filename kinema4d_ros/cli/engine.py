@@ -1,4 +1,4 @@
-"""`kinema4d engine`."""
+"""Implements `kinema4d engine`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -50,7 +50,8 @@ def build(
             "They have not been run, for want of that GPU. The model checks them against torch when it loads."
         )
         return
-    one = check_engines(cache, device)[1]
+    step = check_engines(cache, device)[1]
     print(
-        f"One step: {one.error:.2%} off torch, {one.seconds:.2f} s, {one.memory / 1e9:.1f} GB of GPU memory."
+        f"One step: {step.error:.2%} off torch, {step.seconds:.2f} s, "
+        f"{step.memory / 1e9:.1f} GB of GPU memory."
     )

@@ -1,4 +1,4 @@
-"""`kinema4d evaluate` and `evaluate-policy`."""
+"""Implements `kinema4d evaluate` and `evaluate-policy`."""
 
 import json
 from functools import partial
@@ -39,8 +39,8 @@ def evaluate(
         from kinema4d_ros.evaluation import episodes as evaluation
 
         settings = Settings(allow_contact=True, seed=seed, audit_limits=audit_limits)
-        how = evaluation.Evaluation(model, options, settings, frames, i3d)
-        print(json.dumps(evaluation.evaluate(folder, how, workers, warn), indent=2))
+        setup = evaluation.Evaluation(model, options, settings, frames, i3d)
+        print(json.dumps(evaluation.evaluate(folder, setup, workers, warn), indent=2))
         return
     if options != VideoOptions() or audit_limits or i3d:
         raise InputError(
@@ -74,9 +74,11 @@ def evaluate_policy(
     box = numbers(goal, "--goal") or ()
     if bool(box) == bool(success):
         raise InputError("Say what success is, with either --goal or --success.")
-    if box and not (len(box) == 6 and all(box[at] < box[at + 3] for at in range(3))):
+    if box and not (len(box) == 6 and all(box[axis] < box[axis + 3] for axis in range(3))):
         raise InputError("--goal takes six numbers: the low corner, then the high one.")
     test = partial(policies.into_box, box) if box else policies.users_test(success)
-    how = Evaluation(model, options, Settings(allow_contact=True, seed=seed, audit_limits=audit_limits))
-    found = {str(folder): policies.evaluate_policy(folder, test, how, workers, warn) for folder in rollouts}
-    print(json.dumps({"format": policies.FORMAT, "model": model, "policies": found}, indent=2))
+    setup = Evaluation(model, options, Settings(allow_contact=True, seed=seed, audit_limits=audit_limits))
+    results = {
+        str(folder): policies.evaluate_policy(folder, test, setup, workers, warn) for folder in rollouts
+    }
+    print(json.dumps({"format": policies.FORMAT, "model": model, "policies": results}, indent=2))

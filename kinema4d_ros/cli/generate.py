@@ -1,4 +1,4 @@
-"""`kinema4d generate`."""
+"""Implements `kinema4d generate`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -28,10 +28,10 @@ def generate(
     from kinema4d_ros.models.registry import load_generator
 
     claim_clip(out, [inputs])
-    given = read_clip(inputs)
+    clip_inputs = read_clip(inputs)
     generator = load_generator(model, options)
     with showing_stages() as on_stage:
-        given = given if inputs.suffix == ".npz" else fitted(given, generator.clip_shape)
-        canvas = generator.sample(generator.encode(given, on_stage), seed, on_stage)
+        clip_inputs = clip_inputs if inputs.suffix == ".npz" else fitted(clip_inputs, generator.clip_shape)
+        canvas = generator.sample(generator.encode(clip_inputs, on_stage), seed, on_stage)
         write_clip(out, canvas[0].cpu().numpy(), *generator.decode(canvas, on_stage))
     print(f"Wrote {out}")

@@ -1,4 +1,4 @@
-"""The `kinema4d` command."""
+"""Assembles the `kinema4d` command from its subcommands."""
 
 import signal
 import sys

@@ -1,4 +1,4 @@
-"""`kinema4d node`."""
+"""Implements `kinema4d node`."""
 
 import sys
 from enum import StrEnum
@@ -10,7 +10,7 @@ from kinema4d_ros.cli.common import require_simulator
 
 
 class NodeName(StrEnum):
-    """The nodes that can be started."""
+    """Names the nodes that can be started."""
 
     PREDICTOR = "predictor"
     GATE = "gate"

@@ -1,4 +1,4 @@
-"""`kinema4d predict`."""
+"""Implements `kinema4d predict`."""
 
 from dataclasses import replace
 from functools import cache
@@ -37,7 +37,7 @@ class PredictCommand(TyperCommand):
     """Removes the earlier result before anything can fail, so that no failure leaves an old `safe`."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        """Reads `--out` for itself, since the parser gives nothing of a line with a misspelt option."""
+        """Read `--out` directly, since the parser gives nothing of a line with a misspelt option."""
         words = [part for word in args for part in (word.split("=", 1) if word.startswith("--") else [word])]
         outs = [value for option, value in pairwise(words) if option == "--out"]
         if outs and "--help" not in words:
@@ -106,7 +106,7 @@ def predict(
     from kinema4d_ros.report.predict_output import plan_folder, predict_output, result_names
     from kinema4d_ros.report.results import save_result
 
-    chosen: dict[str, tuple[str, Any]] = {
+    setting_of_option: dict[str, tuple[str, Any]] = {
         "allow_contact": ("allow_contact", allow_contact),
         "seed": ("seed", seed),
         "audit_limits": ("audit_limits", audit_limits),
@@ -124,12 +124,12 @@ def predict(
         for name in context.params
         if getattr(context.get_parameter_source(name), "name", "") != "DEFAULT"
     }
-    flags = dict(setting for option, setting in chosen.items() if option in given)
+    flags = dict(setting for option, setting in setting_of_option.items() if option in given)
     Settings(**flags)
     output = predict_output(out, filter(None, (capture, trajectory, planning_scene)))
     output.claim(result_names(out, several_plans=False, with_bag=False))
-    recorded = bag_options(urdf, topic, optical_frame, camera_axes)
-    cases = read_cases(capture, trajectory, recorded, with_depth=not no_depth, scene_file=planning_scene)
+    bag_reading = bag_options(urdf, topic, optical_frame, camera_axes)
+    cases = read_cases(capture, trajectory, bag_reading, with_depth=not no_depth, scene_file=planning_scene)
     first_two = list(islice(cases, 2))
     several_plans = len(first_two) > 1
     output.claim(result_names(out, several_plans, with_bag=bag))
@@ -141,8 +141,8 @@ def predict(
 
     with output.replacing() as scratch:
         for number, case in enumerate(chain(first_two, cases)):
-            place = plan_folder(number) if several_plans else "."
-            (folder := scratch / place).mkdir(exist_ok=True)
+            subfolder = plan_folder(number) if several_plans else "."
+            (folder := scratch / subfolder).mkdir(exist_ok=True)
             if isinstance(case, Case):
                 # A logged check is replayed as it was made, but for the options that are given.
                 record = replace(case.check, settings=replace(case.check.settings, **flags))
@@ -155,12 +155,12 @@ def predict(
                 write_plan(folder / "checked_plan.yaml", case.plan)
             else:
                 result = Result(case)
-            save_result(folder, result, bag)
-            verdicts[place] = result.verdict
+            save_result(folder, result, with_bag=bag)
+            verdicts[subfolder] = result.verdict
         worst = max(verdicts.values(), key=lambda one: ("safe", "unknown", "unsafe").index(one.status))
         if several_plans:
             write_text(scratch / "verdict.json", worst.to_json() + "\n")
-    for place, verdict in verdicts.items():
+    for subfolder, verdict in verdicts.items():
         print(verdict.status.upper())
         for finding in verdict.findings:
             print(f"  {finding.kind}{' (blocks)' if finding.blocking else ''}: {finding.message}")
@@ -168,7 +168,7 @@ def predict(
             used = [name for name, value in verdict.inputs.items() if value != "none"]
             lacking = [f"; no {name}" for name in verdict.inputs if name not in used]
             print(f"Rests on: {', '.join(used)}{''.join(lacking)}.")
-        print(f"Report: {out / place / 'report.html'}")
+        print(f"Report: {out / subfolder / 'report.html'}")
     raise typer.Exit(_EXIT_STATUS[worst.status])
 
 

@@ -1,4 +1,4 @@
-"""`kinema4d train`."""
+"""Implements `kinema4d train`."""
 
 from dataclasses import replace
 from functools import partial
@@ -41,7 +41,7 @@ def train(
     require_extra("train", "accelerate", "tensorboard")
     from kinema4d_ros.models.registry import checkpoint_of, is_compact
 
-    given: dict[str, Any] = {
+    overrides: dict[str, Any] = {
         "steps": steps,
         "batch": batch,
         "learning_rate": learning_rate,
@@ -49,20 +49,20 @@ def train(
     }
     log = partial(print, flush=True)
 
-    def chosen(usual: "Schedule") -> "Schedule":
-        return replace(usual, seed=seed, **{name: value for name, value in given.items() if value})
+    def with_overrides(default: "Schedule") -> "Schedule":
+        return replace(default, seed=seed, **{name: value for name, value in overrides.items() if value})
 
     if (size or sees_rgb) and (model or not options.base):
         raise InputError("--size and --sees-rgb shape a new Kinema4D model: give --base, and no --model.")
     if not model and not options.base:
         from kinema4d_ros.training.compact import training
 
-        training.train(data, out, chosen(training.FROM_SCRATCH_SCHEDULE), copies, workers, log)
+        training.train(data, out, with_overrides(training.FROM_SCRATCH_SCHEDULE), copies, workers, log)
     elif model and is_compact(model):
         from kinema4d_ros.models.compact.model import folder_of
         from kinema4d_ros.training.compact.fine_tuning import FINE_TUNING_SCHEDULE, fine_tune
 
-        fine_tune(folder_of(model), data, out, chosen(FINE_TUNING_SCHEDULE), copies, workers, log)
+        fine_tune(folder_of(model), data, out, with_overrides(FINE_TUNING_SCHEDULE), copies, workers, log)
     else:
         require_extra("train", "diffusers", "transformers", "peft")
         from kinema4d_ros.training.kinema4d import training as wan
@@ -71,5 +71,6 @@ def train(
         start = wan.Start(
             Path(checkpoint_of(model)) if model else None, parse_shape(size) if size else None, sees_rgb
         )
-        wan.train(data, out, start, options, chosen(wan.PAPER_SCHEDULE), workers, log)
-    print(f"Use it with --model {out}{f' --base {options.base}' * bool(options.base)}")
+        wan.train(data, out, start, options, with_overrides(wan.PAPER_SCHEDULE), workers, log)
+    base_flag = f" --base {options.base}" if options.base else ""
+    print(f"Use it with --model {out}{base_flag}")

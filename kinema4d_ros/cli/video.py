@@ -1,4 +1,4 @@
-"""The options of the Kinema4D model, which several commands take."""
+"""Adds the options of the Kinema4D model to the commands that take them."""
 
 import functools
 import inspect
@@ -19,18 +19,21 @@ Checkpoint = Annotated[
 
 
 def with_video_options(*names: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Gives a command a flag for each of these VideoOptions (or for all), gathered into its `options`."""
-    chosen = [field for field in fields(VideoOptions) if field.name in (names or VIDEO_HELP)]
+    """Give a command a flag for each of these VideoOptions (or for all), gathered into its `options`."""
+    option_fields = [field for field in fields(VideoOptions) if field.name in (names or VIDEO_HELP)]
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         @functools.wraps(command)
         def gathered(**given: Any) -> None:
             logging.getLogger("kinema4d_ros").addHandler(_HANDLER)
             logging.getLogger("kinema4d_ros").setLevel(logging.INFO)
-            command(options=VideoOptions(**{field.name: given.pop(field.name) for field in chosen}), **given)
+            command(
+                options=VideoOptions(**{field.name: given.pop(field.name) for field in option_fields}),
+                **given,
+            )
 
         parameters = [p for p in inspect.signature(command).parameters.values() if p.name != "options"]
-        for field in chosen:
+        for field in option_fields:
             flag = "--" + field.name.replace("_", "-")
             option = typer.Option(flag, help=VIDEO_HELP[field.name], rich_help_panel="Kinema4D model")
             kind = Annotated[field.type, option]  # type: ignore[name-defined]
@@ -48,7 +51,7 @@ def with_video_options(*names: str) -> Callable[[Callable[..., None]], Callable[
 
 @contextmanager
 def showing_stages() -> Iterator[Callable[[str], None]]:
-    """Yields a function that shows a stage's name on a terminal."""
+    """Yield a function that shows a stage's name on a terminal."""
     with Console(stderr=True).status("") as status:
         yield status.update
 

@@ -1,4 +1,4 @@
-"""What a user can choose about a check."""
+"""Defines the user's settings for a check."""
 
 import math
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from kinema4d_ros.core.errors import InputError
 
 @dataclass(frozen=True)
 class Settings:
-    """Lengths are metres, in the base frame.
+    """Holds the settings of a check. Lengths are metres, in the base frame.
 
     allow_contact: touching and pushing a loose object does not block.
     contact_margin: passing nearer than this to a measured point counts as contact.
@@ -56,5 +56,5 @@ class Settings:
 
 
 def _are_boxes(numbers: tuple[float, ...]) -> bool:
-    lows = [at for at in range(len(numbers)) if at % 6 < 3]
-    return len(numbers) % 6 == 0 and all(numbers[at] < numbers[at + 3] for at in lows)
+    lows = [index for index in range(len(numbers)) if index % 6 < 3]
+    return len(numbers) % 6 == 0 and all(numbers[index] < numbers[index + 3] for index in lows)

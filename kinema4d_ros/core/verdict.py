@@ -75,11 +75,11 @@ class Verdict:
         return " ".join([f.message for f in self.findings if f.status == self.status][:3])
 
     def __bool__(self) -> bool:
-        """So that `if client.check(plan):` means what it seems to."""
+        """Return whether it is safe, so that `if client.check(plan):` means what it seems to."""
         return self.status == "safe"
 
     def with_findings(self, *findings: Finding) -> "Verdict":
-        """Return the same verdict, with more found."""
+        """Return the same verdict, with further findings."""
         return replace(self, findings=(*self.findings, *findings))
 
     @classmethod

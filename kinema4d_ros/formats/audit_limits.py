@@ -1,4 +1,4 @@
-"""The audit's limits, model by model, as `kinema4d calibrate-audit` measures them."""
+"""Writes the audit's limits, model by model, as `kinema4d calibrate-audit` measures them."""
 
 from collections.abc import Mapping
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""What `kinema4d predict` and `doctor` work on: a capture or a bag, as one or more cases."""
+"""Reads a capture or a bag as one or more cases, for `kinema4d predict` and `doctor`."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -24,7 +24,7 @@ from kinema4d_ros.robot.spline import TrajectorySpline
 
 @dataclass(frozen=True)
 class BagOptions:
-    """What a bag may not say for itself."""
+    """Holds what a bag may not record: the URDF, the topics' roles and the camera's conventions."""
 
     urdf: Path | None = None
     topics: Mapping[str, str] = field(default_factory=dict)
@@ -33,7 +33,7 @@ class BagOptions:
 
 @dataclass(frozen=True, eq=False)
 class Case:
-    """One plan to check, and all that goes with it."""
+    """Holds one plan to check, with its robot, observation, planning scene and settings."""
 
     robot: Robot
     observation: Observation
@@ -45,7 +45,7 @@ class Case:
 def read_view(
     source: Path, options: BagOptions, with_depth: bool = True, planning: PlanningScene | None = None
 ) -> tuple[Robot, Observation, PlanningScene]:
-    """The cell in a capture, or at the end of a bag. `planning` replaces a capture's planning scene."""
+    """Read the cell in a capture, or at the end of a bag. `planning` replaces a capture's planning scene."""
     if not is_bag(source):
         if options != BagOptions():
             raise InputError(
@@ -68,21 +68,21 @@ def read_cases(
     with_depth: bool,
     scene_file: Path | None = None,
 ) -> Iterator[Case | Verdict]:
-    """The plan in `trajectory`, or else the source's own; likewise the planning scene in `scene_file`.
+    """Yield the plan in `trajectory`, or else the source's own; likewise the scene in `scene_file`.
 
-    One of a bag's that cannot be checked is a verdict.
+    A bag's plan that cannot be checked is yielded as its verdict.
     """
     if scene_file is not None and scene_file.is_dir():
         raise InputError(f"--planning-scene takes a YAML or .scene file, and {scene_file} is a folder.")
-    given = read_planning_scene(scene_file) if scene_file else None
+    given_scene = read_planning_scene(scene_file) if scene_file else None
     if trajectory is None and is_bag(source):
         robot = bag_robot(source, options.urdf)
         for moment in recorded_plans(
-            source, robot, options.sensor_options, options.topics, with_depth, planning=given
+            source, robot, options.sensor_options, options.topics, with_depth, planning=given_scene
         ):
             yield _recorded_case(robot, moment)
         return
-    robot, observation, planning = read_view(source, options, with_depth, given)
+    robot, observation, planning = read_view(source, options, with_depth, given_scene)
     if trajectory is None and not (source / "plan.yaml").exists():
         raise InputError(f"There is no plan.yaml in {source}: give the plan with --trajectory.")
     plan = read_motion(trajectory or source / "plan.yaml", robot, observation)
@@ -90,19 +90,19 @@ def read_cases(
 
 
 def _recorded_case(robot: Robot, moment: RecordedPlan) -> Case | Verdict:
-    plan, seen, problem = moment.plan, moment.snapshot, moment.problem
-    if plan is not None and seen is not None:
+    plan, snapshot, problem = moment.plan, moment.snapshot, moment.problem
+    if plan is not None and snapshot is not None:
         try:
             # One plan that does not fit the robot must not hide the verdicts on the others.
-            TrajectorySpline(robot, plan, robot.positions(seen.current_joints))
+            TrajectorySpline(robot, plan, robot.positions(snapshot.current_joints))
         except InputError as error:
             problem = str(error)
         else:
-            problems = tuple(check_base(seen.base_moved))
+            problems = tuple(check_base(snapshot.base_moved))
             check = CheckRecord(
-                plan.digest, Settings(), current_joints=seen.current_joints, live_findings=problems
+                plan.digest, Settings(), current_joints=snapshot.current_joints, live_findings=problems
             )
-            return Case(robot, seen.observation, moment.planning, plan, check)
+            return Case(robot, snapshot.observation, moment.planning, plan, check)
     return Verdict(
         (Finding("bad_input", Severity.UNKNOWN, problem),), trajectory_hash=plan.digest if plan else ""
     )

@@ -1,4 +1,4 @@
-"""A robot from its URDF or xacro file, with the SRDF and MoveIt's joint limits beside it."""
+"""Reads a robot from its URDF or xacro file, with the SRDF and MoveIt's joint limits beside it."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,13 +12,16 @@ NAMES = ("robot.urdf", "robot.urdf.xacro", "robot.xacro")
 
 
 def find_file(folders: Sequence[Path], *names: str) -> Path | None:
-    """The first of the names in the first folder that has one. A broken link counts, and is then reported."""
+    """Return the first of the names in the first folder that has one.
+
+    A broken link counts, so that it is reported when it is read.
+    """
     candidates = (folder / name for folder in folders for name in names)
     return next((path for path in candidates if path.exists() or path.is_symlink()), None)
 
 
 def read_robot(path: Path, folders: Sequence[Path] = ()) -> Robot:
-    """Meshes and the files that go with a description are looked for in `folders`, and beside the file."""
+    """Read a robot. Its meshes and companion files are looked for in `folders`, and beside the file."""
     folders = [*folders, path.resolve().parent]
     with errors_in_file(path):
         robot = Robot(_expanded_xml(path, folders), [path.parent, *folders])
@@ -26,7 +29,7 @@ def read_robot(path: Path, folders: Sequence[Path] = ()) -> Robot:
 
 
 def with_declarations(robot: Robot, folders: Sequence[Path], stem: str = "robot") -> Robot:
-    """The robot with the SRDF and the `joint_limits.yaml` that the folders hold, if they do.
+    """Return the robot with the SRDF and the `joint_limits.yaml` that the folders hold, if they do.
 
     The SRDF is named `robot`, or by the description's `stem`.
     """
@@ -42,9 +45,13 @@ def with_declarations(robot: Robot, folders: Sequence[Path], stem: str = "robot"
 
 
 def read_joint_limits(path: Path) -> JointLimits:
-    """MoveIt's `joint_limits.yaml`, or a parameter file that holds it."""
+    """Read MoveIt's `joint_limits.yaml`, or a parameter file that holds it."""
     with errors_in_file(path):
-        return {name: one for item in read_documents(path) for name, one in find_joint_limits(item).items()}
+        return {
+            name: limits
+            for document in read_documents(path)
+            for name, limits in find_joint_limits(document).items()
+        }
 
 
 def _expanded_xml(path: Path, folders: Sequence[Path]) -> str:

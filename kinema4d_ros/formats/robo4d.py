@@ -1,4 +1,4 @@
-"""The videos and lists of the Robo4D-200k layout, in which Kinema4D's authors keep their data."""
+"""Reads and writes the Robo4D-200k layout, in which Kinema4D's authors keep their data."""
 
 import json
 import os
@@ -19,7 +19,7 @@ from kinema4d_ros.geometry.transforms import Array
 from kinema4d_ros.models.kinema4d.clip_inputs import ClipInputs
 
 FORMAT = "kinema4d.robo4d/1"
-"""Of `metric/NAME.json`, which the authors' layout lacks."""
+"""This is the format of `metric/NAME.json`, which the authors' layout lacks."""
 LIST, _IMAGE_LIST = "train_shuffled.txt", "train_img_shuffled.txt"
 _LINES = {_IMAGE_LIST: "first_frames/{}.png", LIST: "videos/{}.mp4"}
 _FILES = {
@@ -30,18 +30,18 @@ _FILES = {
     "first_frames": ".png",
     "arm_masks_npy": ".npy",
 }
-_RATE = 24  # only a label: the frames' times are in the JSON
+_FRAME_RATE_HZ = 24  # only a label: the frames' times are in the JSON
 
 
 def is_robo4d(root: Path) -> bool:
-    """Whether the folder is laid out so."""
+    """Return whether the folder has the Robo4D layout."""
     return (root / LIST).is_file()
 
 
 def write_sample(
     root: Path, name: str, inputs: ClipInputs, rgb: Array, xyz: Array, metric: Mapping[str, Any]
 ) -> None:
-    """The scene's 8-bit `rgb` and `xyz` [T, H, W, 3], with the robot's. The JSON comes last."""
+    """Write the scene's 8-bit `rgb` and `xyz` [T, H, W, 3], with the robot's. The JSON comes last."""
     assert inputs.robot_rgb is not None
     videos = {
         "videos": rgb,
@@ -54,7 +54,9 @@ def write_sample(
         for path in paths.values():
             path.parent.mkdir()
         for folder, video in videos.items():
-            with video_writer(paths[folder], video.shape[1:3], _RATE, exact=folder != "videos") as append:
+            with video_writer(
+                paths[folder], video.shape[1:3], _FRAME_RATE_HZ, exact=folder != "videos"
+            ) as append:
                 for frame in video:
                     append(frame)
         paths["first_frames"].write_bytes(cv2.imencode(".png", inputs.first_frame[..., ::-1])[1].tobytes())
@@ -64,12 +66,12 @@ def write_sample(
 
 
 def has_files(root: Path, name: str) -> bool:
-    """Whether anything lies where that sample's videos, image or mask belong."""
+    """Return whether anything lies where that sample's videos, image or mask belong."""
     return any(os.path.lexists(root / folder / f"{name}{suffix}") for folder, suffix in _FILES.items())
 
 
 def read_metric(root: Path, name: str) -> dict[str, Any]:
-    """What `write_sample` was given; nothing for a sample of the authors', or one that is unfinished."""
+    """Return the `metric` of `write_sample`; it is empty for the authors' samples and unfinished ones."""
     if not (path := root / "metric" / f"{name}.json").exists():
         return {}
     with errors_in_file(path):
@@ -88,13 +90,13 @@ def claim_lists(root: Path) -> list[str]:
 
 
 def write_lists(root: Path, names: Sequence[str]) -> None:
-    """Both lists, in this order. `claim_lists` comes first."""
+    """Write both lists, in this order. Call `claim_lists` first."""
     for list_name, line in _LINES.items():
         write_text((root / list_name).resolve(), "".join(f"{line.format(name)}\n" for name in names))
 
 
 def sample_names(root: Path) -> list[str]:
-    """Those in the list: at least one."""
+    """Return the names of the listed samples. Raises InputError if there are none."""
     if not (names := [Path(line).stem for line in _lines(root / LIST)]):
         raise InputError(f"{root / LIST} lists no video: run `kinema4d dataset export`.")
     return names

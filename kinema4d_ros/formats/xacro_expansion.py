@@ -20,7 +20,7 @@ from kinema4d_ros.robot.meshes import package_roots
 _WORKER = Path(__file__).with_name("xacro_worker.py")
 # The limit is on processor time, so that a busy machine refuses nothing. This one ends a blocked read.
 _WAIT_SECONDS = 120
-_FIX = "look for a macro or an expression that does not end, or expand it yourself with `xacro`"
+_ADVICE = "look for a macro or an expression that does not end, or expand it yourself with `xacro`"
 
 
 def expand_xacro(path: Path, folders: Sequence[Path]) -> str:
@@ -43,7 +43,7 @@ def expand_xacro(path: Path, folders: Sequence[Path]) -> str:
         )
         if "out_of_memory" in reply:
             megabytes = bounds.XACRO_MEMORY_BYTES // 2**20
-            raise InputError(f"Expanding it takes memory over the limit of {megabytes:,} MB: {_FIX}.")
+            raise InputError(f"Expanding it takes memory over the limit of {megabytes:,} MB: {_ADVICE}.")
         if "error" in reply:
             raise InputError(f"xacro cannot expand it ({reply['error']}). Arguments go in xacro_args.yaml.")
         bounds.require_at_most(
@@ -76,7 +76,7 @@ def _run_worker(job: dict[str, object]) -> dict[str, str]:
             f"Expanding it has not ended after {_WAIT_SECONDS} s: check that what it includes can be read."
         ) from error
     if worker.returncode == -signal.SIGXCPU:
-        raise InputError(f"Expanding it takes time over the limit of {bounds.XACRO_SECONDS} s: {_FIX}.")
+        raise InputError(f"Expanding it takes time over the limit of {bounds.XACRO_SECONDS} s: {_ADVICE}.")
     if worker.returncode != 0:
         raise SetupError(f"xacro ended with status {worker.returncode}: check that it runs by itself.")
     return json.loads(worker.stdout)

@@ -1,4 +1,4 @@
-"""The child process of `xacro_expansion`. It reads a job from stdin and writes its reply, both as JSON.
+"""Runs as the child process of `xacro_expansion`: it reads a job from stdin and replies, both in JSON.
 
 It runs as a script and imports nothing of this package, so that it starts quickly and small.
 """

@@ -1,4 +1,4 @@
-"""What a user can choose about the Kinema4D model. Importing this loads no heavy library."""
+"""Defines the user's options for the Kinema4D model. Importing this loads no heavy library."""
 
 import math
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from kinema4d_ros.core.errors import InputError
 
 PRESETS = {"reference": (50, 5.0), "fast": (8, 1.0), "distilled": (4, 1.0)}
-"""Steps and guidance. A guidance other than 1 takes two passes a step."""
+"""Each preset gives the steps and the guidance. A guidance other than 1 takes two passes a step."""
 
 VIDEO_HELP = {
     "base": "Wan's folder or hub name; by default `base` beside the checkpoint, or else the hub's.",
@@ -26,7 +26,7 @@ VIDEO_HELP = {
 
 @dataclass(frozen=True)
 class VideoOptions:
-    """VIDEO_HELP describes each. The compact model ignores them."""
+    """Holds the options that VIDEO_HELP describes. The compact model ignores them."""
 
     base: str = ""
     preset: str = "reference"

@@ -1,4 +1,4 @@
-"""Whether a model can run on this machine, without loading a large one."""
+"""Reports whether a model can run on this machine, without loading a large one."""
 
 import importlib.metadata
 
@@ -10,7 +10,7 @@ from kinema4d_ros.prediction.world_model import name_of
 
 
 def model_status(name: str) -> tuple[bool, str]:
-    """Whether the model is there, and a sentence on it."""
+    """Return whether the model is there, and a sentence on it."""
     try:
         if is_compact(name):
             return True, f"{name_of(load_model(name))} loads, and runs on the CPU."
@@ -25,7 +25,7 @@ def model_status(name: str) -> tuple[bool, str]:
 
 
 def gpu_status() -> tuple[bool, str]:
-    """Whether torch has a GPU, and a sentence on it."""
+    """Return whether torch has a GPU, and a sentence on it."""
     if not torch.cuda.is_available():
         return False, f"torch {torch.__version__} sees none. Only the Kinema4D model needs one."
     card = torch.cuda.get_device_properties(0)
@@ -33,12 +33,11 @@ def gpu_status() -> tuple[bool, str]:
 
 
 def tensorrt_status() -> tuple[bool, str]:
-    """Whether TensorRT could run engines, and a sentence on it."""
+    """Return whether TensorRT could run engines, and a sentence on it."""
     packages = {one.name.replace("_", "-"): one.version for one in importlib.metadata.distributions()}
     found = sorted(name for name in packages if name.startswith("tensorrt"))
     if not found:
         return False, "Not installed. It speeds up the Kinema4D model: install the [tensorrt] extra."
     usable = torch.cuda.is_available()
-    return usable, f"{found[0]} {packages[found[0]]} is installed" + (
-        "." if usable else ", but has no GPU to run on."
-    )
+    ending = "." if usable else ", but has no GPU to run on."
+    return usable, f"{found[0]} {packages[found[0]]} is installed{ending}"

@@ -7,7 +7,7 @@ from typing import Any
 from kinema4d_ros.core.findings import Finding, Severity
 from kinema4d_ros.prediction.measures import KINDS, FrameMeasures, Measure
 
-_SIMULATED = {
+_COMPUTED_OUTCOME_LIMITS = {
     "sunk": 0.03,
     "floating": 0.03,
     "in_robot": 0.04,
@@ -15,7 +15,7 @@ _SIMULATED = {
     "unprompted": 0.03,
     "energy": 0.06,
 }
-"""The default limits for an outcome that is computed, and not read from frames."""
+"""These are the default limits for an outcome that is computed, and not read from frames."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,15 +33,15 @@ class AuditResult:
 
     @property
     def measures(self) -> dict[str, Measure]:
-        """All of them, by their names in KINDS."""
+        """All the measures, by their names in KINDS."""
         return {**(self.frame_measures.measures if self.frame_measures else {}), **self.scene}
 
     def limit(self, name: str) -> float:
-        """Return the most that passes."""
+        """Return the largest value of a measure that passes."""
         default = (
             KINDS[name].default_limit
             if self.frame_measures
-            else _SIMULATED.get(name, KINDS[name].default_limit)
+            else _COMPUTED_OUTCOME_LIMITS.get(name, KINDS[name].default_limit)
         )
         return self.calibrated.get(name, default)
 
@@ -52,13 +52,14 @@ class AuditResult:
             Finding(
                 "untrusted_prediction",
                 Severity.UNKNOWN,
-                f"The prediction fails its audit: {KINDS[name].fault.format(one.subject, one.value)}.",
-                time=one.time,
-                value=one.value,
+                f"The prediction fails its audit: "
+                f"{KINDS[name].fault.format(measure.subject, measure.value)}.",
+                time=measure.time,
+                value=measure.value,
                 limit=self.limit(name),
             )
-            for name, one in self.measures.items()
-            if not one.value <= self.limit(name)
+            for name, measure in self.measures.items()
+            if not measure.value <= self.limit(name)
         ]
 
     def to_dict(self) -> dict[str, Any]:
@@ -72,8 +73,8 @@ class AuditResult:
             "passed": not self.findings and all(note.kind != "untrusted_prediction" for note in self.notes),
             "calibrated": bool(self.calibrated),
             "measures": {
-                name: {"value": round(one.value, 4), "limit": self.limit(name)}
-                for name, one in self.measures.items()
+                name: {"value": round(measure.value, 4), "limit": self.limit(name)}
+                for name, measure in self.measures.items()
             },
             "robot": robot,
         }

@@ -1,6 +1,6 @@
 """Renders an outcome: the observed scene, with its objects moved and the robot posed.
 
-What a moved object or the arm uncovers was never seen. It is filled in for the eye; no check reads
+What a moved object or the arm uncovers was never seen. It is filled in for display; no check reads
 these frames.
 """
 
@@ -56,7 +56,7 @@ def _frames(
     base_T_link = spline.link_poses(times)
 
     # Each moving thing is a part, with its vertices in the base frame and its motion from the start.
-    lifted = camera.resample(scene.is_robot | scene.rendered.mask & ~scene.is_scene)
+    removed = camera.resample(scene.is_robot | scene.rendered.mask & ~scene.is_scene)
     meshes: list[Mesh] = []
     tracks: list[Array] = []
     for tool in scene.tools:
@@ -72,24 +72,24 @@ def _frames(
             meshes.append(_hidden_side(item, observation.base_T_optical, color[pixels], len(tracks)))
             turned = np.abs(tracks[-1][:, :3, :3] - np.eye(3)).max(axis=(1, 2)) > 0.2
             tracks.append(tracks[-1] * turned[:, None, None])
-            lifted |= _with_rim(pixels, depth, camera.resample(scene.instance_id < 0))
-    backdrop_color, backdrop_points = backdrop(scene, camera, color, depth, lifted)
-    things = Mesh.join(meshes)
+            removed |= _with_rim(pixels, depth, camera.resample(scene.instance_id < 0))
+    backdrop_color, backdrop_points = backdrop(scene, camera, color, depth, removed)
+    moving_mesh = Mesh.join(meshes)
 
-    def draw(index: int) -> Frame:
+    def render_frame(index: int) -> Frame:
         rgb, xyz = backdrop_color.copy(), backdrop_points.copy()
         if tracks:
-            moved = render(things, optical_T_base @ np.array([track[index] for track in tracks]), camera)
+            moved = render(moving_mesh, optical_T_base @ np.array([track[index] for track in tracks]), camera)
             _overlay(rgb, xyz, moved.color, moved.points)
         robot = render(scene.robot.mesh, optical_T_base @ base_T_link[index], camera)
         _overlay(rgb, xyz, robot.color, robot.points)
         return Frame(float(times[index]), rgb, xyz, robot.points, robot.part)
 
-    yield from thread_map(draw, range(len(times)))
+    yield from thread_map(render_frame, range(len(times)))
 
 
 def _photo_mesh(pixels: Array, points: Array, color: Array, part: int) -> Mesh:
-    """Two triangles per square of neighbouring pixels, with small holes closed first."""
+    """Return a mesh of two triangles per square of neighbouring pixels, with small holes closed first."""
     closed = cv2.morphologyEx(pixels.astype(np.uint8), cv2.MORPH_CLOSE, np.ones((5, 5), np.uint8)) > 0
     if not pixels.any():
         return Mesh.join([])
@@ -105,7 +105,7 @@ def _photo_mesh(pixels: Array, points: Array, color: Array, part: int) -> Mesh:
 
 
 def _hidden_side(item: LooseObject, base_T_optical: Array, colors: Array, part: int) -> Mesh:
-    """The object's form, in its median colour."""
+    """Return the object's form, in its median colour."""
     rings = item.outline.reshape(RINGS, -1, 3)
     rings = rings + 0.15 * (rings.mean(axis=1, keepdims=True) - rings)
     # Pushed back a little, so that the photographed side stays in front.
@@ -117,11 +117,11 @@ def _hidden_side(item: LooseObject, base_T_optical: Array, colors: Array, part: 
     )
 
 
-def _with_rim(pixels: Array, depth: Array, unowned: Array) -> Array:
-    """An object's pixels, with its foot and the rim that shows in colour but has no depth."""
+def _with_rim(pixels: Array, depth: Array, no_instance: Array) -> Array:
+    """Return an object's pixels, with its foot and the rim that shows in colour but has no depth."""
     radius = max(round(0.2 * np.sqrt(pixels.sum())), 2)
     distance = cv2.distanceTransform((~pixels).astype(np.uint8), cv2.DIST_L2, 3)
-    return pixels | unowned & ((distance <= radius / 2) | (distance <= 1.5 * radius) & np.isnan(depth))
+    return pixels | no_instance & ((distance <= radius / 2) | (distance <= 1.5 * radius) & np.isnan(depth))
 
 
 @kernel

@@ -18,10 +18,10 @@ from kinema4d_ros.prediction.measures import FrameMeasures
 from kinema4d_ros.robot.spline import TrajectorySpline
 
 TOPPLE_COSINE = np.cos(np.radians(45))
-"""The cosine of the tilt past which an object has toppled."""
+"""This is the cosine of the tilt past which an object has toppled."""
 
 ProgressCallback = Callable[[str], None]
-"""Is told the name of the stage in hand, and may raise to stop it."""
+"""A progress callback is given the name of the current stage, and may raise to stop it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +39,7 @@ class Outcome:
 
     @cached_property
     def typical(self) -> int:
-        """The sample that ends nearest to all the others. It is the one that is drawn."""
+        """The sample that ends nearest to all the others. It is the one that is rendered."""
         spread = np.zeros(len(self.motions))
         for index, item in enumerate(self.objects):
             ends = apply(self.motions[:, -1, index], item.outline[1::4])
@@ -70,7 +70,7 @@ class Frame:
 
 @dataclass(frozen=True, eq=False)
 class Prediction:
-    """Holds the outcome, and frames at `times` on the grid of `camera`, drawn as `frames()` is iterated.
+    """Holds the outcome, and frames at `times` on the grid of `camera`, which `frames()` renders lazily.
 
     `findings` are what the model has to say about its own prediction. A model that generates its frames
     also gives its `frame_measures` of them. The pipeline adds the `audit`.

@@ -1,4 +1,4 @@
-"""Between 8-bit videos and the normalised latents that the network works on; and CLIP's view of a frame."""
+"""Converts between 8-bit videos and the network's normalised latents, and encodes a frame with CLIP."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -22,8 +22,9 @@ Tick = Callable[[], None]
 
 
 class Codec:
-    """Videos are [frame, row, column, 3], and latents [1, 16, time, row, column] in fp32 on `device`.
+    """Encodes and decodes videos with Wan's VAE.
 
+    Videos are [frame, row, column, 3], and latents [1, 16, time, row, column] in fp32 on `device`.
     A `tick` is called after every few frames, and may raise. With `offload` each network is on the
     device only while it runs.
     """
@@ -31,11 +32,12 @@ class Codec:
     def __init__(
         self, base: Path, dtype: torch.dtype, device: torch.device, offload: bool, tiling: bool
     ) -> None:
-        self._dtype, self._device, self._rest = dtype, device, torch.device("cpu") if offload else device
-        self._vae = load_pretrained(AutoencoderKLWan, base / "vae", torch_dtype=dtype).to(self._rest)
+        self._dtype, self._device = dtype, device
+        self._idle_device = torch.device("cpu") if offload else device
+        self._vae = load_pretrained(AutoencoderKLWan, base / "vae", torch_dtype=dtype).to(self._idle_device)
         self._clip = load_pretrained(
             _clip_class(base / "image_encoder"), base / "image_encoder", dtype=torch.float32
-        ).to(self._rest)
+        ).to(self._idle_device)
         # Torchvision's resize differs from the Pillow one that the model was trained with.
         self._processor = CLIPImageProcessorPil.from_pretrained(base / "image_processor")
         if tiling:
@@ -44,14 +46,14 @@ class Codec:
         self._mean, self._deviation = statistics.to(device)[..., None, None, None]
 
     def clip_tokens(self, image: Array) -> Tensor:
-        """[1, 257, CLIP's width]."""
+        """Return the image's CLIP tokens [1, 257, CLIP's width]."""
         pixels = self._processor(images=Image.fromarray(image), return_tensors="pt").pixel_values
         with self._running(self._clip, self._clip, lambda: None):
             tokens: Tensor = self._clip(pixels.to(self._device), output_hidden_states=True).hidden_states[-2]
         return tokens
 
     def first_frame(self, image: Array, frames: int, tick: Tick) -> Tensor:
-        """The canvas's latent: the image beside a fixed ramp, followed by mid-grey."""
+        """Return the canvas's latent: the image beside a fixed ramp, followed by mid-grey."""
         rows, columns = image.shape[:2]
         across, down = np.meshgrid(np.linspace(0, 1, columns), np.linspace(0, 1, rows))
         frame = np.hstack([image / 255, np.dstack([across, down, 1 - down])])
@@ -60,12 +62,12 @@ class Codec:
         return self._encode(video, tick)
 
     def encode(self, video: Array, is_xyz: bool, tick: Tick) -> Tensor:
-        """One half's latent, from 8-bit colours or points."""
+        """Return one half's latent, from 8-bit colours or points."""
         latent = self._encode(torch.from_numpy(video).float().div_(127.5).sub_(1), tick)
         return as_xyz(latent) if is_xyz else latent
 
     def decode(self, canvas: Tensor, tick: Tick) -> tuple[Array, Array]:
-        """The colours and the points, as floats from 0 to 1."""
+        """Return the colours and the points, as floats from 0 to 1."""
         rgb, xyz = canvas.chunk(2, dim=-1)
         latent = torch.cat([rgb, xyz * _XYZ_DEVIATION + _XYZ_MEAN], dim=-1) * self._deviation + self._mean
         with self._running(self._vae, self._vae.decoder, tick):
@@ -88,11 +90,11 @@ class Codec:
         finally:
             hook.remove()
             self._vae.clear_cache()
-            nn.Module.to(model, self._rest)
+            nn.Module.to(model, self._idle_device)
 
 
 def as_xyz(latent: Tensor) -> Tensor:
-    """The further normalisation that a pointmap video's latent gets."""
+    """Apply the further normalisation that a pointmap video's latent gets."""
     return (latent - _XYZ_MEAN) / _XYZ_DEVIATION
 
 
@@ -105,13 +107,13 @@ def _clip_class(folder: Path) -> Any:
 
 
 def load_pretrained(kind: Any, folder: Path, **precision: torch.dtype) -> Any:
-    """One of the base model's networks, frozen, from safetensors."""
+    """Load one of the base model's networks, frozen, from safetensors."""
     try:
-        model, on_stage = kind.from_pretrained(
+        model, loading_info = kind.from_pretrained(
             folder, use_safetensors=True, output_loading_info=True, **precision
         )
     except Exception as error:  # each library has its own errors for a damaged or missing file
         raise InputError(f"Cannot load {folder} ({error}): download or copy it again.") from error
-    if missing := sorted(on_stage["missing_keys"]):
+    if missing := sorted(loading_info["missing_keys"]):
         raise InputError(f"{folder} lacks {missing[0]} and {len(missing) - 1} more: download it again.")
     return model.eval().requires_grad_(False)

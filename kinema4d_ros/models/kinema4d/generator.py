@@ -1,4 +1,4 @@
-"""The Kinema4D model alone: a first frame and the robot's videos in, the scene's videos out."""
+"""Runs the Kinema4D model alone, from a first frame and the robot's videos to the scene's videos."""
 
 import json
 import logging
@@ -27,7 +27,7 @@ from kinema4d_ros.prediction.world_model import ProgressCallback
 
 @dataclass(frozen=True, eq=False)
 class Encoded:
-    """A clip's inputs as the adapter takes them: three latents, and CLIP's tokens."""
+    """Holds a clip's inputs as the adapter takes them: three latents, and CLIP's tokens."""
 
     first: Tensor
     mask: Tensor
@@ -40,7 +40,7 @@ class Generator:
 
     def __init__(self, model: str, options: VideoOptions) -> None:
         self.options, self.device = options, choose_device(options.device)
-        dtype = choose_dtype(options.dtype, self.device.type == "cuda")
+        dtype = choose_dtype(options.dtype, for_gpu=self.device.type == "cuda")
         _require_memory(model, options, self.device, dtype)
         self.sources = find_sources(model, options)
         network = Network(Weights(self.sources), dtype)
@@ -51,21 +51,24 @@ class Generator:
         self.codec = Codec(self.sources.base, dtype, self.device, options.offload, options.tiling)
         logging.getLogger(__name__).info(
             "Loaded Kinema4D, variant %s, on %s in %s with %s.",
-            *("A" if self.adapter.sees_rgb else "B", self.device, dtype, self.runtime),
+            "A" if self.adapter.sees_rgb else "B",
+            self.device,
+            dtype,
+            self.runtime,
         )
 
     def __call__(self, inputs: ClipInputs, seed: int, on_stage: ProgressCallback) -> tuple[Array, Array]:
-        """The scene's colours and points, [frame, row, column, 3] floats from 0 to 1."""
+        """Return the scene's colours and points, [frame, row, column, 3] floats from 0 to 1."""
         return self.decode(self.sample(self.encode(inputs, on_stage), seed, on_stage), on_stage)
 
     @torch.inference_mode()
     def encode(self, inputs: ClipInputs, on_stage: ProgressCallback) -> Encoded:
-        """All that does not depend on the seed or the preset."""
+        """Encode the inputs, which is all the work that does not depend on the seed or the preset."""
         inputs.require(self.clip_shape, self.adapter.sees_rgb)
         tick = partial(on_stage, "encoding")
-        robot = [self.codec.encode(inputs.robot_xyz, True, tick)]
+        robot = [self.codec.encode(inputs.robot_xyz, is_xyz=True, tick=tick)]
         if self.adapter.sees_rgb and inputs.robot_rgb is not None:
-            robot.insert(0, self.codec.encode(inputs.robot_rgb, False, tick))
+            robot.insert(0, self.codec.encode(inputs.robot_rgb, is_xyz=False, tick=tick))
         return Encoded(
             self.codec.first_frame(inputs.first_frame, self.clip_shape[0], tick),
             latent_mask(inputs.robot_xyz if inputs.robot_rgb is None else inputs.robot_rgb).to(self.device),
@@ -75,7 +78,7 @@ class Generator:
 
     @torch.inference_mode()
     def sample(self, encoded: Encoded, seed: int, on_stage: ProgressCallback) -> Tensor:
-        """The final canvas [1, 16, time, row, column], still normalised."""
+        """Return the final canvas [1, 16, time, row, column], still normalised."""
         guidance = self.options.sampling[1]
         conditions = [
             self.adapter.channels(encoded.first, encoded.mask, encoded.robot, strength).to(self._dtype)
@@ -86,28 +89,31 @@ class Generator:
 
     @torch.inference_mode()
     def context(self, encoded: Encoded) -> Tensor:
-        """Every block's cross-attention keys and values."""
+        """Return every block's cross-attention keys and values."""
         tokens = self.adapter.tokens(encoded.mask, encoded.robot)
         context: Tensor = self._context(encoded.clip.to(self._dtype), tokens.to(self._dtype))
         return context
 
     @torch.inference_mode()
     def decode(self, canvas: Tensor, on_stage: ProgressCallback) -> tuple[Array, Array]:
-        """As the call returns them."""
+        """Decode a canvas to colours and points, as `__call__` returns them."""
         if not canvas.isfinite().all():
             raise FloatingPointError("the network returned NaN")
         return self.codec.decode(canvas, partial(on_stage, "decoding"))
 
 
 def latent_mask(robot_video: Array) -> Tensor:
-    """[1, 4, time, row, column]: 1 where a latent cell's first pixel is not black in one of its frames."""
+    """Return the robot's mask [1, 4, time, row, column].
+
+    It is 1 where a latent cell's first pixel is not black in one of its frames.
+    """
     cells = robot_video[:, ::8, ::8].max(axis=-1) > 0
     mask = np.concatenate([cells[:1], cells[1:].reshape(-1, 4, *cells.shape[1:]).any(axis=1)])
     return torch.from_numpy(mask).float().expand(1, MASK_CHANNELS, -1, -1, -1)
 
 
 def choose_device(name: str) -> torch.device:
-    """`auto` is the first CUDA GPU, if there is one."""
+    """Return the named device. `auto` is the first CUDA GPU, if there is one."""
     try:
         device = torch.device(("cuda" if torch.cuda.is_available() else "cpu") if name == "auto" else name)
     except RuntimeError as error:
@@ -120,7 +126,7 @@ def choose_device(name: str) -> torch.device:
 
 
 def choose_dtype(name: str, for_gpu: bool) -> torch.dtype:
-    """On a CPU, bfloat16 is up to a hundred times slower."""
+    """Return the named dtype. `auto` is float32 on a CPU, where bfloat16 is up to a hundred times slower."""
     return torch.bfloat16 if name == "bfloat16" or (name == "auto" and for_gpu) else torch.float32
 
 
@@ -130,7 +136,7 @@ def _require_memory(model: str, options: VideoOptions, device: torch.device, dty
     config = read_config(base)
     with errors_in_file(path := base / "vae" / "config.json"):
         vae_width = json.loads(read_bytes(path))["base_dim"]
-    clip = load_adapter(checkpoint / ADDED, config).clip_shape
+    clip_shape = load_adapter(checkpoint / ADDED, config).clip_shape
     memory.require_memory(
-        *memory.needed(config, vae_width, clip, dtype.itemsize, options.tiling), device, options
+        *memory.needed(config, vae_width, clip_shape, dtype.itemsize, options.tiling), device, options
     )

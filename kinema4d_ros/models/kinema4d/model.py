@@ -1,4 +1,4 @@
-"""The Kinema4D model behind the WorldModel protocol."""
+"""Implements the WorldModel protocol with the Kinema4D model."""
 
 import math
 from collections.abc import Iterator
@@ -29,26 +29,26 @@ from kinema4d_ros.prediction.tracking.view import View, first_touch, robot_mesh
 from kinema4d_ros.prediction.world_model import Frame, Outcome, Prediction, ProgressCallback
 from kinema4d_ros.robot.spline import TrajectorySpline
 
-_WINDOW = 8.0  # s of one clip, until there are _MOST_WINDOWS
-_MOST_WINDOWS = 5
-_SETTLING = 1.0  # s after the plan
-_NEAR = 0.04  # m, the widest contact margin
-_FINE = 65535
+_WINDOW_S = 8.0  # of one clip, until there are _MAX_WINDOWS
+_MAX_WINDOWS = 5
+_SETTLING_TIME_S = 1.0  # after the plan
+_MAX_CONTACT_MARGIN_M = 0.04
+_MAX_POINT_LEVEL = 65535
 
 
 class ClipSource(Protocol):
-    """What `VideoModel` needs of a `Generator`."""
+    """Describes what `VideoModel` needs of a `Generator`."""
 
     clip_shape: tuple[int, int, int]
 
     def __call__(self, inputs: ClipInputs, seed: int, on_stage: ProgressCallback) -> tuple[Array, Array]:
-        """The scene's colours and points, [frame, row, column, 3] floats from 0 to 1."""
+        """Return the scene's colours and points, [frame, row, column, 3] floats from 0 to 1."""
         ...
 
 
 @dataclass(frozen=True, eq=False)
 class _Window:
-    """One clip: 8-bit `rgb`, `points` in 16-bit levels, and the `robot_depth` (m) at the pixels TRACKED."""
+    """Holds one clip: 8-bit `rgb`, `points` in 16-bit levels, and `robot_depth` (m) at TRACKED_PIXELS."""
 
     rgb: Array
     points: Array
@@ -57,13 +57,13 @@ class _Window:
     scaling: Scaling
 
     def metres(self, frame: int, pixels: tuple[slice, ...] = ()) -> Array:
-        return self.scaling.metres(self.points[frame][pixels] / np.float32(_FINE))
+        return self.scaling.metres(self.points[frame][pixels] / np.float32(_MAX_POINT_LEVEL))
 
 
 def window_times(duration: float, length: int) -> Array:
-    """The frames' times (s), for clips of `length` frames that share their ends."""
-    count = min(math.ceil((duration + _SETTLING) / _WINDOW), _MOST_WINDOWS)
-    return np.linspace(0, duration + _SETTLING, count * (length - 1) + 1)
+    """Return the frames' times (s), for clips of `length` frames that share their ends."""
+    count = min(math.ceil((duration + _SETTLING_TIME_S) / _WINDOW_S), _MAX_WINDOWS)
+    return np.linspace(0, duration + _SETTLING_TIME_S, count * (length - 1) + 1)
 
 
 class VideoModel:
@@ -75,27 +75,31 @@ class VideoModel:
     def predict(
         self, scene: Scene, spline: TrajectorySpline, settings: Settings, on_stage: ProgressCallback
     ) -> Prediction:
-        """A long plan takes several clips, each of which starts from the last frame of the one before."""
+        """Return the prediction. A long plan takes several clips, each from the last frame before it."""
         length, rows, columns = self.source.clip_shape
         times = window_times(spline.duration, length)
         view, base_T_link = View.of(scene, rows, columns), spline.link_poses(times)
         optical_T_link = inverse(scene.observation.base_T_optical) @ base_T_link
-        draw = partial(render_sequence, robot_mesh(scene), camera=view.camera)
+        render_robot = partial(render_sequence, robot_mesh(scene), camera=view.camera)
         touched_at = np.array([first_touch(scene, item, base_T_link) for item in scene.objects], dtype=int)
 
-        reader = LinkPoseEstimator(
+        pose_estimator = LinkPoseEstimator(
             Mechanism(scene.robot.urdf), PlannedRobot.of(scene, spline, times), view.camera.every(2)
         )
         windows, start = [], view
         for number in range(len(times) // (length - 1)):
             on_stage("drawing the robot")
             span = np.arange(length) + number * (length - 1)
-            rendered = RenderedRobot.before(start, list(draw(optical_T_link[span])), touched_at - span[0])
-            windows.append(window := self._window(scene, start, rendered, settings, number, on_stage))
+            rendered = RenderedRobot.before(
+                start, list(render_robot(optical_T_link[span])), touched_at - span[0]
+            )
+            window = self._window(scene, start, rendered, settings, number, on_stage)
+            windows.append(window)
             on_stage("auditing the robot")
-            for at, robot in list(enumerate(rendered.frames))[bool(number) :]:
-                reader.add(
-                    window.metres(at, TRACKED_PIXELS),
+            first_new = 1 if number else 0  # a later clip repeats the last frame of the one before
+            for index, robot in list(enumerate(rendered.frames))[first_new:]:
+                pose_estimator.add(
+                    window.metres(index, TRACKED_PIXELS),
                     robot.points[TRACKED_PIXELS],
                     robot.part[TRACKED_PIXELS],
                 )
@@ -103,28 +107,29 @@ class VideoModel:
             depth[rendered.shown[-1] | (not window.fit.is_good)] = np.nan
             start = View(view.camera, window.rgb[-1], depth, np.full_like(view.instance_id, FIXED))
 
-        order = [(windows[0], 0)] + [(window, at) for window in windows for at in range(1, length)]
+        order = [(windows[0], 0)] + [(window, index) for window in windows for index in range(1, length)]
 
         def frames() -> Iterator[Frame]:
-            for time, (window, at), robot in zip(times, order, draw(optical_T_link), strict=True):
-                yield Frame(float(time), window.rgb[at], window.metres(at), robot.points, robot.part)
+            for time, (window, index), robot in zip(times, order, render_robot(optical_T_link), strict=True):
+                yield Frame(float(time), window.rgb[index], window.metres(index), robot.points, robot.part)
 
         findings = _fit_findings([window.fit for window in windows])
         on_stage("auditing the robot")
-        frame_measures = reader.result()[0]
+        frame_measures = pose_estimator.result()[0]
         motions = np.tile(np.eye(4), (len(times), len(scene.objects), 1, 1))
         if scene.objects and all(window.fit.is_good for window in windows):
-            tracker = Tracker(scene, view, max(max(w.scaling.level / 2, w.fit.robot or 0) for w in windows))
-            for time, (window, at) in zip(times, order, strict=True):
+            noise = max(max(window.scaling.level / 2, window.fit.robot or 0) for window in windows)
+            tracker = Tracker(scene, view, noise)
+            for time, (window, index) in zip(times, order, strict=True):
                 on_stage("reading the outcome")
                 tracker.add(
                     time,
-                    window.rgb[at][TRACKED_PIXELS],
-                    window.metres(at, TRACKED_PIXELS),
-                    window.robot_depth[at],
+                    window.rgb[index][TRACKED_PIXELS],
+                    window.metres(index, TRACKED_PIXELS),
+                    window.robot_depth[index],
                 )
             motions = tracker.motions
-            findings += _lost(scene, spline, motions[-1], tracker.lost)
+            findings += _lost_object_findings(scene, spline, motions[-1], tracker.lost)
             objects = tracker.frame_measures(times)
             frame_measures = replace(
                 objects,
@@ -156,14 +161,15 @@ class VideoModel:
         )
         return _Window(
             np.stack([(frame * 255 + 0.5).astype(np.uint8) for frame in colors]),
-            np.stack([(frame * _FINE + 0.5).astype(np.uint16) for frame in values]),
+            np.stack([(frame * _MAX_POINT_LEVEL + 0.5).astype(np.uint16) for frame in values]),
             np.stack([robot.depth[TRACKED_PIXELS] for robot in rendered.frames]),
-            *(fit, fit.scaling if fit.is_good else encoding),
+            fit,
+            fit.scaling if fit.is_good else encoding,
         )
 
 
 def _fit_findings(fits: list[Fit]) -> list[Finding]:
-    """The worst window's fit: a note if it is good, and a doubt if not."""
+    """Return a finding on the worst window's fit: a note if it is good, and `unknown` if not."""
     worst = max(fits, key=lambda fit: math.inf if fit.residual is None else fit.residual)
     if worst.residual is None:
         message = "The predicted points cannot be put in metres: neither depth nor the robot shows in them."
@@ -185,17 +191,21 @@ def _fit_findings(fits: list[Fit]) -> list[Finding]:
     return [Finding(kind, severity, message, value=worst.residual, limit=MAX_RESIDUAL_M)]
 
 
-def _lost(scene: Scene, spline: TrajectorySpline, ends: Array, lost: dict[int, bool]) -> Iterator[Finding]:
-    """Doubts about the lost objects that have moved, or that the robot nears, even between two frames."""
+def _lost_object_findings(
+    scene: Scene, spline: TrajectorySpline, ends: Array, lost: dict[int, bool]
+) -> Iterator[Finding]:
+    """Yield a finding for each lost object that has moved, or that the robot nears, even between frames."""
     if not lost:
         return
-    poses = spline.sample_by_distance(scene.moving_sdfs, _NEAR / 2)[1]
+    poses = spline.sample_by_distance(scene.moving_sdfs, _MAX_CONTACT_MARGIN_M / 2)[1]
     for index, is_gone in lost.items():
         item = scene.objects[index]
-        if (ends[index] != np.eye(4)).any() or first_touch(scene, item, poses, _NEAR) < len(poses):
+        if (ends[index] != np.eye(4)).any() or first_touch(scene, item, poses, _MAX_CONTACT_MARGIN_M) < len(
+            poses
+        ):
             kind, why = (
                 ("untrusted_prediction", "vanishes from") if is_gone else ("hidden_outcome", "is hidden in")
             )
             message = f"Loose object {index} {why} the last predicted frame, so where it ends is not known."
-            where, frame = place(item.centre), scene.robot.base_frame
-            yield Finding(kind, Severity.UNKNOWN, message, object=index, position=where, frame=frame)
+            position, frame = place(item.centre), scene.robot.base_frame
+            yield Finding(kind, Severity.UNKNOWN, message, object=index, position=position, frame=frame)

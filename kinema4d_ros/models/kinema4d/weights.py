@@ -1,4 +1,4 @@
-"""The stock transformer's weights, read one at a time with the LoRAs merged in."""
+"""Reads the stock transformer's weights one at a time, with the LoRAs merged in."""
 
 import hashlib
 import json
@@ -22,14 +22,14 @@ from kinema4d_ros.models.kinema4d.tensors import opened, read_shapes, read_tenso
 
 LORA_SCALE = 0.5  # alpha 32 over rank 64; the file does not say
 ADAPTED = ("to_q", "to_k", "to_v", "to_out.0")
-"""The layers of each attention that have a LoRA."""
+"""These layers of each attention have a LoRA."""
 _UNUSED = ("text_embedder", "norm_added_q")
 _KEPT_IN_FP32 = ("time_embedder", "scale_shift_table", ".norm2.")
-_SAMPLES, _SAMPLE_BYTES = 512, 1 << 16
+_DIGEST_SAMPLES, _DIGEST_SAMPLE_BYTES = 512, 1 << 16
 
 
 def read_config(base: Path) -> dict[str, Any]:
-    """The transformer's configuration, which must be an image-to-video one."""
+    """Return the transformer's configuration, which must be an image-to-video one."""
     with errors_in_file(path := base / "transformer" / "config.json"):
         config: dict[str, Any] = json.loads(read_bytes(path))
         if config["in_channels"] != 2 * CHANNELS + MASK_CHANNELS or not config["image_dim"]:
@@ -38,7 +38,7 @@ def read_config(base: Path) -> dict[str, Any]:
 
 
 def skeleton(config: dict[str, Any]) -> Any:
-    """A stock transformer whose parameters take no memory, less its text embedder."""
+    """Return a stock transformer whose parameters take no memory, less its text embedder."""
     with init_empty_weights():
         transformer = WanTransformer3DModel.from_config(config)
     transformer.condition_embedder.text_embedder = nn.Identity()
@@ -46,23 +46,23 @@ def skeleton(config: dict[str, Any]) -> Any:
 
 
 class Weights:
-    """Checks every name and shape when made, and reads the large tensors only when they are asked for."""
+    """Gives the merged weights. Names and shapes are checked at once, and tensors are read on demand."""
 
     def __init__(self, sources: Sources) -> None:
         self.sources, self.config = sources, read_config(sources.base)
         self.adapter = load_adapter(sources.checkpoint / ADDED, self.config)
         self._shapes = {name: p.shape for name, p in skeleton(self.config).named_parameters()}
         self._shards = sorted((sources.base / "transformer").glob("*.safetensors"))
-        found, self._homes = {}, {}
+        found, self._shard_of = {}, {}
         for shard in self._shards:
             for name, shape in read_shapes(shard).items():
                 if not any(word in name for word in _UNUSED):
-                    found[name], self._homes[name] = shape, shard
+                    found[name], self._shard_of[name] = shape, shard
         require_shapes(sources.base / "transformer", found, self._shapes)
         self._products: dict[str, list[tuple[Tensor, Tensor]]] = defaultdict(list)
         self._offsets: dict[str, Tensor] = {}
         attentions = [f"blocks.{n}.attn{a}" for n in range(self.config["num_layers"]) for a in (1, 2)]
-        adapted = [f"{at}.{layer}" for at in attentions for layer in ADAPTED]
+        adapted = [f"{attention}.{layer}" for attention in attentions for layer in ADAPTED]
         self._add_lora(
             sources.checkpoint / LORA, read_tensors(sources.checkpoint / LORA), LORA_SCALE, adapted
         )
@@ -70,8 +70,8 @@ class Weights:
             self._add_further_lora(sources.lora)
 
     def tensor(self, name: str) -> Tensor:
-        """One parameter. It is merged in fp32, because bf16 would round most of a LoRA away."""
-        with opened(self._homes[name]) as file:
+        """Return one parameter. It is merged in fp32, because bf16 would round most of a LoRA away."""
+        with opened(self._shard_of[name]) as file:
             value: Tensor = file.get_tensor(name).float()
         for up, down in self._products.get(name, ()):
             value = torch.addmm(value, up.float(), down.float())
@@ -84,16 +84,16 @@ class Weights:
 
     @cached_property
     def digest(self) -> str:
-        """Tells these weights from others. Of a file over 32 MB it reads 512 places, not all 65 GB."""
+        """A fingerprint of the weights. Of a file over 32 MB it reads 512 places, not all 65 GB."""
         digest = hashlib.sha256(json.dumps(self.config, sort_keys=True).encode())
         checkpoint, lora = self.sources.checkpoint, self.sources.lora
         for path in (*self._shards, checkpoint / ADDED, checkpoint / LORA, *([lora] if lora else [])):
             size = path.stat().st_size
             digest.update(str(size).encode())
             with path.open("rb") as file:
-                for at in range(0, size, max(size // _SAMPLES, _SAMPLE_BYTES)):
-                    file.seek(at)
-                    digest.update(file.read(_SAMPLE_BYTES))
+                for offset in range(0, size, max(size // _DIGEST_SAMPLES, _DIGEST_SAMPLE_BYTES)):
+                    file.seek(offset)
+                    digest.update(file.read(_DIGEST_SAMPLE_BYTES))
         return digest.hexdigest()
 
     def _add_further_lora(self, path: Path) -> None:
@@ -115,7 +115,8 @@ class Weights:
             stem = f"transformer.{layer}.lora_"
             rank = len(tensors.get(f"{stem}A.weight", tensors.get(f"{stem}B.weight", torch.empty(64, 0)).T))
             expected |= {f"{stem}A.weight": (rank, columns), f"{stem}B.weight": (rows, rank)}
-            expected |= {f"{stem}B.bias": (rows,)} if f"{stem}B.bias" in tensors else {}
+            if f"{stem}B.bias" in tensors:
+                expected[f"{stem}B.bias"] = (rows,)
         require_shapes(path, {name: tensor.shape for name, tensor in tensors.items()}, expected)
         for layer in layers:
             stem = f"transformer.{layer}.lora_"
