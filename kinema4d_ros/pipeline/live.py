@@ -53,8 +53,12 @@ class LiveChecker:
             return
         try:
             self._serve(job)
+        except CancelledError as error:
+            job.answer_unknown("deadline", str(error))
         except Kinema4DError as error:
-            job.answer_unknown("deadline" if isinstance(error, CancelledError) else "bad_input", str(error))
+            if job.is_answered:
+                logging.getLogger(__name__).warning("After the verdict: %s", error)
+            job.answer_unknown("bad_input", str(error))
         except Exception as error:
             logging.getLogger(__name__).error(traceback.format_exc())
             job.answer(crash_verdict("The check", error, job.digest))

@@ -17,6 +17,7 @@ from kinema4d_ros.ros.predictor.scene_sources import scene_owner
 
 _PARAMETER = re.compile(r"\w+_planning\.joint_limits\.(?P<joint>.+)\.(?P<key>\w+)")
 _RETRY_PERIOD_S = 2.0
+_DISCOVERY_S = 0.5  # that a node's services may be discovered after the node
 
 
 class MoveItLimits:
@@ -30,7 +31,7 @@ class MoveItLimits:
         self._limits: JointLimits | None = {}
         self._clients: list[Client] = []
         self._listing: Future | None = None
-        self._moveit_node, self._asked_at = "", 0.0
+        self._moveit_node, self._found_at, self._asked_at = "", 0.0, 0.0
 
     def forget(self) -> None:
         """Note that another MoveIt has appeared."""
@@ -43,6 +44,7 @@ class MoveItLimits:
         if (
             self._moveit_node
             and not self._asked_at
+            and time.monotonic() - self._found_at > _DISCOVERY_S
             and not self._node.count_services(f"{self._moveit_node}/list_parameters")
         ):
             return {}
@@ -57,6 +59,7 @@ class MoveItLimits:
         if self._limits is not None or time.monotonic() - self._asked_at < _RETRY_PERIOD_S:
             return
         if not self._moveit_node:
+            self._found_at = time.monotonic()
             self._connect(scene_owner(self._node, *self._names))
         if self._moveit_node and all(client.service_is_ready() for client in self._clients):
             if self._listing is not None:
