@@ -23,6 +23,7 @@ URDF = (
     + "</robot>"
 )
 CAMERA = Camera(480, 360, 420.0, 420.0, 239.5, 179.5)
+SMALL_CAMERA = Camera(240, 180, 210.0, 210.0, 119.5, 89.5)  # the same view, where frames are written to disk
 # At (0, -0.65, 0.55), looking along +y and 36.87 degrees down.
 POSE = np.array([[1, 0, 0, 0], [0, -0.6, 0.8, -0.65], [0, -0.8, -0.6, 0.55], [0, 0, 0, 1.0]])
 TABLE = ((-0.35, -0.3, -0.03), (0.35, 0.4, 0))
@@ -39,24 +40,35 @@ def probe():
 
 def box_depth(low, high, camera=CAMERA, pose=POSE):
     """z of the first hit on an axis-aligned box by each pixel's ray; infinity for a miss."""
-    rows, columns = np.indices(camera.shape)
-    rays = np.dstack(
-        [(columns - camera.cx) / camera.fx, (rows - camera.cy) / camera.fy, np.ones(camera.shape)]
-    )
-    rays = rays @ pose[:3, :3].T + 1e-12
-    first, second = (np.array(low) - pose[:3, 3]) / rays, (np.array(high) - pose[:3, 3]) / rays
-    enter, leave = np.minimum(first, second).max(axis=2), np.maximum(first, second).min(axis=2)
+    across = (np.arange(camera.width) - camera.cx) / camera.fx
+    down = (np.arange(camera.height)[:, None] - camera.cy) / camera.fy
+    enter, leave = -np.inf, np.inf
+    for (x, y, z, eye), near, far in zip(pose[:3], low, high, strict=True):
+        ray = x * across + (y * down + z + 1e-12)
+        first, second = (near - eye) / ray, (far - eye) / ray
+        enter = np.maximum(enter, np.minimum(first, second))
+        leave = np.minimum(leave, np.maximum(first, second))
     return np.where((enter < leave) & (enter > 0), enter, np.inf)
 
 
-def observe(*boxes, at=START, noise=0.0005, table=TABLE):
-    x, y, z = at
-    own = ((x - 0.01, y - 0.01, z), (x + 0.01, y + 0.01, z + 0.08))
-    depths = np.array([box_depth(*box) for box in (own, table, FLOOR, *boxes)])
+def probe_box(at):
+    """The low and the high corner of the probe."""
+    return np.subtract(at, (0.01, 0.01, 0)), np.add(at, (0.01, 0.01, 0.08))
+
+
+def true_gap(box, end, start=START):
+    """The probe's least distance from a box on a straight path, or minus the depth to which they overlap."""
+    low, high = probe_box(np.linspace(start, end, 2000))
+    gaps = np.maximum(box[0] - high, low - box[1])
+    return (np.linalg.norm(gaps.clip(0), axis=1) + gaps.max(axis=1).clip(None, 0)).min()
+
+
+def observe(*boxes, at=START, noise=0.0005, table=TABLE, camera=CAMERA, pose=POSE):
+    depths = np.array([box_depth(*box, camera, pose) for box in (probe_box(at), table, FLOOR, *boxes)])
     palette = np.random.default_rng(1).integers(30, 255, (len(depths), 3), dtype=np.uint8)
-    depth = depths.min(axis=0) + np.random.default_rng(0).normal(0, noise, CAMERA.shape)
+    depth = depths.min(axis=0) + np.random.default_rng(0).normal(0, noise, camera.shape)
     return Observation(
-        palette[depths.argmin(axis=0)], depth, CAMERA, POSE, dict(zip(JOINTS, at, strict=True))
+        palette[depths.argmin(axis=0)], depth, camera, pose, dict(zip(JOINTS, at, strict=True))
     )
 
 
@@ -75,10 +87,11 @@ def write_capture(folder, observation):
     cv2.imwrite(str(folder / "color.png"), observation.color[..., ::-1])
     cv2.imwrite(str(folder / "depth.png"), np.rint(np.nan_to_num(observation.depth) * 1000).astype(np.uint16))
     (folder / "robot.urdf").write_text(URDF)
-    matrix = {"rows": 3, "cols": 3, "data": CAMERA.matrix.ravel().tolist()}
+    camera = observation.camera
+    matrix = {"rows": 3, "cols": 3, "data": camera.matrix.ravel().tolist()}
     for name, fields in {
         "joints": dict(observation.joints),
-        "camera": {"image_width": CAMERA.width, "image_height": CAMERA.height, "camera_matrix": matrix},
+        "camera": {"image_width": camera.width, "image_height": camera.height, "camera_matrix": matrix},
         "extrinsics": {"base_frame": "base", "base_T_optical": POSE.tolist()},
     }.items():
         (folder / f"{name}.yaml").write_text(yaml.safe_dump(fields))

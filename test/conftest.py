@@ -1,5 +1,7 @@
+import gc
 import os
 import platform
+import random
 from pathlib import Path
 
 import pytest
@@ -11,28 +13,76 @@ os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
 WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:])
 os.environ["ROS_DOMAIN_ID"] = str(1 + (os.getppid() + WORKER) % 19)  # the demo picks from 20 upwards
 
+DATA = Path(__file__).parents[2] / "shared" / "data"
 EXCUSES = ("needs a full ROS install", "needs a GPU")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--shuffle", type=int, metavar="SEED", help="run the files, and the tests of each, in a random order"
+    )
+
+
+def pytest_configure(config):
+    config.option.loadscopereorder = False  # xdist would start with the files that have the most tests
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Importing makes millions of lasting objects, which the garbage collector need not walk."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    """Long files go first, so that the workers end together. A file stays whole, for its fixtures' sake."""
+    files = {}
+    for item in items:
+        files.setdefault(item.path, []).append(item)
+    groups = list(files.values())
+    if (seed := config.getoption("shuffle")) is not None:
+        rng = random.Random(seed)
+        for group in (*groups, groups):
+            rng.shuffle(group)
+    else:
+        groups.sort(key=_brevity)
+    items[:] = [item for group in groups for item in group]
+
+
+def _brevity(tests):
+    """Tests over DDS spend the longest waiting."""
+    return tests[0].path.parent.name != "ros", not any(test.get_closest_marker("lengthy") for test in tests)
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     """In CI a skip would hide a broken set-up."""
     report = yield
-    strict = os.environ.get("CI") and platform.machine() == "x86_64"
+    strict = os.environ.get("CI") and platform.machine() == "x86_64" and DATA.is_dir()
     if strict and report.skipped and not any(need in str(report.longrepr) for need in EXCUSES):
         report.outcome, report.longrepr = "failed", f"Skipped in CI: {report.longrepr}"
     return report
 
 
+@pytest.fixture(autouse=True)
+def _same_ros_domain(monkeypatch):
+    """The demo's cell moves the process that runs it to another domain."""
+    monkeypatch.setenv("ROS_DOMAIN_ID", os.environ["ROS_DOMAIN_ID"])
+
+
 @pytest.fixture(scope="session")
 def data():
-    folder = Path(__file__).parents[2] / "shared" / "data"
-    if not folder.is_dir():
+    if not DATA.is_dir():
         pytest.skip("the real captures are not in ../shared/data")
-    return folder
+    return DATA
 
 
 @pytest.fixture(scope="session")

@@ -46,12 +46,21 @@ if "predictor" in sys.orig_argv:
 """
 
 
+def millimetres(depth):
+    return np.rint(np.nan_to_num(depth) * 1000).astype(np.uint16)
+
+
+def _nothing(*_):
+    return 0.0
+
+
 class Cell:
     def __init__(self, node, process, log):
         from diagnostic_msgs.msg import DiagnosticArray
         from moveit_msgs.action import ExecuteTrajectory
         from moveit_msgs.msg import DisplayTrajectory
         from rclpy.action import ActionClient
+        from rclpy.executors import SingleThreadedExecutor
         from rclpy.qos import qos_profile_sensor_data
         from std_msgs.msg import String
         from tf2_msgs.msg import TFMessage
@@ -60,6 +69,10 @@ class Cell:
         from kinema4d_ros.ros.conversion.messages import LATCHED
 
         self.node, self.process, self.log = node, process, log
+        self.executor, self.parameter_clients = SingleThreadedExecutor(), {}
+        self.executor.add_node(node)
+        self._usual_view, self._published_at, self._was_troubled = observe(TALL), 0.0, False
+        self._millimetres = None, None
         self.reset()
         self.camera = [
             node.create_publisher(topic.kind, topic.name, quality)
@@ -77,12 +90,23 @@ class Cell:
         self.verdicts = self.listen(DiagnosticArray, "kinema4d/verdict", LATCHED)
         self.health = self.listen(DiagnosticArray, "/diagnostics", 5)
         self.action = ActionClient(node, ExecuteTrajectory, "kinema4d/check_trajectory")
-        node.create_timer(0.1, self.publish)
+        node.create_timer(0.15, self.publish)
+
+    def _usual(self):
+        sensors = {"camera_on": True, "depth_on": True, "tf_on": True, "frame": "eye", "noise": _nothing}
+        return sensors | {"joint_names": JOINTS, "at": START, "seen": self._usual_view, "base_x": _nothing}
 
     def reset(self):
-        self.camera_on, self.joint_names, self.frame = True, JOINTS, "eye"
-        self.seen, self.at, self.depth_on, self.tf_on = observe(TALL), START, True, True
-        self.base_x, self.noise = lambda stamp: 0.0, lambda: 0.0
+        vars(self).update(self._usual())
+
+    def settle(self):
+        """Reset the cell and, if it was disturbed or has not been played of late, wait for the predictor."""
+        is_usual = all(getattr(self, name) is value for name, value in self._usual().items())
+        self.reset()
+        if not is_usual or time.monotonic() - self._published_at > 0.5:
+            self.pause(0.5)
+        if self._was_troubled:
+            self.await_health("ready")
 
     def now(self):
         return self.node.get_clock().now().nanoseconds
@@ -96,7 +120,7 @@ class Cell:
         from kinema4d_ros.ros.conversion.messages import header
         from kinema4d_ros.ros.conversion.transforms import transform_message
 
-        now = self.now()
+        now, self._published_at = self.now(), time.monotonic()
         for name, position in zip(self.joint_names, self.at, strict=False):
             self.joints.publish(JointState(header=header(now), name=[name], position=[position]))
         base = transform_message(now, "map", "base", transform(translation=(self.base_x(now), 0, 0)))
@@ -106,11 +130,17 @@ class Cell:
             stamped = header(now - 3 * SECOND // 10, self.frame)
             if shift := self.base_x(now - 3 * SECOND // 10):
                 self.seen = observe(TALL, at=np.add(START, (shift, 0, 0)))
-            depth = np.rint(np.nan_to_num(self.seen.depth + self.noise()) * 1000).astype(np.uint16)
             self.camera[0].publish(image_message(stamped, self.seen.color))
             if self.depth_on:
-                self.camera[1].publish(image_message(stamped, depth))
+                self.camera[1].publish(image_message(stamped, self._depth()))
             self.camera[2].publish(camera_info_message(stamped, CAMERA))
+
+    def _depth(self):
+        if self.noise is not _nothing:
+            return millimetres(self.seen.depth + self.noise())
+        if self._millimetres[0] is not self.seen:
+            self._millimetres = self.seen, millimetres(self.seen.depth)
+        return self._millimetres[1]
 
     def listen(self, kind, topic, quality=100):
         received = []
@@ -119,12 +149,10 @@ class Cell:
         return received
 
     def wait(self, done, seconds=180):
-        import rclpy
-
         deadline = time.monotonic() + seconds
         while not done():
             assert self.process.poll() is None and time.monotonic() < deadline, self.log.read_text()
-            rclpy.spin_once(self.node, timeout_sec=0.05)
+            self.executor.spin_once(timeout_sec=0.05)
 
     def pause(self, seconds):
         until = time.monotonic() + seconds
@@ -138,8 +166,13 @@ class Cell:
         return done.result()
 
     def await_health(self, text):
+        def is_said():
+            ours = (one for report in self.health for one in report.status if one.name.startswith("/cell/"))
+            return any(text in status.message for status in ours)
+
         self.health.clear()
-        self.wait(lambda: any(text in status.message for one in self.health for status in one.status))
+        self.wait(is_said)
+        self._was_troubled = text != "ready"
 
     def check(self, plan, stages=None):
         return self.answer(self.send(plan, stages))
@@ -177,12 +210,23 @@ class Cell:
         from rclpy.parameter import Parameter
         from rclpy.parameter_client import AsyncParameterClient
 
-        client = AsyncParameterClient(self.node, f"{self.node.get_namespace()}/{node}")
-        self.wait(client.services_are_ready)
-        self.pause(0.3)
-        reply = client.set_parameters([Parameter(name, value=value)])
+        if (key := (node, self.process.pid)) not in self.parameter_clients:
+            client = AsyncParameterClient(self.node, f"{self.node.get_namespace()}/{node}")
+            self.wait(client.services_are_ready)
+            self.pause(0.3)
+            self.parameter_clients[key] = client
+        reply = self.parameter_clients[key].set_parameters([Parameter(name, value=value)])
         self.wait(reply.done)
         return reply.result().results[0]
+
+    @contextmanager
+    def setting(self, name, value, usual, node="kinema4d_predictor"):
+        """The parameter has `value` in the block, and then `usual` again."""
+        assert self.set(name, value, node).successful
+        try:
+            yield
+        finally:
+            assert self.set(name, usual, node).successful
 
 
 @contextmanager

@@ -11,12 +11,14 @@ from kinema4d_ros.geometry.transforms import apply, inverse, transform
 from kinema4d_ros.perception.scene import perceive
 from kinema4d_ros.robot.ik import solve_ik
 
+POSES = [pytest.param(pose, marks=pytest.mark.slow if pose else pytest.mark.lengthy) for pose in range(5)]
+
 
 def move(robot, start, end):
     return Plan((Trajectory(robot.joint_names, (Waypoint(0, tuple(start)), Waypoint(2, tuple(end)))),))
 
 
-@pytest.mark.parametrize("pose", range(5))
+@pytest.mark.parametrize("pose", POSES)
 def test_kuka_moves_of_one_joint_are_safe_and_its_tool_is_reported(kuka, model, pose):
     robot, seen = kuka[0], kuka[1][pose]
     start = robot.positions(seen.joints)
@@ -28,7 +30,7 @@ def test_kuka_moves_of_one_joint_are_safe_and_its_tool_is_reported(kuka, model, 
     assert 0.05 < tool.value < 0.12
 
 
-@pytest.mark.parametrize("pose", range(5))
+@pytest.mark.parametrize("pose", POSES)
 def test_a_box_three_centimetres_from_the_kuka_hand_is_struck(kuka, model, pose):
     robot, seen = kuka[0], kuka[1][pose]
     start, hand = robot.positions(seen.joints), robot.link_names.index("lbr_link_7")

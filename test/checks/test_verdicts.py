@@ -2,9 +2,25 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from cells import CAMERA, FLAT, JOINTS, POSE, START, TALL, URDF, box_depth, kinds, observe, path, probe
+from cells import (
+    CAMERA,
+    FLAT,
+    JOINTS,
+    POSE,
+    START,
+    TABLE,
+    TALL,
+    URDF,
+    box_depth,
+    kinds,
+    observe,
+    path,
+    probe,
+    true_gap,
+)
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from random_cells import random_cell
 
 from kinema4d_ros import InputError, Settings, check_plan
 from kinema4d_ros.core.plan import Plan, Trajectory, Waypoint
@@ -40,14 +56,31 @@ def test_a_strike_has_its_link_time_place_and_consequence(judge):
 @settings(max_examples=25)
 @given(st.tuples(st.floats(-0.2, 0.2), st.floats(-0.15, 0.1), st.floats(-0.02, 0.25)))
 def test_no_path_that_really_touches_is_safe_and_no_clear_one_is_unsafe(judge, end):
-    places = np.linspace(START, end, 500)
-    gaps = np.maximum(
-        np.maximum(TALL[0] - (places + (0.01, 0.01, 0.08)), places - (0.01, 0.01, 0) - TALL[1]), 0
-    )
-    clearance = min(np.linalg.norm(gaps, axis=1).min(), places[:, 2].min())
+    clearance = min(true_gap(TALL, end), end[2])
     status = judge(observe(TALL), path(end)).status
     assert status != "safe" or clearance > 0
     assert status != "unsafe" or clearance < 0.015
+
+
+@pytest.mark.parametrize(
+    "seeds",
+    [
+        pytest.param(range(4), id="a few"),
+        pytest.param(range(4, 14), id="more", marks=pytest.mark.lengthy),
+        pytest.param(range(14, 150), id="many", marks=pytest.mark.slow),
+    ],
+)
+def test_a_plan_that_touches_is_never_safe_in_any_scene_from_any_camera(judge, seeds):
+    touching = []
+    for seed in seeds:
+        cell = random_cell(seed, plans=3)
+        promised = [TABLE, *filter(cell.is_promised, cell.boxes)]
+        for end in cell.ends:
+            if min(true_gap(box, end, cell.start) for box in promised) <= 0:
+                touching.append((seed, end, judge(cell.seen, path(end, start=cell.start)).status))
+    assert [(seed, end) for seed, end, status in touching if status == "safe"] == []
+    # Doubt alone would satisfy that.
+    assert sum(status == "unsafe" for *_, status in touching) >= 1.5 * len(seeds)
 
 
 def test_a_fast_swing_cannot_skip_a_thin_rod(judge):

@@ -22,7 +22,7 @@ from kinema4d_ros.report.diagnosis import Line
     [
         (("mechanism", "crank_rocker"), "reference.npz", "sim.references.reference_tracks"),
         (("mechanism", "crank_rocker"), "crank_rocker.urdf", "sim.references.reference_tracks"),
-        (("evaluate",), "benchmark.md", "learning.benchmark.run.cached_model"),
+        (("evaluate",), "benchmark.md", "evaluation.benchmark.run.cached_model"),
         (("demo",), "demo.mp4", "ros.portable.build.ensure_ros"),
         (("demo",), "predictor.log", "ros.portable.build.ensure_ros"),
     ],

@@ -6,7 +6,7 @@ import av
 import numpy as np
 import pytest
 import yaml
-from cells import CAMERA, FLAT, TALL, observe, path, write_capture
+from cells import FLAT, SMALL_CAMERA, TALL, observe, path, write_capture
 
 from kinema4d_ros.core.plan_layout import plan_to_mapping
 from kinema4d_ros.report.predict_output import predict_output
@@ -15,7 +15,7 @@ from kinema4d_ros.report.predict_output import predict_output
 @pytest.fixture
 def predict(tmp_path, monkeypatch, command):
     """Runs the command on a capture in tmp_path/cell/shot, where an earlier run left a `safe`."""
-    write_capture(tmp_path / "cell" / "shot", observe(TALL))
+    write_capture(tmp_path / "cell" / "shot", observe(TALL, camera=SMALL_CAMERA))
     for name in ("robot.urdf", "camera.yaml"):
         (tmp_path / "cell/shot" / name).rename(tmp_path / "cell" / name)
     monkeypatch.chdir(tmp_path)
@@ -47,7 +47,7 @@ def test_it_writes_the_verdict_the_frames_the_video_and_the_report(predict, tmp_
         *("kinema4d.verdict/1", "unsafe", "compact", 5, plan.digest)
     ]
     with np.load(out / "prediction.npz") as saved:
-        grid = (49, *CAMERA.shape)
+        grid = (49, *SMALL_CAMERA.shape)
         assert {
             name: (saved[name].shape, saved[name].dtype.name)
             for name in saved.files
@@ -155,18 +155,16 @@ def test_random_kinema4d_weights_write_the_same_files_and_cannot_clear_a_contact
 
 
 def test_without_depth_there_is_a_prediction_but_no_safe(predict, tmp_path, tiny):
-    (tmp_path / "cell/shot/depth.png").unlink()
+    (write_capture(tmp_path / "cell/shot", observe(TALL)) / "depth.png").unlink()
     status, said = predict(NUDGE, "--model", tiny / "b", "--steps", "1", "--guidance", "1", "--no-depth")
     assert (status, "neither depth nor the robot" in said) == (3, True)
     assert (tmp_path / "out/prediction.npz").exists()
 
 
 def test_a_tool_path_and_the_flags_and_the_scene_that_allow_its_contact(tmp_path, command):
-    import yaml
-    from cells import FLAT
     from moveit_parts import box, scene_fields
 
-    capture = write_capture(tmp_path / "flat", observe(FLAT))
+    capture = write_capture(tmp_path / "flat", observe(FLAT, camera=SMALL_CAMERA))
     poses = [{"pose": {"position": {"x": x, "y": 0, "z": 0.012}}} for x in (-0.15, -0.04)]
     (capture / "plan.yaml").write_text(yaml.safe_dump({"header": {"frame_id": "base"}, "poses": poses}))
 

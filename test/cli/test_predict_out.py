@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 from bags import record
-from cells import observe, path, write_capture
+from cells import SMALL_CAMERA, observe, path, write_capture
 from folders import contents, drop_manifests, forbid, put, writable_copy
 
 from kinema4d_ros.formats.plans import write_plan
@@ -19,7 +19,7 @@ JUDGE = "kinema4d_ros.cli.predict._check"
 def sources(tmp_path_factory):
     """A capture whose plan is `unknown`, and a bag of three such plans."""
     folder = tmp_path_factory.mktemp("sources")
-    write_plan(write_capture(folder / "capture", observe()) / "plan.yaml", ELSEWHERE)
+    write_plan(write_capture(folder / "capture", observe(camera=SMALL_CAMERA)) / "plan.yaml", ELSEWHERE)
     write_plan(folder / "clear.yaml", CLEAR)
     record(folder / "bag", "mcap", [(observe(), ELSEWHERE)] * 3)
     return folder

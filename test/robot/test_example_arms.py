@@ -29,6 +29,7 @@ FAMILIES = (
 )
 FILES = sorted(file for family in FAMILIES for file in (ROBOTS / f"{family}_description").glob("*/*.urdf"))
 FILES.append(ROBOTS / "talos_data/robots/talos_left_arm.urdf")
+QUICK = ("panda", "ur3", "ur5_robot", "xarm7", "double_pendulum_continuous", "finger_edu", "talos_left_arm")
 BROKEN = {"ur3": "has no links"}
 
 
@@ -68,7 +69,11 @@ def triangles(item):
     return trimesh.creation.icosphere(5, shape.radius)
 
 
-@pytest.mark.parametrize("file", FILES, ids=lambda file: file.stem)
+@pytest.mark.parametrize(
+    "file",
+    [pytest.param(file, marks=() if file.stem in QUICK else pytest.mark.slow) for file in FILES],
+    ids=lambda file: file.stem,
+)
 def test_it_loads_and_its_depth_agrees_with_a_ray_caster(file):
     if file.stem in BROKEN:
         with pytest.raises(InputError, match=BROKEN[file.stem]):

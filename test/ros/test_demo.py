@@ -7,6 +7,9 @@ from pathlib import Path
 
 import av
 import numpy as np
+import pytest
+
+pytestmark = pytest.mark.lengthy
 
 COMMAND = [sys.executable, "-m", "kinema4d_ros", "demo", "--out"]
 

@@ -8,10 +8,14 @@ from pathlib import Path
 import pytest
 from cells import TALL, observe, path
 from moveit_parts import GateUser, SceneMonitor, Server, box
-from ros_cell import DEFAULTS, WITHOUT_MOVEIT, faults_in, held, running_cell, stop_cleanly, values
+from ros_cell import DEFAULTS, faults_in, held, running_cell, stop_cleanly, values
+
+pytestmark = pytest.mark.lengthy
 
 STRIKE, CLEAR = path((0.08, 0, 0.12)), path((-0.15, -0.2, 0.12))
 PATIENT = 20.0  # s for a check, so that a loaded machine fails no test
+GATE = [*DEFAULTS, "-p", f"check_timeout:={PATIENT}"]
+PREDICTOR = ["-p", "planning_scene:=auto"]
 IN_THE_WAY = ((-0.17, -0.15, 0), (-0.13, -0.11, 0.16))
 
 
@@ -24,11 +28,9 @@ def running(ros, tmp_path_factory):
     folder = tmp_path_factory.mktemp("gate")
     with ExitStack() as stack:
         stack.enter_context(faults_in(folder))
-        gate = stack.enter_context(
-            node_process("gate", [*DEFAULTS, "-p", f"check_timeout:={PATIENT}"], folder / "gate.log")
-        )
+        gate = stack.enter_context(node_process("gate", GATE, folder / "gate.log"))
         restarts = stack.enter_context(ExitStack())
-        cell = stack.enter_context(running_cell(folder / "log", "-p", "planning_scene:=auto"))
+        cell = stack.enter_context(running_cell(folder / "log", *PREDICTOR))
         feedback = FollowJointTrajectory.Feedback(joint_names=["from the controller"])
         cell.controller = Server(
             cell.node, FollowJointTrajectory, "arm_controller/follow_joint_trajectory", feedback
@@ -51,9 +53,9 @@ def cell(running):
 
 
 def recover(cell):
-    cell.reset()
+    cell.settle()
     cell.controller.reset()
-    cell.pause(0.5)
+    cell.user.feedback.clear()
 
 
 def refused(cell, plan_or_goal, reason):
@@ -167,14 +169,12 @@ def test_a_controller_that_rejects_or_falls_silent_aborts_the_goal(cell):
     cell.controller.accepts = False
     refused(cell, CLEAR, "rejected the goal")
     cell.controller.accepts, cell.controller.result = True, None
-    assert cell.set("controller_timeout", 0.7, "kinema4d_gate").successful
-    cell.user.feedback.clear()
-    goal = cell.user.send(CLEAR)
-    cell.wait(lambda: cell.user.feedback, 30)
-    cell.controller.alive = False
-    status, text = cell.user.end(goal)
+    with cell.setting("controller_timeout", 0.7, 2.0, "kinema4d_gate"):
+        goal = cell.user.send(CLEAR)
+        cell.wait(lambda: cell.user.feedback, 30)
+        cell.controller.alive = False
+        status, text = cell.user.end(goal)
     assert (status, "did not end the goal" in text) == ("aborted", True)
-    assert cell.set("controller_timeout", 2.0, "kinema4d_gate").successful
     serves_again(cell)
 
 
@@ -193,12 +193,11 @@ def test_shadow_mode_only_logs_and_the_override_passes_one_refused_plan_once(cel
         return (cell.folder / "gate.log").read_text()
 
     assert "enforce or shadow" in cell.set("mode", "off", "kinema4d_gate").reason
-    assert cell.set("mode", "shadow", "kinema4d_gate").successful
-    (cell.folder / "hang").touch()
-    assert cell.user.run(STRIKE)[0] == "succeeded"
-    (cell.folder / "hang").unlink()
-    cell.wait(lambda: "forwarded regardless. unsafe" in gate_log(), 30)
-    assert cell.set("mode", "enforce", "kinema4d_gate").successful
+    with cell.setting("mode", "shadow", "enforce", "kinema4d_gate"):
+        (cell.folder / "hang").touch()
+        assert cell.user.run(STRIKE)[0] == "succeeded"
+        (cell.folder / "hang").unlink()
+        cell.wait(lambda: "forwarded regardless. unsafe" in gate_log(), 30)
 
     cell.controller.reset()
     override = cell.node.create_client(Trigger, "kinema4d_gate/allow_once")
@@ -229,11 +228,10 @@ def test_goals_go_before_previews_the_newest_preview_wins_and_a_deadline_answers
     order = [values(message.status[0])["trajectory_hash"] for message in cell.verdicts]
     assert order == [CLEAR.digest, STRIKE.digest, previews[-1].digest]
 
-    assert cell.set("deadline", 1.0).successful
-    cell.controller.reset()
-    (cell.folder / "hang").touch()
-    refused(cell, CLEAR, "deadline of 1 s")
-    assert cell.set("deadline", 0.0).successful
+    with cell.setting("deadline", 1.0, 0.0):
+        cell.controller.reset()
+        (cell.folder / "hang").touch()
+        refused(cell, CLEAR, "deadline of 1 s")
 
 
 def test_without_moveits_scene_nothing_passes_and_the_log_replays_to_the_same_verdicts(
@@ -273,7 +271,8 @@ def test_without_moveits_scene_nothing_passes_and_the_log_replays_to_the_same_ve
     serves_again(cell)
     cell.wait(lambda: len(list(log.iterdir())) == 2, 30)
     assert (log / "notes.txt").exists()
-    assert cell.set("log_dir", "").successful
+    for name, usual in (("log_dir", ""), ("log_size_mb", 500.0), ("seed", 0)):
+        assert cell.set(name, usual).successful
 
 
 def test_nothing_passes_while_the_predictor_is_frozen_killed_or_starting(cell):
@@ -289,15 +288,13 @@ def test_nothing_passes_while_the_predictor_is_frozen_killed_or_starting(cell):
     serves_again(cell)
 
     cell.controller.reset()
-    assert cell.set("check_timeout", 6.0, "kinema4d_gate").successful
+    assert cell.set("check_timeout", 4.0, "kinema4d_gate").successful
     goal, killed, cell.process = held_in_the_model(cell), cell.process, cell.gate
     killed.kill()
     (cell.folder / "hang").unlink()
     refused(cell, goal, "No verdict")
     assert cell.set("check_timeout", 0.5, "kinema4d_gate").successful
-    cell.process = cell.restarts.enter_context(
-        node_process("predictor", [*DEFAULTS, *WITHOUT_MOVEIT], cell.log)
-    )
+    cell.process = cell.restarts.enter_context(node_process("predictor", [*DEFAULTS, *PREDICTOR], cell.log))
     refused(cell, CLEAR, "No verdict")
     assert cell.set("check_timeout", PATIENT, "kinema4d_gate").successful
     cell.await_health("ready")
@@ -305,6 +302,8 @@ def test_nothing_passes_while_the_predictor_is_frozen_killed_or_starting(cell):
 
 
 def test_ctrl_c_stops_a_running_motion_and_the_gate_is_small(cell):
+    from kinema4d_ros.ros.processes import node_process
+
     cell.controller.result = None
     goal = cell.user.send(CLEAR)
     cell.wait(lambda: cell.controller.goals, 30)
@@ -313,4 +312,10 @@ def test_ctrl_c_stops_a_running_motion_and_the_gate_is_small(cell):
     cell.gate.send_signal(signal.SIGINT)
     status, text = cell.user.end(goal)
     assert (status, "shutting down" in text, cell.controller.cancelled) == ("aborted", True, 1)
-    stop_cleanly(cell.gate, cell.folder / "gate.log")
+    stop_cleanly(cell.gate, log := cell.folder / "gate.log")
+
+    cell.parameter_clients.clear()
+    cell.gate = cell.restarts.enter_context(node_process("gate", GATE, log))
+    cell.wait(lambda: "In enforce mode" in log.read_text())
+    cell.await_health("enforcing")
+    serves_again(cell)

@@ -42,8 +42,9 @@ class Bench:
     def reset(self, at=START):
         self.checks, self.edit = [], lambda fields: fields
         self.controller.reset()
-        self.at = at
-        self.pause(0.3)
+        if at != self.at:
+            self.at = at
+            self.pause(0.3)
 
     def new_predictor(self):
         from moveit_msgs.action import ExecuteTrajectory

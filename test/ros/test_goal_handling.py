@@ -12,6 +12,8 @@ from kinema4d_ros import Verdict
 from kinema4d_ros.messages.fields import fields_of
 from kinema4d_ros.pipeline.cascade import provisional
 
+pytestmark = pytest.mark.lengthy
+
 CLEAR = path((-0.15, -0.2, 0.12))
 
 
@@ -35,10 +37,9 @@ def running(ros, tmp_path_factory):
 
 @pytest.fixture
 def cell(running):
-    running.reset()
+    running.settle()
     running.move_group.reset()
     running.move_group.result.error_code.val = 1
-    running.pause(0.5)
     running.events.clear()
     return running
 
@@ -70,7 +71,7 @@ def test_execute_holds_a_postdated_goal_and_refuses_one_whose_stamp_has_passed(c
     _, verdict = outcome(cell, send(cell, cell.execute, goal_for(CLEAR, cell.now() - SECOND)))
     assert (verdict["status"], "header.stamp" in verdict["summary"]) == ("unknown", True)
     assert not cell.move_group.goals
-    stamp = cell.now() + 3 * SECOND
+    stamp = cell.now() + 2 * SECOND
     code, verdict = outcome(cell, send(cell, cell.execute, goal_for(CLEAR, stamp)))
     assert (code, verdict["confirmed_stamp"] > stamp / SECOND) == (1, True)
     assert fields_of(cell.move_group.goals) == fields_of([goal_for(CLEAR)])
@@ -110,6 +111,7 @@ def test_a_goal_that_move_group_takes_late_is_stopped_until_it_ends(cell):
         cell.wait(lambda: [event.data for event in cell.events[:3]] == ["stop"] * 3, 15)
     finally:
         server.register_goal_callback(lambda _: GoalResponse.ACCEPT)
+        server.register_cancel_callback(lambda _: CancelResponse.ACCEPT)
         cell.move_group.result = succeeded
     cell.pause(1.5)
     cell.events.clear()

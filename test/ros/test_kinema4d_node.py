@@ -4,6 +4,8 @@ import pytest
 from cells import FLAT, observe, path
 from ros_cell import running_cell, values
 
+pytestmark = pytest.mark.lengthy
+
 NUDGE, CLEAR = path((-0.15, 0, 0.012), (-0.02, 0, 0.012)), path((-0.1, -0.1, 0.12))
 
 
@@ -17,7 +19,7 @@ def node(tmp_path, checkpoint, **parameters):
 def test_refining_answers_at_once_then_doubts_the_contact_and_publishes_both_sequences(tmp_path, tiny):
     from sensor_msgs.msg import Image, PointCloud2
 
-    with node(tmp_path, tiny / "b", refine=True, allow_contact=True, steps=2) as cell:
+    with node(tmp_path, tiny / "b", refine=True, allow_contact=True, steps=1, guidance=1.0) as cell:
         assert "Using torch, not TensorRT" in cell.log.read_text()
         cell.seen = observe(FLAT)
         images = cell.listen(Image, "kinema4d/prediction/image")
@@ -43,6 +45,7 @@ def test_refining_answers_at_once_then_doubts_the_contact_and_publishes_both_seq
 
 
 @pytest.mark.usefixtures("ros")
+@pytest.mark.slow
 def test_a_long_prediction_leaves_the_node_responsive_and_can_be_cancelled_or_overtaken(tmp_path, tiny):
     with node(tmp_path, tiny / "b", steps=1000, use_depth=False) as cell:
         stages = []

@@ -7,6 +7,8 @@ import time
 
 import pytest
 
+pytestmark = pytest.mark.lengthy
+
 
 def _heed_ctrl_c():
     """A shell's background jobs inherit an ignored SIGINT."""

@@ -9,10 +9,12 @@ import cv2
 import numpy as np
 import pytest
 from cells import CAMERA, POSE, TALL, observe, path
-from ros_cell import SECOND, running_cell
+from ros_cell import SECOND, millimetres, running_cell
 
 from kinema4d_ros import read_capture
 from kinema4d_ros.geometry.transforms import transform
+
+pytestmark = pytest.mark.lengthy
 
 CLEAR = path((-0.1, -0.1, 0.12))
 
@@ -25,7 +27,7 @@ def running(ros, tmp_path_factory):
 
 @pytest.fixture
 def cell(running):
-    running.reset()
+    running.settle()
     return running
 
 
@@ -86,9 +88,8 @@ def test_an_x_forward_frame_is_named_and_can_be_declared(cell):
     cell.frame = "body"
     cell.pause(0.7)
     assert "set camera_axes to x_forward" in cell.check(CLEAR)["summary"]
-    assert cell.set("camera_axes", "x_forward").successful
-    assert cell.check(CLEAR)["status"] == "safe"
-    assert cell.set("camera_axes", "optical").successful
+    with cell.setting("camera_axes", "x_forward", "optical"):
+        assert cell.check(CLEAR)["status"] == "safe"
 
 
 def test_a_camera_on_the_wrist_is_said_to_be_and_its_mount_is_saved(cell, tmp_path):
@@ -142,17 +143,23 @@ def test_simulated_time_is_named_then_followed_through_a_jump_back(cell):
             pytest.approx(cell.now() / 1e9, abs=5),
         )
     del cell.now
-    timer.cancel()
+    cell.node.destroy_timer(timer)
+    cell.node.destroy_publisher(clock)
     assert cell.set("use_sim_time", False).successful
+    cell.pause(0.8)
+    cell.await_health("ready")
 
 
 def test_a_camera_that_publishes_only_compressed_images_is_heard(cell):
     from types import SimpleNamespace
 
-    from sensor_msgs.msg import CompressedImage
+    from sensor_msgs.msg import CompressedImage, Image
+
+    names, compressed = [raw.topic_name for raw in cell.camera[:2]], []
 
     def compressing(raw, suffix, start, pixels):
         publisher = cell.node.create_publisher(CompressedImage, f"{raw.topic_name}/{suffix}", 2)
+        compressed.append(publisher)
         cell.node.destroy_publisher(raw)
         data = start + cv2.imencode(".png", pixels)[1].tobytes()
         return SimpleNamespace(
@@ -163,8 +170,13 @@ def test_a_camera_that_publishes_only_compressed_images_is_heard(cell):
 
     seen = observe(TALL, ((-0.13, -0.08, 0), (-0.1, -0.05, 0.15)))
     cell.camera[0] = compressing(cell.camera[0], "compressed", b"", seen.color)
-    millimetres = np.rint(np.nan_to_num(seen.depth) * 1000).astype(np.uint16)
-    cell.camera[1] = compressing(cell.camera[1], "compressedDepth", bytes(12), millimetres)
+    cell.camera[1] = compressing(cell.camera[1], "compressedDepth", bytes(12), millimetres(seen.depth))
     cell.pause(1.5)
     cell.await_health("ready")
-    assert cell.check(CLEAR)["status"] == "unsafe"
+    verdict = cell.check(CLEAR)
+    for publisher in compressed:
+        cell.node.destroy_publisher(publisher)
+    cell.camera[:2] = [cell.node.create_publisher(Image, name, 2) for name in names]
+    cell.pause(1.5)
+    cell.await_health("ready")
+    assert (verdict["status"], cell.check(CLEAR)["status"]) == ("unsafe", "safe")

@@ -5,6 +5,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 
 import numpy as np
+import pytest
 from moveit_parts import GateUser, SceneMonitor, box
 from ros_cell import DEFAULTS, stop_cleanly
 from scipy.spatial.transform import Rotation
@@ -22,6 +23,7 @@ BOX_TURN = Rotation.from_euler("z", 0.5).as_matrix()
 GRASP = Rotation.from_euler("z", 0.5 - np.pi / 2).as_matrix() @ DOWN
 
 
+@pytest.mark.slow
 def test_a_pick_and_place_passes_the_gate_and_swinging_the_box_into_the_bottle_does_not(ros, tmp_path):
     import rclpy
     from diagnostic_msgs.msg import DiagnosticArray

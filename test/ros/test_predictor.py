@@ -13,6 +13,8 @@ from ros_cell import SECOND, running_cell, values
 from kinema4d_ros import check_plan
 from kinema4d_ros.geometry.transforms import apply
 
+pytestmark = pytest.mark.lengthy
+
 STRIKE, CLEAR = path((0.08, 0, 0.12)), path((-0.1, -0.1, 0.12))
 
 
@@ -24,9 +26,7 @@ def running(ros, tmp_path_factory):
 
 @pytest.fixture
 def cell(running):
-    running.reset()
-    running.pause(0.6)
-    running.await_health("ready")
+    running.settle()
     kept = list(running.node.subscriptions)
     yield running
     for subscription in list(running.node.subscriptions):
@@ -243,12 +243,12 @@ def test_execute_trajectory_hands_on_only_a_safe_plan_and_a_cancel_stops_the_arm
 
 def test_parameters_change_at_run_time_and_bad_values_are_refused(cell):
     assert "contact_margin" in cell.set("contact_margin", 5.0).reason
-    assert cell.set("contact_margin", 0.04).successful
-    assert cell.check(path((-0.06, 0, 0.12)))["status"] == "unsafe"
-    assert cell.set("contact_margin", 0.008).successful
+    with cell.setting("contact_margin", 0.04, 0.008):
+        assert cell.check(path((-0.06, 0, 0.12)))["status"] == "unsafe"
     assert cell.check(path((-0.06, 0, 0.12)))["status"] == "safe"
 
 
+@pytest.mark.slow
 def test_missing_topics_are_named_again_and_again_with_likely_matches(cell, tmp_path):
     from kinema4d_ros.ros.processes import node_process
 

@@ -3,6 +3,7 @@
 import time
 
 import numpy as np
+import pytest
 from rosbags.rosbag2 import Writer
 
 from kinema4d_ros.formats.bags import message_types
@@ -69,6 +70,7 @@ def record(bag, plans, log):
         rclpy.shutdown()
 
 
+@pytest.mark.slow
 def test_a_recording_is_cut_at_each_executed_plan_and_then_exports_trains_and_evaluates(
     ros, tiny, tmp_path, command
 ):

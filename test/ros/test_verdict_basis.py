@@ -7,6 +7,8 @@ from cells import JOINTS, START, URDF, path
 from moveit_parts import SceneMonitor, Server, box, scene_fields, scene_message
 from ros_cell import faults_in, held, running_cell, values
 
+pytestmark = pytest.mark.lengthy
+
 CLEAR = path((-0.15, -0.2, 0.12))
 SRDF = '<robot name="probe"><disable_collisions link1="base" link2="z"/></robot>'
 FAR = box("far", "base", (0.1, 0.1, 0.1), (0.8, 0.8, 0.1))
@@ -28,9 +30,8 @@ def running(ros, tmp_path_factory):
 
 @pytest.fixture
 def cell(running):
-    running.reset()
-    running.pause(0.5)
-    running.await_health("ready")
+    running.monitor.scene = scene_message(scene_fields())
+    running.settle()
     yield running
     (running.log.parent / "hang").unlink(missing_ok=True)
 
@@ -61,7 +62,7 @@ def test_a_change_to_what_the_check_was_told_makes_it_unknown(cell, part, displa
         elif part == "parameter":
             assert cell.set("contact_margin", 0.009 if displayed else 0.01).successful
         else:  # MoveIt has yet to publish it
-            cell.monitor.scene = scene_message(scene_fields(world=[] if displayed else [FAR]))
+            cell.monitor.scene = scene_message(scene_fields(world=[FAR]))
 
     status, changes = verdict_after(cell, change, displayed)
     assert (status, f"{part} changed during the check" in changes) == ("unknown", True)
@@ -119,17 +120,28 @@ def test_the_verdict_names_the_joints_that_wrap(cell):
     assert verdict_after(cell, lambda: setattr(cell, "at", (*START, -math.pi))) == ("safe", "")
     assert values(cell.verdicts[0].status[0])["continuous_joints"] == '["spindle"]'
     cell.description.publish(String(data=URDF))
+    cell.settle()
+    cell.await_health("ready")
 
 
 def test_a_moveit_that_starts_again_brings_its_own_joint_limits(cell):
     from moveit_msgs.msg import PlanningScene
 
-    for key, value in (("has_velocity_limits", True), ("max_velocity", 0.01)):
-        cell.node.declare_parameter(f"robot_description_planning.joint_limits.y.{key}", value)
-    cell.node.destroy_publisher(cell.monitor.diffs)
-    cell.monitor.diffs = cell.node.create_publisher(PlanningScene, "monitored_planning_scene", 10)
-    cell.pause(2)
-    cell.await_health("ready")
+    def restart():
+        cell.node.destroy_publisher(cell.monitor.diffs)
+        cell.monitor.diffs = cell.node.create_publisher(PlanningScene, "monitored_planning_scene", 10)
+        cell.pause(2)
+        cell.await_health("ready")
+
+    prefix = "robot_description_planning.joint_limits.y."
+    limits = {f"{prefix}has_velocity_limits": True, f"{prefix}max_velocity": 0.01}
+    for name, value in limits.items():
+        cell.node.declare_parameter(name, value)
+    restart()
     verdict = cell.check(CLEAR)
+    for name in limits:
+        cell.node.undeclare_parameter(name)
+    restart()
     assert (verdict["status"], verdict["inputs"]["joint_limits"] != "none") == ("unsafe", True)
     assert [finding["joint"] for finding in verdict["findings"] if finding["blocking"]] == ["y"]
+    assert cell.check(CLEAR)["status"] == "safe"

@@ -21,6 +21,8 @@ from kinema4d_ros.training.compact import training
 from kinema4d_ros.training.compact.examples import ROW
 from kinema4d_ros.training.compact.shards import Shards
 
+pytestmark = pytest.mark.lengthy
+
 RECIPE = Recipe("train", 7, ("probe",), 240)
 SHORT = ("--steps", 90, "--batch", 64, "--save-every", 30, "--copies", 1, "--workers", 1)
 
@@ -64,6 +66,7 @@ def test_training_names_a_damaged_episode_learns_from_the_rest_and_draws_its_cur
     assert np.mean([point.value for point in curve[60:]]) == pytest.approx(errors[-1], abs=1e-3)
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_to_the_same_weights(episodes, unbroken, tmp_path, command):
     arguments = ["train", episodes, "--out", tmp_path, *SHORT]
     with subprocess.Popen(
@@ -111,6 +114,7 @@ def test_a_test_split_is_never_trained_on(tmp_path):
         training.train(tmp_path, tmp_path / "out", training.FROM_SCRATCH_SCHEDULE, 1, 1, print)
 
 
+@pytest.mark.slow
 def test_the_shipped_model_beats_standing_still_on_held_out_episodes(tmp_path):
     simulate_dataset(tmp_path, 100, Recipe("validation", 1), workers=1)
     figures = evaluate(tmp_path, Evaluation(), workers=1)

@@ -16,6 +16,8 @@ from kinema4d_ros.models.compact.network import load_network
 from kinema4d_ros.sim.episodes import Recipe, simulate_episode
 from kinema4d_ros.training.importing import import_bags
 
+pytestmark = pytest.mark.lengthy
+
 RECIPE = Recipe("train", 11, ("probe",), 480, 33, (0.05, 0.06))
 
 
@@ -78,6 +80,7 @@ def test_a_plan_that_the_robot_did_not_follow_or_that_was_not_filmed_gives_no_ep
     assert not list((tmp_path / "out").glob("*.npz"))
 
 
+@pytest.mark.slow
 def test_fine_tuning_finds_that_the_cell_is_slippery(cell, tmp_path, command):
     status, said = command(
         "train", cell[0], "--model", "compact", "--steps", 5, "--copies", 1, "--workers", 1, "--out", tmp_path

@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from accelerate.commands.config.config_args import load_config_from_file
 from cells import FLAT, observe, path, write_capture
 from processes import in_two_processes
 from safetensors.numpy import load_file
@@ -25,6 +24,8 @@ from kinema4d_ros.sim.episodes import Recipe
 from kinema4d_ros.training.kinema4d import training
 from kinema4d_ros.training.kinema4d.export import export
 from kinema4d_ros.training.kinema4d.latents import LatentCache
+
+pytestmark = pytest.mark.lengthy
 
 SHAPE, NAME = (9, 240, 240), "train-3-000000"
 SHORT = ("--steps", 4, "--batch", 2, "--learning-rate", 0.01, "--save-every", 2)
@@ -101,6 +102,7 @@ def test_a_tenth_of_the_mask_is_softened_and_checkpointing_leaves_the_gradients_
     assert len(learning) == len(weights(tiny / "b")) and all(one.abs().max() > 0 for one in gradients[0])
 
 
+@pytest.mark.slow
 def test_a_stopped_run_and_one_in_two_processes_give_the_same_weights_in_the_released_layout(
     exported, tiny, tmp_path, command
 ):
@@ -168,6 +170,8 @@ def test_a_held_out_sample_and_latents_of_another_size_are_refused(exported, tin
 
 
 def test_accelerate_reads_the_fsdp_configuration_and_it_names_the_blocks(tiny):
+    from accelerate.commands.config.config_args import load_config_from_file
+
     config = load_config_from_file(str(Path(__file__).parents[2] / "config" / "fsdp.yaml")).fsdp_config
     block = trainable.from_base(tiny / "base", SHAPE, False, torch.float32).blocks[0]
     assert config["fsdp_transformer_layer_cls_to_wrap"] == type(block).__name__

@@ -123,6 +123,7 @@ class StandIn:
         return True
 
 
+@pytest.mark.slow
 def test_engines_are_built_kept_and_rebuilt_when_damaged_or_stale(tiny, tmp_path, command, monkeypatch):
     build = (
         "engine",

@@ -160,6 +160,7 @@ def test_a_tall_object_that_starts_too_high_or_too_low_shows_at_its_ends(height,
     [(11, 84, "sunk"), (11, 535, "sunk"), (13, 97, "sunk"), (11, 422, "floating")],
     ids=["of the arm's colour", "near table that was hidden", "last seen as a corner", "first seen as one"],
 )
+@pytest.mark.slow
 def test_an_object_that_shifts_behind_the_arm_is_found_as_it_is_uncovered(seed, number, fault):
     assert audited(seed, number, fault)[fault]["value"] == pytest.approx(0.03, abs=0.011)
 
@@ -169,6 +170,7 @@ def test_an_object_that_shifts_behind_the_arm_is_found_as_it_is_uncovered(seed, 
     [(26, 36), (26, 98), (27, 115)],
     ids=["a resting pose fits too", "its guessed side dips", "it is larger than it first showed"],
 )
+@pytest.mark.slow
 def test_a_true_clip_of_a_partly_seen_object_keeps_it_on_the_table(seed, number):
     measures = audited(seed, number)
     assert [
