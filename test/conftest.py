@@ -7,8 +7,6 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from kinema4d_ros import load_model, read_capture
-
 os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
 WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:])
 os.environ["ROS_DOMAIN_ID"] = str(1 + (os.getppid() + WORKER) % 19)  # the demo picks from 20 upwards
@@ -52,6 +50,8 @@ def pytest_collection_modifyitems(config, items):
         rng = random.Random(seed)
         for group in (*groups, groups):
             rng.shuffle(group)
+        for group in groups:
+            group.sort(key=lambda test: test.parent.nodeid)  # a class stays whole too
     else:
         groups.sort(key=_brevity)
     items[:] = [item for group in groups for item in group]
@@ -87,12 +87,16 @@ def data():
 
 @pytest.fixture(scope="session")
 def model():
+    from kinema4d_ros import load_model
+
     return load_model()
 
 
 @pytest.fixture(scope="session")
 def kuka(data):
     """The robot, and the observation of each of its five poses."""
+    from kinema4d_ros import read_capture
+
     captures = [read_capture(data / "kuka_med7_zed2i" / f"0{pose}") for pose in range(5)]
     return captures[0][0], [observation for _, observation in captures]
 
@@ -109,7 +113,25 @@ def ros():
 
 
 @pytest.fixture(scope="session")
-def tiny(data, tmp_path_factory):
+def quick_vae():
+    """Torch gives the real VAE's convolutions to oneDNN, but a narrow one's to a far slower routine."""
+    import torch
+    from diffusers.models.autoencoders.autoencoder_kl_wan import WanCausalConv3d
+
+    def convolve(layer, video, weight, bias):
+        if not (video.is_cpu and video.dtype == torch.float32 and torch.backends.mkldnn.is_available()):
+            return torch.nn.Conv3d._conv_forward(layer, video, weight, bias)
+        return torch.mkldnn_convolution(
+            video, weight, bias, layer.padding, layer.stride, layer.dilation, layer.groups
+        )
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(WanCausalConv3d, "_conv_forward", convolve)
+        yield
+
+
+@pytest.fixture(scope="session")
+def tiny(data, quick_vae, tmp_path_factory):
     """The conformance models, with their position tables cut down to clips of 9 frames at 240x240."""
     from safetensors.torch import load_file, save_file
 

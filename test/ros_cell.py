@@ -104,7 +104,7 @@ class Cell:
         is_usual = all(getattr(self, name) is value for name, value in self._usual().items())
         self.reset()
         if not is_usual or time.monotonic() - self._published_at > 0.5:
-            self.pause(0.5)
+            self.pause(0.75)  # until TF and the joints cover an image of the cell as it is now
         if self._was_troubled:
             self.await_health("ready")
 

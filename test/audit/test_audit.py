@@ -52,6 +52,7 @@ def test_the_papers_worked_examples(scores, mean):
 
 
 @pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.lengthy
 def test_a_reference_passes_also_at_30_hz_and_a_faster_replay_fails_effort(family):
     mechanism, tracks = true(family)
     assert failing(audit(mechanism, tracks, False).native) == ""
@@ -61,6 +62,7 @@ def test_a_reference_passes_also_at_30_hz_and_a_faster_replay_fails_effort(famil
     assert hurried.startswith("F"), hurried
 
 
+@pytest.mark.lengthy
 def test_a_long_link_dropped_friction_and_an_offset_each_fail_their_criterion():
     mechanism, tracks = true("crank_rocker")
     joint = next(joint for joint in mechanism.description.joints if joint.name == "rocker")
@@ -163,6 +165,7 @@ def test_a_serial_arm_is_found_from_any_pose_and_audited_against_mujocos_efforts
     assert (status, min(scores[:5]) > 95, scores[5], native["coverage"]) == (0, True, None, 5 / 6)
 
 
+@pytest.mark.lengthy
 def test_the_commands_write_a_mechanism_a_table_and_a_plot_and_name_bad_input(tmp_path, command):
     assert command("mechanism", "crank_slider", "--condition", "payload", "--out", tmp_path)[0] == 0
     arguments = ("audit", tmp_path / "reference.npz", "--urdf", tmp_path / "crank_slider.urdf")

@@ -1,6 +1,7 @@
 """The audit of our own predictions: the robot read from frames, the objects' checks, and the road."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -171,6 +172,7 @@ def trial():
         ("sunk", "sunk"),
     ],
 )
+@pytest.mark.lengthy
 def test_a_true_clip_passes_the_default_limits_and_each_planted_fault_fails_its_own(trial, fault, caught_by):
     clips = TrueClips(trial[0], np.random.default_rng(12), fault, (25, 320, 480))
     audit = run_prediction_checks(trial[1], VideoModel("truth", clips)).verdict.audit
@@ -179,9 +181,15 @@ def test_a_true_clip_passes_the_default_limits_and_each_planted_fault_fails_its_
     assert caught_by in over if fault else over == []
 
 
+@pytest.mark.lengthy
 def test_a_saved_prediction_is_audited_from_its_frames(trial, model, tmp_path, command):
-    save_result(tmp_path, run_prediction_checks(trial[1], model))
-    (urdf := tmp_path / "robot.urdf").write_text(trial[0].episode.urdf)
+    episode, robot = trial[0].episode, load_arm(trial[0].arm).robot
+    seen = episode.observation()
+    halved = replace(
+        seen, color=seen.color[::2, ::2], depth=seen.depth[::2, ::2], camera=seen.camera.every(2)
+    )
+    save_result(tmp_path, check_plan(robot, halved, episode.plan, model))
+    (urdf := tmp_path / "robot.urdf").write_text(episode.urdf)
     saved = json.loads(command("audit", tmp_path, "--urdf", urdf, "--json")[1])
     assert saved["native"]["criteria"]["P"]["score"] > 95 and saved["when_predicted"]["passed"]
     assert "exact by construction" in command("audit", tmp_path / "prediction.npz", "--urdf", urdf)[1]

@@ -56,7 +56,7 @@ def test_allowed_contact_may_not_topple_nor_go_deep(check):
 
 
 def test_a_held_object_is_drawn_checked_and_may_be_set_down(check):
-    over, attached = path((0.1, 0, 0.12)), {"held": [CARRIED]}
+    over, attached = path((0.1, 0, 0.12)), {"attached": [CARRIED]}
     low_box = ((-0.03, -0.03, 0), (0.03, 0.03, 0.08))
     assert check(observe(low_box), over).verdict.status == "safe"
     result = check(observe(low_box, LOADED), over, attached)

@@ -11,6 +11,7 @@ STATUS = {0: "safe", 1: "unsafe", 2: "refused", 3: "unknown"}
 
 
 @pytest.mark.parametrize("group", ["geometry", "omissions"])
+@pytest.mark.lengthy
 def test_each_case_gets_its_verdict(data, model, command, tmp_path, monkeypatch, group):
     files, wrong = sorted((data / "cases" / group).glob("*/case.json")), []
     assert files

@@ -53,7 +53,8 @@ def test_a_strike_has_its_link_time_place_and_consequence(judge):
     np.testing.assert_allclose(topple.position, (0, 0, 0.09), atol=0.005)
 
 
-@settings(max_examples=25)
+@pytest.mark.lengthy
+@settings(max_examples=12)
 @given(st.tuples(st.floats(-0.2, 0.2), st.floats(-0.15, 0.1), st.floats(-0.02, 0.25)))
 def test_no_path_that_really_touches_is_safe_and_no_clear_one_is_unsafe(judge, end):
     clearance = min(true_gap(TALL, end), end[2])

@@ -20,14 +20,14 @@ KNOCKS += [transform(Rotation.from_rotvec(3 * way, degrees=True).as_matrix()) fo
 PUBLISHED_RESIDUALS = (11.4, 9.5, 13.1, 8.3, 9.8)  # mm, from the data's SOURCE.md
 
 
-def test_the_given_calibration_passes_and_5_cm_or_3_degrees_any_way_does_not(kuka, model):
-    robot, observations = kuka
-    for seen, published in zip(observations, PUBLISHED_RESIDUALS, strict=True):
-        assert depth_residual(robot, seen).residual * 1000 == pytest.approx(published, abs=0.6)
-        assert not calibration_fault(robot, seen)
-        for knock in KNOCKS:
-            knocked = replace(seen, base_T_optical=seen.base_T_optical @ knock)
-            assert "out of calibration" in calibration_fault(robot, knocked)
+@pytest.mark.parametrize("pose", [*(pytest.param(pose, marks=pytest.mark.slow) for pose in range(4)), 4])
+def test_the_given_calibration_passes_and_5_cm_or_3_degrees_any_way_does_not(kuka, model, pose):
+    robot, seen = kuka[0], kuka[1][pose]
+    assert depth_residual(robot, seen).residual * 1000 == pytest.approx(PUBLISHED_RESIDUALS[pose], abs=0.6)
+    assert not calibration_fault(robot, seen)
+    for knock in KNOCKS:
+        knocked = replace(seen, base_T_optical=seen.base_T_optical @ knock)
+        assert "out of calibration" in calibration_fault(robot, knocked)
     name = robot.joint_names[0]
     plan = Plan((Trajectory((name,), (Waypoint(1.0, (seen.joints[name] + 0.1,)),)),))
     verdict = check_plan(
@@ -36,6 +36,7 @@ def test_the_given_calibration_passes_and_5_cm_or_3_degrees_any_way_does_not(kuk
     assert (verdict.status, "out of calibration" in verdict.summary) == ("unknown", True)
 
 
+@pytest.mark.lengthy
 def test_refine_prints_a_pose_that_brings_the_residual_back(data, kuka, command, tmp_path):
     cell = shutil.copytree(data / "kuka_med7_zed2i", tmp_path / "cell", copy_function=shutil.copyfile)
     overlay = ("--overlay", tmp_path / "overlay.png")

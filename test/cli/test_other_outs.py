@@ -46,6 +46,7 @@ def test_mechanism_replaces_a_released_result_whole_but_not_a_models_tracks(data
     assert {file.name.split(".")[0] for file in tmp_path.glob("[a-z]*")} == {"crank_slider", "reference"}
 
 
+@pytest.mark.lengthy
 def test_the_benchmark_replaces_its_own_result_and_a_failed_run_keeps_it(command, tmp_path, monkeypatch):
     arguments = ("evaluate", "--episodes", 2, "--split", "validation", "--workers", 1, "--out", tmp_path)
     assert command(*arguments)[0] == 0

@@ -139,6 +139,7 @@ def test_help_loads_no_heavy_library():
 NUDGE = path((-0.15, 0, 0.012), (-0.02, 0, 0.012))
 
 
+@pytest.mark.lengthy
 def test_random_kinema4d_weights_write_the_same_files_and_cannot_clear_a_contact(predict, tmp_path, tiny):
     write_capture(tmp_path / "cell/shot", observe(FLAT))
     video = ("--model", tiny / "a", "--steps", "1", "--guidance", "1", "--allow-contact", "--refine")
@@ -154,6 +155,7 @@ def test_random_kinema4d_weights_write_the_same_files_and_cannot_clear_a_contact
     assert predict(NUDGE, "--model", tmp_path / "absent", "--refine")[0] == 2
 
 
+@pytest.mark.lengthy
 def test_without_depth_there_is_a_prediction_but_no_safe(predict, tmp_path, tiny):
     (write_capture(tmp_path / "cell/shot", observe(TALL)) / "depth.png").unlink()
     status, said = predict(NUDGE, "--model", tiny / "b", "--steps", "1", "--guidance", "1", "--no-depth")
@@ -161,6 +163,7 @@ def test_without_depth_there_is_a_prediction_but_no_safe(predict, tmp_path, tiny
     assert (tmp_path / "out/prediction.npz").exists()
 
 
+@pytest.mark.lengthy
 def test_a_tool_path_and_the_flags_and_the_scene_that_allow_its_contact(tmp_path, command):
     from moveit_parts import box, scene_fields
 

@@ -82,6 +82,7 @@ def test_a_still_background_flatters_only_over_all_pixels_and_missing_networks_a
     assert not set(figures["unavailable"]) & {*figures["all"], *figures["moving"]}
 
 
+@pytest.mark.lengthy
 def test_the_network_that_is_given_for_fvd_gets_its_clips_channels_first_from_minus_one_to_one(tmp_path):
     torch.onnx.export(
         torch.nn.AdaptiveAvgPool3d(1).eval(), (torch.zeros(1, 3, 16, 224, 224),), tmp_path / "mean.onnx"
@@ -98,6 +99,7 @@ def test_the_network_that_is_given_for_fvd_gets_its_clips_channels_first_from_mi
     assert distances["right"] < 1e-12 and distances["dark"] > 1e-3
 
 
+@pytest.mark.lengthy
 def test_either_model_is_evaluated_beside_the_baselines_and_a_damaged_episode_is_skipped(
     tiny, tmp_path, command
 ):

@@ -28,6 +28,7 @@ def test_every_kind_of_bag_gives_the_recorded_cell(tmp_path, storage, compressed
         assert np.allclose(case.observation.base_T_optical, POSE)
 
 
+@pytest.mark.lengthy
 def test_each_plan_is_checked_against_its_own_moment_and_written_as_a_bag(tmp_path, command):
     scenes = [(observe(), STRIKE), (observe(TALL), STRIKE), (None, STRIKE)]
     bag, out = record(tmp_path / "cell", "mcap", scenes, description=False), tmp_path / "out"

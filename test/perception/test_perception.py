@@ -123,6 +123,7 @@ def test_a_flying_pixel_is_dropped_on_the_border_too():
 
 
 @pytest.mark.parametrize(("seed", "number"), [(0, 441), (11, 3995)])
+@pytest.mark.lengthy
 def test_a_blob_of_noise_on_the_arm_is_the_arm(seed, number):
     trial = simulate_trial("validation", seed, number)
     scene = perceive(load_arm(trial.arm).robot, trial.episode.observation())

@@ -2,6 +2,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 SCRIPT = """
 import sys
 from numba.core.dispatcher import Dispatcher
@@ -23,5 +25,6 @@ assert compiled() == before, compiled() - before
 """
 
 
+@pytest.mark.lengthy
 def test_real_plans_compile_nothing_after_the_warm_up():
     subprocess.run([sys.executable, "-c", SCRIPT], cwd=Path(__file__).parents[1], check=True)

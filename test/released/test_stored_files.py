@@ -57,6 +57,7 @@ def holds(now, before):
         ("evaluate episodes --frames 1 --workers 1", 0, '"episodes": 2'),
     ],
 )
+@pytest.mark.lengthy
 def test_each_command_reads_its_released_file(stored, command, arguments, status, words):
     code, said = command(*arguments.split())
     assert (code, words in said) == (status, True), said
@@ -90,6 +91,7 @@ def test_an_episode_and_the_bag_lose_no_array_or_message(stored):
         assert reader.message_count == 197
 
 
+@pytest.mark.lengthy
 def test_a_fine_tuned_compact_model_loads_and_its_run_resumes(samples, command):
     assert load_model("cell").name == "cell"
     before = load_file("cell/tuned/compact.safetensors")
@@ -100,7 +102,8 @@ def test_a_fine_tuned_compact_model_loads_and_its_run_resumes(samples, command):
     assert all(np.array_equal(now[name], weights) for name, weights in before.items())
 
 
-def test_a_trained_kinema4d_model_resumes_and_generates_its_clip_again(samples, data, command):
+@pytest.mark.lengthy
+def test_a_trained_kinema4d_model_resumes_and_generates_its_clip_again(samples, data, quick_vae, command):
     base, video = data / "conformance/base", np.zeros((5, 240, 240, 3), np.uint8)
     assert robo4d.read_metric(Path("robo4d"), "sample")["split"] == "train"
     train = "train robo4d --size 5x240x240 --steps 1 --batch 1 --out video"

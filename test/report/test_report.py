@@ -20,6 +20,7 @@ FIND_BOX = """([r, g, b]) => {
 }"""
 
 
+@pytest.mark.lengthy
 def test_the_report_works_offline_in_a_browser(tmp_path, model):
     from playwright.sync_api import sync_playwright
 

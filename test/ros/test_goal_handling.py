@@ -9,8 +9,8 @@ from moveit_parts import Server
 from ros_cell import SECOND, faults_in, running_cell, values
 
 from kinema4d_ros import Verdict
+from kinema4d_ros.core.findings import Finding, Severity
 from kinema4d_ros.messages.fields import fields_of
-from kinema4d_ros.pipeline.cascade import provisional
 
 pytestmark = pytest.mark.lengthy
 
@@ -141,10 +141,10 @@ def test_a_fault_while_answering_ends_the_goal_as_unknown(cell):
 def test_a_provisional_verdict_is_unknown_and_never_follows_the_answer(ros):
     from kinema4d_ros.pipeline.jobs import Job
 
-    first, said = provisional(Verdict(()), "slow"), []
+    first, said = Verdict((Finding("provisional", Severity.UNKNOWN, "Its verdict follows."),)), []
     assert first.status == "unknown"
     job = Job(None, lambda verdict, _: said.append(verdict), lambda verdict, _: said.append(verdict))
     job.answer_provisionally(first, None)
-    job.doubt("The check was cancelled.", "deadline")
+    job.answer_unknown("deadline", "The check was cancelled.")
     job.answer_provisionally(first, None)
     assert [verdict.findings[0].kind for verdict in said] == ["provisional", "deadline"]

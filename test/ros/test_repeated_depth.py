@@ -44,6 +44,7 @@ def test_a_noiseless_simulator_may_repeat_itself_after_its_camera_has_moved_to_a
     assert taken_at([exact, tilted, exact, exact]) == [1, 2, 3, 4]
 
 
+@pytest.mark.lengthy
 def test_a_frozen_driver_confirms_nothing_and_a_noiseless_camera_does(ros, tmp_path):
     rng = np.random.default_rng(0)
     with running_cell(tmp_path / "log", "-p", "max_input_age:=3.0") as cell:

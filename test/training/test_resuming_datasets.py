@@ -51,6 +51,7 @@ def test_simulate_does_not_count_a_users_file_as_an_episode(command, tmp_path):
     assert command(*SIMULATE, "--episodes", 1, "--out", tmp_path)[0] == 2
 
 
+@pytest.mark.lengthy
 def test_import_resumes_only_the_same_split_and_recording(episode, command, tmp_path):
     for name in ("monday", "tuesday"):
         write_episode_bag(tmp_path / name, episode, "base")

@@ -22,6 +22,7 @@ def episodes(tmp_path_factory):
 
 
 @pytest.mark.parametrize("start", [(), ("--model", "compact")])
+@pytest.mark.lengthy
 def test_a_run_resumes_but_another_does_not_replace_its_weights(
     episodes, command, tmp_path, monkeypatch, start
 ):
@@ -77,6 +78,7 @@ def test_a_run_that_saved_nothing_does_not_hold_the_folder(episodes, command, tm
     assert command(*train, "--learning-rate", 0.0001)[0] == 0
 
 
+@pytest.mark.lengthy
 def test_the_video_model_trains_on_the_given_episodes_and_keeps_its_run(episodes, tiny, command, tmp_path):
     for name, number in (("given", 0), ("earlier", 1)):
         (tmp_path / name).mkdir()

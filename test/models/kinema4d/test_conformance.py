@@ -30,7 +30,7 @@ def test_the_schedule_is_the_authors(data):
 
 @pytest.mark.lengthy
 @torch.inference_mode()
-def test_both_variants_condition_the_first_frames_as_the_authors_code_does(data, monkeypatch):
+def test_both_variants_condition_the_first_frames_as_the_authors_code_does(data, quick_vae, monkeypatch):
     def require(key, ours, part=np.s_[:]):
         np.testing.assert_allclose(ours, expected[key][part], rtol=0, atol=1e-4, err_msg=key)
 

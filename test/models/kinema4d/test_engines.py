@@ -37,6 +37,7 @@ def exported(tiny, tmp_path_factory):
         yield network, {name: onnxruntime.InferenceSession(folder / f"{name}.onnx") for name in network.names}
 
 
+@pytest.mark.lengthy
 class TestExported:
     def test_the_chained_pieces_match_torch_under_onnxruntime(self, exported):
         network, sessions = exported

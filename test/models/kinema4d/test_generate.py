@@ -76,6 +76,7 @@ def test_a_robo4d_sample_is_cropped_and_mirrored_to_the_clips_shape(inputs, tmp_
     assert np.abs(sample.robot_xyz.astype(int) - expected).mean(axis=(1, 2, 3)).max() < 1
 
 
+@pytest.mark.lengthy
 def test_a_preset_is_compared_with_the_reference(tiny, tmp_path, command, monkeypatch):
     monkeypatch.setattr("kinema4d_ros.models.options.PRESETS", {"reference": (3, 5.0), "fast": (1, 1.0)})
     (tmp_path / "plan.yaml").write_text(yaml.safe_dump(plan_to_mapping(path((0, 0, 0.12)))))

@@ -123,6 +123,7 @@ def test_a_clip_that_ignores_or_loses_the_object_clears_no_contact(pose_at, reas
 @pytest.mark.parametrize(
     ("way", "restless"), [((0, 0, 0), False), ((0.015, 0, 0), True), ((0, 0, -0.03), True)]
 )
+@pytest.mark.lengthy
 def test_an_untouched_object_that_stirs_shows_in_its_pixels(way, restless):
     past = path((-0.15, -0.1, 0.03), (0.1, -0.1, 0.03))
     _, result = judge(past, FLAT, lambda time, at: transform(translation=np.multiply(way, time > 0.5)))
@@ -131,6 +132,7 @@ def test_an_untouched_object_that_stirs_shows_in_its_pixels(way, restless):
     ) == restless
 
 
+@pytest.mark.lengthy
 def test_a_pushed_object_is_not_restless_and_may_still_be_seen_to_float():
     def lifted(time, at):
         return transform(translation=(0, 0, 0.03 * (time > 3.5))) @ pushed(time, at)
@@ -140,6 +142,7 @@ def test_a_pushed_object_is_not_restless_and_may_still_be_seen_to_float():
     assert (sound["floating"]["value"], afloat["floating"]["value"]) == pytest.approx((0, 0.03), abs=0.006)
 
 
+@pytest.mark.lengthy
 def test_a_tall_object_that_sinks_while_it_is_pushed_is_told_by_its_top():
     def sinking(time, at):
         return transform(translation=(max(at[0] + 0.035, 0), 0, -0.03 * (time > 3.5)))
@@ -149,6 +152,7 @@ def test_a_tall_object_that_sinks_while_it_is_pushed_is_told_by_its_top():
 
 
 @pytest.mark.parametrize(("height", "misplaced"), [(0, False), (0.03, True), (-0.03, True)])
+@pytest.mark.lengthy
 def test_a_tall_object_that_starts_too_high_or_too_low_shows_at_its_ends(height, misplaced):
     lifted = transform(translation=(0, 0, height))
     measures = judge(path((-0.1, 0, 0.12)), TALL, lambda time, at: lifted)[1].verdict.audit["measures"]
@@ -178,6 +182,7 @@ def test_a_true_clip_of_a_partly_seen_object_keeps_it_on_the_table(seed, number)
     ] == []
 
 
+@pytest.mark.lengthy
 def test_an_object_that_the_arm_only_uncovers_keeps_still():
     trial = simulate_trial("validation", 0, 1171)
     model = VideoModel("truth", TrueClips(trial, np.random.default_rng(0), "", (25, 320, 480)))
@@ -196,6 +201,7 @@ def test_a_clip_that_starts_with_another_object_fails_its_audit():
     assert (verdict.status, "starts unlike the camera's image" in verdict.summary) == ("unknown", True)
 
 
+@pytest.mark.lengthy
 def test_an_object_that_ends_behind_the_robot_is_doubt_although_the_clip_is_sound():
     trial = simulate_trial("validation", 0, 19)
     model = VideoModel("truth", TrueClips(trial, np.random.default_rng(0), "", (25, 320, 480)))
@@ -205,6 +211,7 @@ def test_an_object_that_ends_behind_the_robot_is_doubt_although_the_clip_is_soun
     assert ("hidden_outcome" in kinds(verdict, "unknown"), verdict.audit["passed"]) == (True, True)
 
 
+@pytest.mark.lengthy
 def test_a_long_plan_is_chained_from_each_clips_last_frame():
     film, result = judge(path((-0.15, 0, 0.012), (0.0, 0, 0.012), seconds=5), FLAT, pushed)
     frames = list(result.prediction.frames())
@@ -213,6 +220,7 @@ def test_a_long_plan_is_chained_from_each_clips_last_frame():
     assert (result.verdict.status, "push" in kinds(result.verdict)) == ("safe", True)
 
 
+@pytest.mark.lengthy
 def test_the_robot_is_hidden_behind_the_scene_and_clamping_spends_the_levels_on_the_workspace():
     plan = path((-0.15, 0.08, 0.03), (0, 0.08, 0.03))
     whole, clamped = (
