@@ -5,7 +5,7 @@ import os
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import numpy as np
 import pytest
@@ -69,7 +69,7 @@ class Cell:
         from kinema4d_ros.ros.conversion.messages import LATCHED
 
         self.node, self.process, self.log = node, process, log
-        self.executor, self.parameter_clients = SingleThreadedExecutor(), {}
+        self.executor, self.parameter_clients = SingleThreadedExecutor(context=node.context), {}
         self.executor.add_node(node)
         self._usual_view, self._published_at, self._was_troubled = observe(TALL), 0.0, False
         self._millimetres = None, None
@@ -230,24 +230,29 @@ class Cell:
 
 
 @contextmanager
-def running_cell(log, *arguments):
-    """Ends with Ctrl-C, which the node must take cleanly. A test may put another process in its place."""
+def running_cell(log, *arguments, context=None):
+    """Ends with Ctrl-C, which the node must take cleanly. A test may put another process in its place.
+
+    With a `context` of its own, the cell leaves rclpy's default one to the code under test.
+    """
     import rclpy
 
     from kinema4d_ros.ros.processes import node_process
 
-    with node_process("predictor", [*DEFAULTS, *WITHOUT_MOVEIT, *arguments], log) as process:
-        rclpy.init()
-        node = rclpy.create_node("test", namespace="/cell")
-        try:
-            cell = Cell(node, process, log)
-            cell.await_health("ready")
-            assert not cell.verdicts
-            yield cell
-            stop_cleanly(cell.process, cell.log)
-        finally:
-            node.destroy_node()
-            rclpy.shutdown()
+    with ExitStack() as stack:
+        process = stack.enter_context(
+            node_process("predictor", [*DEFAULTS, *WITHOUT_MOVEIT, *arguments], log)
+        )
+        rclpy.init(context=context)
+        stack.callback(rclpy.shutdown, context=context)
+        node = rclpy.create_node("test", namespace="/cell", context=context)
+        stack.callback(node.destroy_node)
+        cell = Cell(node, process, log)
+        stack.callback(cell.executor.shutdown)  # until then it keeps the node's publishers in the graph
+        cell.await_health("ready")
+        assert not cell.verdicts
+        yield cell
+        stop_cleanly(cell.process, cell.log)
 
 
 @contextmanager

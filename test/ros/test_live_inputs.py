@@ -1,7 +1,5 @@
 """`kinema4d doctor` and the predictor, against a cell that is set up in other ways."""
 
-import subprocess
-import sys
 import time
 from dataclasses import replace
 
@@ -21,7 +19,9 @@ CLEAR = path((-0.1, -0.1, 0.12))
 
 @pytest.fixture(scope="module")
 def running(ros, tmp_path_factory):
-    with running_cell(tmp_path_factory.mktemp("live") / "log") as cell:
+    from rclpy.context import Context
+
+    with running_cell(tmp_path_factory.mktemp("live") / "log", context=Context()) as cell:
         yield cell
 
 
@@ -31,17 +31,16 @@ def cell(running):
     return running
 
 
-def doctor(cell, tmp_path, *arguments):
-    command = [sys.executable, "-m", "kinema4d_ros", "doctor", "--seconds", "2", *map(str, arguments)]
-    process = subprocess.Popen(
-        [*command, "--ros-args", "-r", "__ns:=/cell"], cwd=tmp_path, stdout=subprocess.PIPE, text=True
+@pytest.fixture
+def doctor(cell, command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return lambda *arguments: cell.in_thread(
+        lambda: command("doctor", "--seconds", 2, *arguments, "--ros-args", "-r", "__ns:=/cell")
     )
-    cell.wait(lambda: process.poll() is not None)
-    return process.returncode, process.communicate()[0]
 
 
-def test_doctor_lists_the_inputs_and_saves_a_capture(cell, tmp_path):
-    status, text = doctor(cell, tmp_path, "--save", "saved")
+def test_doctor_lists_the_inputs_and_saves_a_capture(cell, doctor, tmp_path):
+    status, text = doctor("--save", "saved")
     lines = {line.split()[1]: line for line in text.splitlines() if line.startswith("  ")}
     assert (status, "FAIL" in text) == (0, False), text
     assert 3 < float(lines["depth"].split(": ")[1].split()[0]) < 14
@@ -52,18 +51,21 @@ def test_doctor_lists_the_inputs_and_saves_a_capture(cell, tmp_path):
     assert cv2.imread(str(tmp_path / "kinema4d_doctor.png")).shape == (*CAMERA.shape, 3)
 
 
-def test_doctor_suggests_a_topic_and_names_a_broken_chain(cell, tmp_path):
+def test_doctor_suggests_a_topic(doctor):
+    status, text = doctor("--camera", "realsense")
+    assert (status, "Likely matches: /cell/camera/aligned_depth_to_color/image_raw" in text) == (1, True)
+
+
+def test_doctor_names_a_broken_chain(cell, doctor):
     from tf2_msgs.msg import TFMessage
 
     from kinema4d_ros.ros.conversion.messages import LATCHED
     from kinema4d_ros.ros.conversion.transforms import transform_message
 
-    status, text = doctor(cell, tmp_path, "--camera", "realsense")
-    assert (status, "Likely matches: /cell/camera/aligned_depth_to_color/image_raw" in text) == (1, True)
     edges = [transform_message(0, "camera_link", "lens", np.eye(4))]
     cell.node.create_publisher(TFMessage, "/tf_static", LATCHED).publish(TFMessage(transforms=edges))
     cell.frame = "lens"
-    status, text = doctor(cell, tmp_path)
+    status, text = doctor()
     assert (status, "the chain lens <- camera_link ends before it meets 'base'" in text) == (1, True)
 
 
@@ -92,7 +94,7 @@ def test_an_x_forward_frame_is_named_and_can_be_declared(cell):
         assert cell.check(CLEAR)["status"] == "safe"
 
 
-def test_a_camera_on_the_wrist_is_said_to_be_and_its_mount_is_saved(cell, tmp_path):
+def test_a_camera_on_the_wrist_is_said_to_be_and_its_mount_is_saved(cell, doctor, tmp_path):
     from tf2_msgs.msg import TFMessage
 
     from kinema4d_ros.ros.conversion.messages import LATCHED
@@ -112,7 +114,7 @@ def test_a_camera_on_the_wrist_is_said_to_be_and_its_mount_is_saved(cell, tmp_pa
         "safe",
         True,
     )
-    status, text = doctor(cell, tmp_path, "--save", "saved", "--refine")
+    status, text = doctor("--save", "saved", "--refine")
     assert status == 2, text  # the probe is too small to fit to
     saved = read_capture(tmp_path / "saved")[1].mount
     assert (saved.link, saved.child, np.allclose(saved.child_T_optical, inside)) == (

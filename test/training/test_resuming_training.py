@@ -21,7 +21,7 @@ def episodes(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("start", [(), ("--model", "compact")])
+@pytest.mark.parametrize("start", [(), pytest.param(("--model", "compact"), marks=pytest.mark.slow)])
 @pytest.mark.lengthy
 def test_a_run_resumes_but_another_does_not_replace_its_weights(
     episodes, command, tmp_path, monkeypatch, start
