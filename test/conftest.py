@@ -2,14 +2,26 @@ import gc
 import os
 import platform
 import random
+import socket
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
+
+def _claim_ros_domain():
+    """A domain that no other run on this machine has, and the socket whose name reserves it."""
+    claim = socket.socket(socket.AF_UNIX)
+    for domain in random.sample(range(1, 20), 19):  # the demo picks from 20 upwards
+        with suppress(OSError):
+            claim.bind(f"\0kinema4d_ros-tests-{domain}")
+            return str(domain), claim
+    raise pytest.UsageError("Every ROS domain from 1 to 19 is taken by another test process.")
+
+
 os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
-WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:])
-os.environ["ROS_DOMAIN_ID"] = str(1 + (os.getppid() + WORKER) % 19)  # the demo picks from 20 upwards
+os.environ["ROS_DOMAIN_ID"], _DOMAIN_CLAIM = _claim_ros_domain()
 
 DATA = Path(__file__).parents[2] / "shared" / "data"
 EXCUSES = ("needs a full ROS install", "needs a GPU")

@@ -85,6 +85,7 @@ def bottles(data, model):
         ("nudge_lying_bottle", "unsafe", "safe", None),
     ],
 )
+@pytest.mark.lengthy
 def test_plans_over_the_real_table(bottles, name, default, allowed, contact_time):
     verdict = bottles(name).verdict
     assert (verdict.status, bottles(name, allow_contact=True).verdict.status) == (default, allowed)
@@ -93,6 +94,7 @@ def test_plans_over_the_real_table(bottles, name, default, allowed, contact_time
         assert contact.time == pytest.approx(contact_time, abs=0.08)
 
 
+@pytest.mark.lengthy
 def test_the_struck_bottle_moves_in_the_images_and_the_points(bottles):
     frames = list(bottles("strike_upright_bottle").prediction.frames())
     assert (len(frames), frames[0].rgb.shape) == (49, (405, 720, 3))

@@ -34,6 +34,7 @@ def blocked(findings):
 
 
 @pytest.mark.parametrize("name", ["panda", "ur5"])
+@pytest.mark.lengthy
 def test_self_collision_agrees_with_coal(name):
     arm, rng, answers = load_arm(name), np.random.default_rng(0), []
     limits = np.clip([(joint.lower, joint.upper) for joint in arm.robot.kinematics.joints], -3, 3)

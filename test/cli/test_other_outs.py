@@ -91,6 +91,7 @@ def test_calibrating_keeps_the_users_comments_and_link_and_refuses_another_file(
     assert command("calibrate-audit", data / "released_fc97d84/episodes", "--out", other)[0] == 2
 
 
+@pytest.mark.lengthy
 def test_a_plot_replaces_only_an_untouched_plot(data, command, tmp_path):
     folder = writable_copy(data / "released_fc97d84/mechanism", tmp_path)
     audit = ("audit", folder / "reference.npz", "--urdf", folder / "crank_rocker.urdf", "--plot")

@@ -14,7 +14,7 @@ from kinema4d_ros.core.planning_scene import PlanningScene
 from kinema4d_ros.formats import captures
 from kinema4d_ros.formats.cases import BagOptions, Case, read_cases, read_view
 from kinema4d_ros.formats.plans import write_plan
-from kinema4d_ros.pipeline.pipeline import measure
+from kinema4d_ros.pipeline.stages import run_geometric_checks
 from kinema4d_ros.robot.object_shapes import object_parts
 from kinema4d_ros.robot.parts import mesh_of
 
@@ -33,7 +33,7 @@ def capture(tmp_path):
 
 def verdicts(source, scene_file=None):
     return [
-        measure(
+        run_geometric_checks(
             case.robot, case.observation, case.plan, case.check.settings, case.planning, None, lambda _: None
         ).verdict
         if isinstance(case, Case)

@@ -27,6 +27,7 @@ def run(tmp_path):
 
 
 @pytest.mark.parametrize("place", ["home", "tmp"])
+@pytest.mark.lengthy
 def test_a_read_only_install_caches_elsewhere(tmp_path, run, place):
     if place == "tmp":
         (tmp_path / "home").touch()

@@ -95,6 +95,7 @@ def test_bad_weights_are_refused(tmp_path):
             load_model(str(tmp_path))
 
 
+@pytest.mark.lengthy
 def test_more_samples_are_drawn_only_where_they_disagree_about_a_fall(model):
     box, counts = ((0.24, -0.04, 0), (0.32, 0.04, 0.04)), {}
     seen = observe(box, at=(start := (0.2, 0, 0.012)))

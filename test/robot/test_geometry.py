@@ -3,7 +3,7 @@ import pytest
 import trimesh
 
 from kinema4d_ros.core.errors import InputError
-from kinema4d_ros.robot.link_sdf import PADDING, LinkSDF
+from kinema4d_ros.robot.link_sdf import SDF_PADDING_M, LinkSDF
 from kinema4d_ros.robot.model import Robot
 from kinema4d_ros.sim.demo_cell import demo_urdf
 
@@ -62,7 +62,7 @@ def test_distance_field_matches_a_box_and_errs_towards_contact(sides):
     exact = np.linalg.norm(np.maximum(np.abs(points) - np.array(sides) / 2, 0), axis=1)
     error = sdf.distance(points) - exact
     assert error.max() < 0.001
-    assert error[(exact > 0) & (exact < PADDING)].min() > -sdf.cell * 1.2
+    assert error[(exact > 0) & (exact < SDF_PADDING_M)].min() > -sdf.cell * 1.2
 
 
 def test_furniture_in_the_urdf_is_not_the_robot():

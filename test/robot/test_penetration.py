@@ -26,7 +26,7 @@ def deepest(found):
     return max((contact.depth for contact in found), default=-1)
 
 
-@pytest.mark.parametrize("solid", [False, True])
+@pytest.mark.parametrize("sdf", [False, True])
 @pytest.mark.parametrize("seed", range(6))
 def test_depth_is_how_far_the_lowest_corner_sinks_into_a_slab(seed, sdf):
     rng = np.random.default_rng(seed)

@@ -22,6 +22,7 @@ def inputs():
     return ClipInputs(rng.integers(256, size=(240, 240, 3), dtype=np.uint8), robot, robot[..., ::-1].copy())
 
 
+@pytest.mark.lengthy
 def test_the_command_writes_what_the_model_gives_offloaded_or_not(tiny, inputs, tmp_path, command):
     np.savez(tmp_path / "in.npz", **vars(inputs))
     options = ("--base", tiny / "base", "--model", tiny / "a", "--steps", 2, "--guidance", 3, "--seed", 7)
