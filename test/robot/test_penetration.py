@@ -10,9 +10,9 @@ from kinema4d_ros.geometry.transforms import transform
 from kinema4d_ros.robot.penetration import Collider, contacts
 
 
-def box(*sides, sdf=False):
+def box(*sides, solid=False):
     mesh = trimesh.creation.box(sides)
-    return Collider(np.array(mesh.vertices), np.array(mesh.faces), coal.Box(*sides) if sdf else None)
+    return Collider(np.array(mesh.vertices), np.array(mesh.faces), coal.Box(*sides) if solid else None)
 
 
 def line(*corners, rotation=None):
@@ -26,16 +26,16 @@ def deepest(found):
     return max((contact.depth for contact in found), default=-1)
 
 
-@pytest.mark.parametrize("sdf", [False, True])
+@pytest.mark.parametrize("solid", [False, True])
 @pytest.mark.parametrize("seed", range(6))
-def test_depth_is_how_far_the_lowest_corner_sinks_into_a_slab(seed, sdf):
+def test_depth_is_how_far_the_lowest_corner_sinks_into_a_slab(seed, solid):
     rng = np.random.default_rng(seed)
     link, turn = box(*rng.uniform(0.002, 0.1, 3)), Rotation.random(random_state=seed).as_matrix()
     sunk, lowest = rng.uniform(-0.001, 0.02), (link.vertices @ turn.T)[:, 2].min()
     path = line((0.05, 0, 0.2), (0, 0, -lowest - sunk), (0, 0.05, -lowest - sunk), rotation=turn)
     elsewhere = transform(Rotation.random(random_state=seed + 9).as_matrix(), rng.normal(size=3))
     slab = elsewhere @ transform(None, (0, 0, -0.0005))
-    found = list(contacts(link, elsewhere @ path, box(1, 1, 0.001, sdf=sdf), slab))
+    found = list(contacts(link, elsewhere @ path, box(1, 1, 0.001, solid=solid), slab))
     assert deepest(found) == pytest.approx(sunk, abs=1e-4)
     assert (np.linalg.inv(elsewhere) @ [*found[0].point, 1])[2] == pytest.approx(0, abs=0.003)
 
