@@ -12,6 +12,7 @@ import signal
 import subprocess
 import sys
 import sysconfig
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -92,45 +93,49 @@ def _generate(prefix: Path, scratch: Path) -> None:
     if not (Path(sysconfig.get_path("include")) / "Python.h").is_file():
         raise SetupError("Generating the ROS message types needs Python.h: install python3-dev.")
     _repair_include_paths(prefix)
-    workspace.write_sources(scratch / "src")
-    total = len(workspace.definitions_by_package())
-    _say(f"Generating {total} ROS message packages. This happens once and takes a few minutes.")
-    command = [
-        *(sys.executable, "-m", "colcon", "build", "--merge-install", "--cmake-args"),
-        *("-DBUILD_TESTING=OFF", f"-DPython3_EXECUTABLE={sys.executable}", "-Wno-dev"),
-    ]
+    packages = workspace.write_sources(scratch / "src")
+    _say(f"Generating {len(packages)} ROS message packages. This happens once and takes about a minute.")
+    install = scratch / "install"
+    # Some of the packages depend on others, which must come from this build and not from an older one.
+    prefixes = os.pathsep.join([str(install), str(prefix)])
     environment = os.environ | {
         "PATH": path,
-        "AMENT_PREFIX_PATH": str(prefix),
-        "CMAKE_PREFIX_PATH": str(prefix),
+        "AMENT_PREFIX_PATH": prefixes,
+        "CMAKE_PREFIX_PATH": prefixes,
         "MAKEFLAGS": f"-j{os.cpu_count() or 1}",
-        "PYTHONUNBUFFERED": "1",
     }
+    options = [
+        *("-G", "Unix Makefiles", "-Wno-dev", "-DBUILD_TESTING=OFF"),
+        *(f"-DCMAKE_INSTALL_PREFIX={install}", f"-DPython3_EXECUTABLE={sys.executable}"),
+    ]
     log = scratch / "build.log"
+    for done, package in enumerate(packages, start=1):
+        source, build = str(scratch / "src" / package), str(scratch / "build" / package)
+        _run(["cmake", "-S", source, "-B", build, *options], environment, log)
+        _run(["make", "-C", build, "install"], environment, log)
+        _say(f"  [{done}/{len(packages)}] {package}")
+
+
+def _run(command: list[str], environment: dict[str, str], log: Path) -> None:
+    """Run one step of the build, and add its output to `log`. An interruption ends its children too."""
     with (
-        log.open("w") as transcript,
+        log.open("a") as transcript,
         subprocess.Popen(
             command,
-            cwd=scratch,
             env=environment,
             stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
+            stdout=transcript,
             stderr=subprocess.STDOUT,
-            text=True,
             start_new_session=True,
-        ) as colcon,
+        ) as step,
     ):
         try:
-            done = 0
-            for line in colcon.stdout or ():
-                transcript.write(line)
-                if line.startswith("Finished <<<"):
-                    done += 1
-                    _say(f"  [{done}/{total}] {line.split()[2]}")
+            step.wait()
         except BaseException:
-            os.killpg(colcon.pid, signal.SIGKILL)
+            with suppress(ProcessLookupError):
+                os.killpg(step.pid, signal.SIGKILL)
             raise
-    if colcon.returncode != 0:
+    if step.returncode != 0:
         raise SetupError(f"Generating the ROS message types failed: see {log}.")
 
 

@@ -1,7 +1,8 @@
-"""Writes the colcon workspace from which the missing message packages are generated."""
+"""Writes the CMake projects from which the missing message packages are generated."""
 
 import re
 from collections import defaultdict
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import yaml
@@ -28,7 +29,16 @@ project({name})
 foreach(dependency ament_cmake rosidl_default_generators {depends})
   find_package(${{dependency}} REQUIRED)
 endforeach()
+# rclpy loads only the C type supports, and the C++ ones are the slowest to compile.
+list(FILTER AMENT_EXTENSIONS_rosidl_generate_idl_interfaces EXCLUDE REGEX "_cpp:")
+# With one translation unit for each library, the headers are parsed once and not for each type.
+set(CMAKE_UNITY_BUILD ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 rosidl_generate_interfaces({name} {files} {depends_clause})
+# The type descriptions all use the same names for their static variables.
+get_target_property(descriptions {name}__rosidl_generator_c SOURCES)
+list(FILTER descriptions INCLUDE REGEX "__description[.]c$")
+set_source_files_properties(${{descriptions}} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 ament_package()
 """
 
@@ -42,15 +52,16 @@ def definitions_by_package() -> dict[str, dict[str, str]]:
     return dict(packages)
 
 
-def write_sources(folder: Path) -> None:
-    """Write one interface package per name under `folder`."""
+def write_sources(folder: Path) -> list[str]:
+    """Write the interface packages under `folder`, and return their names in an order that builds."""
+    needs: dict[str, list[str]] = {}
     for name, files in definitions_by_package().items():
         root = folder / name
         for relative, text in files.items():
             (root / relative).parent.mkdir(parents=True, exist_ok=True)
             (root / relative).write_text(text)
         named = re.findall(r"^(\w+)/", "\n".join(files.values()), re.MULTILINE)
-        depends = sorted(set(named) - {name})
+        depends = needs[name] = sorted(set(named) - {name})
         tags = "\n".join(f"  <depend>{package}</depend>" for package in depends)
         (root / "package.xml").write_text(_MANIFEST.format(name=name, depends=tags))
         (root / "CMakeLists.txt").write_text(
@@ -61,3 +72,4 @@ def write_sources(folder: Path) -> None:
                 depends_clause=" ".join(["DEPENDENCIES", *depends]) if depends else "",
             )
         )
+    return [name for name in TopologicalSorter(needs).static_order() if name in needs]
