@@ -94,7 +94,7 @@ def _generate(prefix: Path, scratch: Path) -> None:
         raise SetupError("Generating the ROS message types needs Python.h: install python3-dev.")
     _repair_include_paths(prefix)
     packages = workspace.write_sources(scratch / "src")
-    _say(f"Generating {len(packages)} ROS message packages. This happens once and takes about a minute.")
+    _say(f"Generating {len(packages)} ROS message packages. This happens once and takes a minute or two.")
     install = scratch / "install"
     # Some of the packages depend on others, which must come from this build and not from an older one.
     prefixes = os.pathsep.join([str(install), str(prefix)])
