@@ -123,3 +123,7 @@ def test_a_small_video_model_is_trained_and_measured(data):
         "small_video_model.py", data / "conformance/base", *small, "--split", "validation", "--workers", "1"
     )
     assert result["trained"] < result["untrained"]
+
+
+def test_the_frozen_verdicts_keep_their_statuses(data):
+    subprocess.run([sys.executable, FOLDER / "frozen_verdicts.py", data, "--status-only"], check=True)

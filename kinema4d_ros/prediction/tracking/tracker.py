@@ -83,7 +83,7 @@ class Tracker:
         self._tracks: list[_Track] = []
 
     def add(self, time: float, rgb: Array, points: Array, robot_depth: Array) -> None:
-        """Add a frame's images, each at the pixels TRACKED_PIXELS. The first shows where everything starts."""
+        """Add a frame's images, each at TRACKED_PIXELS. The first shows where everything starts."""
         rays, color = self._rays.reshape(-1, 3), rgb.reshape(-1, 3).astype(np.int16)
         # A point lies on its pixel's ray, so all three channels measure one depth.
         depth = np.einsum("ij,ij->i", points.reshape(-1, 3), rays) / np.einsum("ij,ij->i", rays, rays)

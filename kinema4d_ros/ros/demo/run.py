@@ -20,7 +20,7 @@ def run_demo(output: Output) -> None:
     console, clips, verdicts = Console(highlight=False, soft_wrap=True), [], {}
     with output.logging_to(LOGS), running_cell(output.folder) as client:
         console.print(
-            "Starting the simulated cell and the predictor (the first run compiles for a minute or two)."
+            "Starting the simulated cell and the predictor (a first start may compile for a minute or two)."
         )
         with console.status("Waiting for the nodes"):
             plans = demo_plans(Robot(demo_urdf()))
