@@ -18,8 +18,8 @@ COMMANDS = (
     "dataset simulate --episodes 5 --width 160 --frames 2 --seed 7 --workers 1 --out episodes",
     "train episodes --model start --steps 2 --batch 8 --copies 1 --workers 1 --out cell",
     "dataset export one --format robo4d --size 5x240x240 --workers 1 --out robo4d",
-    "train robo4d --base {base} --size 5x240x240 --steps 1 --batch 1 --out video",
-    "generate inputs.npz --model video --base {base} --steps 1 --out clip.npz",
+    "train robo4d --base base --size 5x240x240 --steps 1 --batch 1 --out video",
+    "generate inputs.npz --model video --base base --steps 1 --out clip.npz",
     "evaluate --episodes 1 --split validation --workers 1 --out benchmark",
 )
 KEPT = (
@@ -79,13 +79,13 @@ def main(base):
         folder = Path(scratch)
         write_start(folder / "start")
         write_engine_record(folder / "engines")
+        (folder / "base").symlink_to(base)  # a checkpoint's name depends on --base as it is typed
         (folder / "one").mkdir()
         (folder / "one/sample.npz").symlink_to(folder / "episodes/train-7-000000.npz")
         video = np.zeros((5, 240, 240, 3), np.uint8)
         np.savez(folder / "inputs.npz", first_frame=video[0], robot_xyz=video)
         for command in COMMANDS:
-            arguments = command.format(base=base).split()
-            subprocess.run([sys.executable, "-m", "kinema4d_ros", *arguments], cwd=folder, check=True)
+            subprocess.run([sys.executable, "-m", "kinema4d_ros", *command.split()], cwd=folder, check=True)
         pack(folder)
 
 

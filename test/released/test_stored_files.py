@@ -104,15 +104,16 @@ def test_a_fine_tuned_compact_model_loads_and_its_run_resumes(samples, command):
 
 @pytest.mark.lengthy
 def test_a_trained_kinema4d_model_resumes_and_generates_its_clip_again(samples, data, quick_vae, command):
-    base, video = data / "conformance/base", np.zeros((5, 240, 240, 3), np.uint8)
+    Path("base").symlink_to(data / "conformance/base")
+    video = np.zeros((5, 240, 240, 3), np.uint8)
     assert robo4d.read_metric(Path("robo4d"), "sample")["split"] == "train"
-    train = "train robo4d --size 5x240x240 --steps 1 --batch 1 --out video"
-    code, said = command(*train.split(), "--base", base)
+    train = "train robo4d --base base --size 5x240x240 --steps 1 --batch 1 --out video"
+    code, said = command(*train.split())
     assert (code, "Resuming after step 1" in said) == (0, True), said
     claim_clip(Path("clip.npz"))
     np.savez("inputs.npz", first_frame=video[0], robot_xyz=video)
-    generate = "generate inputs.npz --model video --steps 1 --out again.npz"
-    assert command(*generate.split(), "--base", base)[0] == 0
+    generate = "generate inputs.npz --model video --base base --steps 1 --out again.npz"
+    assert command(*generate.split())[0] == 0
     with np.load("clip.npz") as before, np.load("again.npz") as now:
         assert set(before) <= set(now)
         np.testing.assert_allclose(now["latents"], before["latents"], atol=2e-3)
