@@ -125,7 +125,12 @@ class Relay:
     async def _outcome(self, handle: Any, stop: Callable[[], object], linger: bool) -> Reply:
         ended = handle.get_result_async()
         ended.add_done_callback(self._waits.wake)
-        await self._waits.until(lambda: ended.done() or stop() or not self.is_up)
+        while not (ended.done() or stop()):
+            await self._waits.until(lambda: ended.done() or stop() or not self.is_up)
+            # While a dead server leaves the graph, its successor seems gone for a moment too.
+            await self.discover(lambda: ended.done() or stop())
+            if not self.is_up:
+                break
         if not ended.done():
             self._withdraw(handle, ended)
             if not (linger and await self._waits.until(ended.done, self._patience())):

@@ -23,7 +23,8 @@ class Servers:
     """Counts an action's servers. With `leased`, those that offered LEASED_STATUS and died are left out."""
 
     def __init__(self, node: Node, action: str, leased: bool = False) -> None:
-        self._node, self._name, self._dead = node, node.resolve_topic_name(action), 0
+        self._node, self._name = node, node.resolve_topic_name(action)
+        self._alive = self._dead = 0
         # A remapping may name the action, or each of its topics.
         self._topics = {node.resolve_topic_name(f"{name}/_action/status") for name in (action, self._name)}
         if leased:
@@ -32,6 +33,11 @@ class Servers:
             node.create_subscription(
                 GoalStatusArray, topic, lambda _: None, LEASED_STATUS, event_callbacks=events, raw=True
             )
+
+    @property
+    def are_dead(self) -> bool:
+        """Whether the graph holds only servers whose lease has ended. A goal sent to them is lost."""
+        return self._dead > 0 and self._alive == 0
 
     def explain_rivals(self) -> str:
         """Return a sentence if there are several servers, and an empty string otherwise."""
@@ -48,4 +54,4 @@ class Servers:
             raise InputError(rivals)
 
     def _on_liveliness(self, event: Any) -> None:
-        self._dead = event.not_alive_count
+        self._alive, self._dead = event.alive_count, event.not_alive_count

@@ -198,6 +198,8 @@ class GateNode(Node):
             nonlocal stage
             stage = f"the predictor's stage was '{feedback.state}'"
 
+        # A killed predictor stays in the graph, and would take the goal that is meant for its successor.
+        await self._waits.until(lambda: not self._predictors.are_dead or stop())
         await self._predictor.discover(stop)
         reply = await self._predictor.run(check, on_feedback, stop, linger=False)
         return reply, stage
