@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import time
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 
@@ -229,6 +230,14 @@ class Cell:
             assert self.set(name, usual, node).successful
 
 
+def destroy(node):
+    """`destroy_node` spares actions, which keep the node in the graph until the next garbage collection."""
+    for waitable in list(node.waitables):
+        if type(waitable).__name__ in ("ActionClient", "ActionServer"):
+            waitable.destroy()
+    node.destroy_node()
+
+
 @contextmanager
 def running_cell(log, *arguments, context=None):
     """Ends with Ctrl-C, which the node must take cleanly. A test may put another process in its place.
@@ -245,8 +254,8 @@ def running_cell(log, *arguments, context=None):
         )
         rclpy.init(context=context)
         stack.callback(rclpy.shutdown, context=context)
-        node = rclpy.create_node("test", namespace="/cell", context=context)
-        stack.callback(node.destroy_node)
+        node = rclpy.create_node(f"test_{uuid.uuid4().hex[:8]}", namespace="/cell", context=context)
+        stack.callback(destroy, node)
         cell = Cell(node, process, log)
         stack.callback(cell.executor.shutdown)  # until then it keeps the node's publishers in the graph
         cell.await_health("ready")
