@@ -76,9 +76,9 @@ def plan_to_mapping(plan: Plan) -> dict[str, Any]:
     def fields(point: Waypoint) -> dict[str, Any]:
         sec, nanosec = divmod(round(point.time * 1e9), 10**9)
         return {
-            "positions": list(point.positions),
-            "velocities": list(point.velocities),
-            "accelerations": list(point.accelerations),
+            "positions": list(map(float, point.positions)),
+            "velocities": list(map(float, point.velocities)),
+            "accelerations": list(map(float, point.accelerations)),
             "time_from_start": {"sec": sec, "nanosec": nanosec},
         }
 
@@ -93,7 +93,7 @@ def plan_to_mapping(plan: Plan) -> dict[str, Any]:
             for part in plan.trajectories
         ],
         "trajectory_start": {
-            "joint_state": {"name": list(plan.start), "position": list(plan.start.values())},
+            "joint_state": {"name": list(plan.start), "position": list(map(float, plan.start.values()))},
             "attached_collision_objects": [obj.to_mapping() for obj in plan.attached_objects],
         },
     }

@@ -51,7 +51,12 @@ def read_view(
             raise InputError(
                 f"--urdf, --topic and the camera's options are for bags: edit the files in {source}."
             )
-        return (*read_capture(source, with_depth), planning or read_planning_scene(source))
+        robot, observation = read_capture(source, with_depth)
+        own = observation.planning_scene
+        if planning is None:
+            # A scene with problems is read again, so that an unreadable file raises its error.
+            planning = own if own is not None and not own.problems else read_planning_scene(source)
+        return robot, observation, planning
     robot = bag_robot(source, options.urdf)
     (moment,) = recorded_plans(
         source, robot, options.sensor_options, options.topics, with_depth, plans=False, planning=planning
