@@ -176,7 +176,14 @@ class Cell:
         self._was_troubled = text != "ready"
 
     def check(self, plan, stages=None):
-        return self.answer(self.send(plan, stages))
+        """The verdict, once it has come on the topic too, where the next test would take it for its own."""
+        verdict, until = self.answer(self.send(plan, stages)), time.monotonic() + 2
+
+        def is_heard():
+            return any(values(one.status[0]).get("goal_id") == verdict["goal_id"] for one in self.verdicts)
+
+        self.wait(lambda: is_heard() or time.monotonic() > until)  # a newer verdict may have replaced it
+        return verdict
 
     def display(self, plan):
         from moveit_msgs.msg import DisplayTrajectory, RobotTrajectory
