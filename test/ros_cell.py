@@ -70,7 +70,7 @@ class Cell:
         from kinema4d_ros.ros.conversion.messages import LATCHED
 
         self.node, self.process, self.log = node, process, log
-        self.executor, self.parameter_clients = SingleThreadedExecutor(context=node.context), {}
+        self.executor, self.parameter_clients = SingleThreadedExecutor(), {}
         self.executor.add_node(node)
         self._usual_view, self._published_at, self._was_troubled = observe(TALL), 0.0, False
         self._millimetres = None, None
@@ -246,11 +246,8 @@ def destroy(node):
 
 
 @contextmanager
-def running_cell(log, *arguments, context=None):
-    """Ends with Ctrl-C, which the node must take cleanly. A test may put another process in its place.
-
-    With a `context` of its own, the cell leaves rclpy's default one to the code under test.
-    """
+def running_cell(log, *arguments):
+    """Ends with Ctrl-C, which the node must take cleanly. A test may put another process in its place."""
     import rclpy
 
     from kinema4d_ros.ros.processes import node_process
@@ -259,9 +256,9 @@ def running_cell(log, *arguments, context=None):
         process = stack.enter_context(
             node_process("predictor", [*DEFAULTS, *WITHOUT_MOVEIT, *arguments], log)
         )
-        rclpy.init(context=context)
-        stack.callback(rclpy.shutdown, context=context)
-        node = rclpy.create_node(f"test_{uuid.uuid4().hex[:8]}", namespace="/cell", context=context)
+        rclpy.init()
+        stack.callback(rclpy.shutdown)
+        node = rclpy.create_node(f"test_{uuid.uuid4().hex[:8]}", namespace="/cell")
         stack.callback(destroy, node)
         cell = Cell(node, process, log)
         stack.callback(cell.executor.shutdown)  # until then it keeps the node's publishers in the graph

@@ -1,5 +1,7 @@
 """`kinema4d doctor` and the predictor, against a cell that is set up in other ways."""
 
+import subprocess
+import sys
 import time
 from dataclasses import replace
 
@@ -19,9 +21,7 @@ CLEAR = path((-0.1, -0.1, 0.12))
 
 @pytest.fixture(scope="module")
 def running(ros, tmp_path_factory):
-    from rclpy.context import Context
-
-    with running_cell(tmp_path_factory.mktemp("live") / "log", context=Context()) as cell:
+    with running_cell(tmp_path_factory.mktemp("live") / "log") as cell:
         yield cell
 
 
@@ -32,11 +32,16 @@ def cell(running):
 
 
 @pytest.fixture
-def doctor(cell, command, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    return lambda *arguments: cell.in_thread(
-        lambda: command("doctor", "--seconds", 2, *arguments, "--ros-args", "-r", "__ns:=/cell")
-    )
+def doctor(cell, tmp_path):
+    """Runs as a process: between two contexts of one process, a reliable topic sometimes never arrives."""
+
+    def run(*arguments):
+        command = [sys.executable, "-m", "kinema4d_ros", "doctor", "--seconds", "2", *arguments]
+        command += ["--ros-args", "-r", "__ns:=/cell"]
+        ended = cell.in_thread(lambda: subprocess.run(command, cwd=tmp_path, capture_output=True, text=True))
+        return ended.returncode, ended.stdout + ended.stderr
+
+    return run
 
 
 def test_doctor_lists_the_inputs_and_saves_a_capture(cell, doctor, tmp_path):
