@@ -7,6 +7,7 @@ from kinema4d_ros.checks.context import CheckContext
 from kinema4d_ros.checks.swept_volume import (
     BLOCK_SIZE_M,
     CLEARANCE_RANGE_M,
+    HALF_DIAGONAL,
     MIN_APPROACH_M,
     Obstacles,
     SweptVolume,
@@ -110,7 +111,7 @@ def _closest(
     least: float,
 ) -> tuple[float, int, int]:
     """Return the least distance below `least`, with its sample and point. The sample is -1 if none is."""
-    best_sample, best_point, slack = -1, -1, 0.87 * BLOCK_SIZE_M + cell
+    best_sample, best_point, slack = -1, -1, HALF_DIAGONAL * BLOCK_SIZE_M + cell
     # Coarse passes first tighten the bound, so that the fine one skips nearly everything.
     for stride in (16, 2):
         for sample in range(len(link_T_base) - 1, 0, -stride):

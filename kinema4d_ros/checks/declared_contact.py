@@ -11,7 +11,7 @@ from kinema4d_ros.checks.allowed_contact import is_allowed_contact
 from kinema4d_ros.checks.contact import Contact
 from kinema4d_ros.checks.measured_contact import approaches
 from kinema4d_ros.checks.pressing import CONTACT_TOLERANCE_M, MAX_PENETRATION_M, first_press
-from kinema4d_ros.checks.swept_volume import SAMPLE_SPACING_M, Obstacles, SweptVolume
+from kinema4d_ros.checks.swept_volume import HALF_DIAGONAL, SAMPLE_SPACING_M, Obstacles, SweptVolume
 from kinema4d_ros.core.findings import place
 from kinema4d_ros.geometry.transforms import Array, apply
 from kinema4d_ros.perception.scene import FIXED
@@ -28,6 +28,7 @@ class _Hit(NamedTuple):
     contact: Penetration
     link: int
     verb: str
+    is_padded: bool = False
 
 
 class _SweptShape(NamedTuple):
@@ -145,7 +146,7 @@ def _hits(
 
     if contact := first_press(until_pushed(), allowed_depth):
         verb = "drives into" if contact.depth > MAX_PENETRATION_M else "touches"
-        return [_Hit(contact, sdf.link, "comes within its padding of" if is_padded else verb)]
+        return [_Hit(contact, sdf.link, "comes within its padding of" if is_padded else verb, is_padded)]
     # Sliding along deep inside something is not parting from it.
     starts_deep = (
         penetrations
@@ -155,9 +156,8 @@ def _hits(
     if starts_deep and all(
         contact.depth > penetrations[0].depth - CONTACT_TOLERANCE_M for contact in penetrations
     ):
-        return [
-            _Hit(penetrations[0], sdf.link, "moves within its padding of" if is_padded else "moves inside")
-        ]
+        verb = "moves within its padding of" if is_padded else "moves inside"
+        return [_Hit(penetrations[0], sdf.link, verb, is_padded)]
     return []
 
 
@@ -174,7 +174,7 @@ def _octomap_hits(swept: SweptVolume) -> Iterator[_Hit]:
         colliders = _link_colliders(swept, sdf)
         growth = np.linalg.norm(np.abs(colliders[-1].bounds - sdf.bounds).max(axis=0)) * (len(colliders) - 1)
         near = np.flatnonzero(
-            _comes_near(swept, sdf, centres, 0.87 * cells[:, 3] + growth + SAMPLE_SPACING_M)
+            _comes_near(swept, sdf, centres, HALF_DIAGONAL * cells[:, 3] + growth + SAMPLE_SPACING_M)
         )
         for index, item in enumerate(swept.scene.objects):
             on_object = item.distance(centres[near]) < MAX_MISPLACEMENT_M + cells[near, 3]
@@ -206,7 +206,7 @@ def _first_contact(swept: SweptVolume, hits: Sequence[_Hit], target: str) -> lis
     if not hits:
         return []
     # A touch says more than the padding that was entered before it.
-    hit = min(hits, key=lambda hit: ("padding" in hit.verb, hit.contact.sample))
+    hit = min(hits, key=lambda hit: (hit.is_padded, hit.contact.sample))
     contact = Contact(
         link=swept.scene.robot.link_names[hit.link],
         description=f"{hit.verb} {target}",

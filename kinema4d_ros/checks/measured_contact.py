@@ -7,7 +7,14 @@ import numpy as np
 from kinema4d_ros.checks.allowed_contact import is_allowed_contact
 from kinema4d_ros.checks.contact import Contact
 from kinema4d_ros.checks.pressing import MAX_PENETRATION_M
-from kinema4d_ros.checks.swept_volume import BLOCK_SIZE_M, MIN_APPROACH_M, Obstacles, SweptVolume, next_block
+from kinema4d_ros.checks.swept_volume import (
+    BLOCK_SIZE_M,
+    HALF_DIAGONAL,
+    MIN_APPROACH_M,
+    Obstacles,
+    SweptVolume,
+    next_block,
+)
 from kinema4d_ros.core.findings import place
 from kinema4d_ros.geometry.compiled import kernel
 from kinema4d_ros.geometry.transforms import Array, apply, inverse, unit
@@ -134,7 +141,7 @@ def _approaches(
 ) -> tuple[Array, Array]:
     """Return each point's sample of touch or closest approach (-1 if clear), and its least distance."""
     when, least = np.full(len(points), -1), np.full(len(points), np.nan)
-    slack = margin + 0.87 * BLOCK_SIZE_M + 2 * cell
+    slack = margin + HALF_DIAGONAL * BLOCK_SIZE_M + 2 * cell
     for sample in range(1, len(link_T_base)):
         inverse_pose, pose, block = link_T_base[sample], base_T_link[sample], -1
         while True:

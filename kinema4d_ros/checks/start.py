@@ -1,8 +1,7 @@
 """Checks that the plan begins where the robot is."""
 
-import math
-
 from kinema4d_ros.checks.context import CheckContext
+from kinema4d_ros.core.admission import joint_gap
 from kinema4d_ros.core.findings import Finding, Severity
 from kinema4d_ros.core.plan import START_TOLERANCE
 
@@ -12,10 +11,8 @@ def check_start(context: CheckContext) -> list[Finding]:
     joints, gaps = context.robot.kinematics.joints, context.spline.jumps.copy()
     for index, joint in enumerate(joints):
         current = context.joints[joint.name]
-        gap = context.plan.start.get(joint.name, current) - current
-        if joint.kind == "continuous":
-            gap = (gap + math.pi) % math.tau - math.pi
-        gaps[index] = max(gaps[index], abs(gap))
+        assumed = context.plan.start.get(joint.name, current)
+        gaps[index] = max(gaps[index], joint_gap(assumed, current, wraps=joint.kind == "continuous"))
     if gaps.max() <= START_TOLERANCE:
         return []
     joint, gap = joints[int(gaps.argmax())], float(gaps.max())

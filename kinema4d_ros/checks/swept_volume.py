@@ -20,6 +20,7 @@ from kinema4d_ros.robot.spline import TrajectorySpline
 SAMPLE_SPACING_M = 0.005  # that any point of the robot moves between two samples
 CLEARANCE_RANGE_M = 0.1  # the checks look no further from the robot
 BLOCK_SIZE_M = 0.03  # points are ruled out a voxel at a time
+HALF_DIAGONAL = 0.87  # of a unit cube, rounded up: how far a voxel reaches from its centre
 _SURFACE_SPACING_M = 0.015  # between the points of `surface_points`, on the robot and along its path
 MIN_APPROACH_M = 0.003  # nearer than at the start that a point must come, so that leaving is allowed
 

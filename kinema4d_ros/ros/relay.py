@@ -125,10 +125,14 @@ class Relay:
     async def _outcome(self, handle: Any, stop: Callable[[], object], linger: bool) -> Reply:
         ended = handle.get_result_async()
         ended.add_done_callback(self._waits.wake)
-        while not (ended.done() or stop()):
-            await self._waits.until(lambda: ended.done() or stop() or not self.is_up)
+
+        def is_over() -> bool:
+            return bool(ended.done() or stop())
+
+        while not is_over():
+            await self._waits.until(lambda: is_over() or not self.is_up)
             # While a dead server leaves the graph, its successor seems gone for a moment too.
-            await self.discover(lambda: ended.done() or stop())
+            await self.discover(is_over)
             if not self.is_up:
                 break
         if not ended.done():
