@@ -19,6 +19,7 @@ class Settings:
     contact_links: links that may touch and push loose objects.
     contact_regions: boxes, six numbers each like `workspace`, in which anything may be touched.
     audit_limits: the file that `kinema4d calibrate-audit` wrote; without it, the default limits hold.
+    memory: the seconds for which space that is no longer in view counts as free, if it was seen to be.
     """
 
     allow_contact: bool = False
@@ -30,12 +31,14 @@ class Settings:
     contact_links: tuple[str, ...] = ()
     contact_regions: tuple[float, ...] = ()
     audit_limits: str = ""
+    memory: float = 30.0
 
     def __post_init__(self) -> None:
         box, up = self.workspace, self.up
         for valid, message in (
             (self.seed >= 0, "seed must be zero or more"),
             (0.003 <= self.contact_margin <= 0.04, "contact_margin must be from 0.003 to 0.04 m"),
+            (0 <= self.memory < math.inf, "memory must be zero or more seconds"),
             (0 < self.risk_threshold <= 1, "risk_threshold must be above 0, and at most 1"),
             (
                 box is None or (len(box) == 6 and _are_boxes(box)),

@@ -37,6 +37,7 @@ _SETTINGS_SCHEMA: dict[str, Any] = {
     "contact_links": list,
     "contact_regions": list,
     "audit_limits": str,
+    "memory": _NUMBER,
 }
 
 

@@ -10,6 +10,7 @@ from kinema4d_ros.core.planning_scene import PlanningScene
 from kinema4d_ros.geometry.camera import Camera
 from kinema4d_ros.geometry.transforms import Array, is_rigid, transform
 
+MAIN_CAMERA = "main"
 MAX_DEPTH_M = 20.0  # drivers mark "too far" with huge values
 X_FORWARD_T_OPTICAL = transform([[0, 0, 1], [-1, 0, 0], [0, -1, 0]])
 """This is the optical frame's pose in a camera frame with x forward and z up, as simulators have."""
@@ -31,7 +32,8 @@ class Observation:
 
     Depth without a reading (0, negative, NaN, infinite) becomes NaN. The base frame is the URDF's
     root link. `joints` maps names to rad or m, and `stamp` is in seconds. `planning_scene` is the one
-    that was captured with the frame, which a check uses unless it is given another.
+    that was captured with the frame, which a check uses unless it is given another. `views` are further
+    images of the same cell, which a check uses too.
     """
 
     color: Array
@@ -43,6 +45,7 @@ class Observation:
     optical_frame: str = "camera_optical_frame"
     mount: Mount | None = None
     planning_scene: PlanningScene | None = None
+    views: tuple["View", ...] = ()
 
     def __post_init__(self) -> None:
         vars(self).update(
@@ -59,6 +62,15 @@ class Observation:
             raise InputError("base_T_optical must be a 4x4 rotation and translation, row by row.")
         is_valid = (self.depth > 0) & (self.depth < MAX_DEPTH_M)
         object.__setattr__(self, "depth", np.where(is_valid, self.depth, np.nan).astype(np.float32))
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """Holds a further image, from the named `camera`, taken `age` seconds before the one that carries it."""
+
+    observation: Observation
+    camera: str = MAIN_CAMERA
+    age: float = 0.0
 
 
 def require_same_grid(color: Array, depth: Array, camera: Camera) -> None:
