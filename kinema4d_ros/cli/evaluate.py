@@ -23,6 +23,9 @@ def evaluate(
     out: Annotated[Path, typer.Option(help="Folder for the benchmark's figures and pictures.")] = Path(
         "kinema4d_benchmark"
     ),
+    suite: Annotated[
+        str, typer.Option(help="tabletop, or evidence: harder cells, with memory and with two cameras.")
+    ] = "tabletop",
     episodes: Annotated[int, typer.Option(min=1, help="How many trials the benchmark simulates.")] = 1056,
     split: Annotated[str, typer.Option(help="test, or validation for tuning.")] = "test",
     model: Model = "compact",
@@ -35,6 +38,10 @@ def evaluate(
     workers: Workers = 0,
 ) -> None:
     """Measure the verdict and the model on held-out episodes, beside the baselines."""
+    if suite not in ("tabletop", "evidence"):
+        raise InputError(f"The suite is tabletop or evidence, not '{suite}'.")
+    if folder is not None and suite != "tabletop":
+        raise InputError("The evidence suite simulates its own trials: give it no folder of episodes.")
     if folder is not None:
         from kinema4d_ros.evaluation import episodes as evaluation
 
@@ -47,9 +54,11 @@ def evaluate(
             "The benchmark takes no --i3d, --audit-limits or Kinema4D options: give a folder of episodes."
         )
     require_simulator()
+    from kinema4d_ros.evaluation.benchmark.evidence.run import run_evidence_benchmark
     from kinema4d_ros.evaluation.benchmark.run import run_benchmark
 
-    print(run_benchmark(out, episodes, split, seed, model, workers))
+    run = run_evidence_benchmark if suite == "evidence" else run_benchmark
+    print(run(out, episodes, split, seed, model, workers))
     print(f"Figures and pictures: {out}")
 
 

@@ -29,29 +29,31 @@ def random_layout(rng: Generator) -> Layout:
     left, right, far = rng.uniform(0.22, 0.55), -rng.uniform(0.22, 0.55), rng.uniform(0.6, 0.9)
     floor = level - rng.uniform(0.7, 0.8)
     fixed = [
-        slab((-0.25, right, level - 0.04), (far, left, level), _random_color(rng)),
-        slab((-6, -6, floor - 0.1), (6, 6, floor), _random_color(rng)),
+        slab((-0.25, right, level - 0.04), (far, left, level), random_color(rng)),
+        slab((-6, -6, floor - 0.1), (6, 6, floor), random_color(rng)),
     ]
     if rng.random() < 0.25:
         near, away = (left, left + 0.05) if rng.random() < 0.5 else (right - 0.05, right)
-        fixed.append(slab((-0.5, near, floor), (1.3, away, 0.9), _random_color(rng)))
+        fixed.append(slab((-0.5, near, floor), (1.3, away, 0.9), random_color(rng)))
     table = np.array([[-0.25, right, level], [far, left, level]])
     loose: list[Prop] = []
     for _ in range(rng.choice([1, 2, 3, 4, 5], p=[0.2, 0.3, 0.25, 0.15, 0.1])):
-        parts, can_lie = _random_shape(rng)
+        parts, can_lie = random_shape(rng)
         prop = Prop(
-            parts, color=_random_color(rng), friction=rng.uniform(0.25, 0.8), density=rng.uniform(150, 1000)
+            parts, color=random_color(rng), friction=rng.uniform(0.25, 0.8), density=rng.uniform(150, 1000)
         )
         if placed := _place(prop, can_lie and rng.random() < 0.25, loose, table, rng):
             loose.append(placed)
     return Layout(tuple(loose), tuple(fixed), table)
 
 
-def _random_color(rng: Generator) -> tuple[int, ...]:
+def random_color(rng: Generator) -> tuple[int, ...]:
+    """Sample an RGB colour that is neither black nor white."""
     return tuple(rng.integers(40, 240, 3).tolist())
 
 
-def _random_shape(rng: Generator) -> tuple[tuple[Part, ...], bool]:
+def random_shape(rng: Generator) -> tuple[tuple[Part, ...], bool]:
+    """Sample the parts of a household object, and say whether it can lie on its side."""
     kind = rng.choice(["box", "cylinder", "bottle", "mug", "bowl"], p=[0.33, 0.2, 0.31, 0.09, 0.07])
     if kind == "box":
         return block("box", rng.uniform(0.03, 0.1), rng.uniform(0.03, 0.14), rng.uniform(0.03, 0.2)), True

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
+from typing import Literal
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -25,7 +26,10 @@ class Part:
 
 @dataclass(frozen=True, eq=False)
 class Prop:
-    """Describes a rigid body. `density` is in kg/m^3, and a `fixed` one never moves."""
+    """Describes a rigid body. `density` is in kg/m^3, and a `fixed` one never moves.
+
+    `finish` is what a stereo camera makes of its surface.
+    """
 
     parts: tuple[Part, ...]
     base_T_prop: Array = field(default_factory=transform)
@@ -33,6 +37,7 @@ class Prop:
     friction: float = 0.5
     density: float = 500.0
     fixed: bool = False
+    finish: Literal["matte", "glossy", "black", "clear"] = "matte"
 
     @cached_property
     def triangles(self) -> tuple[Array, Array]:

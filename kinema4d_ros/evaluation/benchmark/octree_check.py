@@ -5,38 +5,41 @@ from typing import Any
 
 import numpy as np
 
+from kinema4d_ros.evaluation.benchmark.octree_filter import filtered_depth
 from kinema4d_ros.geometry.observation import Observation
-from kinema4d_ros.geometry.transforms import voxel_downsample
-from kinema4d_ros.perception.depth import back_project, patches, without_flying_pixels
+from kinema4d_ros.geometry.transforms import Array, voxel_downsample
+from kinema4d_ros.perception.depth import back_project
 from kinema4d_ros.robot.model import Robot, distance_to
 from kinema4d_ros.robot.spline import TrajectorySpline
 from kinema4d_ros.sim.truth import collision_model
 
-_RESOLUTION_M = 0.01
+RESOLUTION_M = 0.01
 _FILTER_PADDING_M = 0.02
 _WAYPOINT_INTERVAL_S = 0.1
-_MAX_RANGE_M = 2.0
 
 
 def octree_collides(robot: Robot, observation: Observation, spline: TrajectorySpline) -> bool:
-    """Build the octree, and test each waypoint against it. Unseen space counts as free."""
+    """Build the octree of one image, and test each waypoint against it. Unseen space counts as free."""
+    points = back_project(filtered_depth(observation), observation.camera, observation.base_T_optical)
+    points = points.reshape(-1, 3)
+    points = points[np.isfinite(points[:, 0])]
+    cells = np.floor(points[voxel_downsample(points, RESOLUTION_M)] / RESOLUTION_M).astype(np.int64)
+    centres = (cells + 0.5) * RESOLUTION_M
+    poses = waypoint_poses(spline)
+    is_obstacle = distance_to(robot.visible_sdfs, poses[0], centres)[0] > _FILTER_PADDING_M
+    return collides_with_cells(robot, poses, centres[is_obstacle])
+
+
+def waypoint_poses(spline: TrajectorySpline) -> Array:
+    """Return `base_T_link` [T, L, 4, 4] at the waypoints that the baseline tests."""
+    return spline.link_poses(np.append(np.arange(0, spline.duration, _WAYPOINT_INTERVAL_S), spline.duration))
+
+
+def collides_with_cells(robot: Robot, poses: Array, centres: Array) -> bool:
+    """Return whether a moving link, at any of `poses` [T, L, 4, 4], meets a cell at `centres` [N, 3]."""
     import coal  # Pinocchio 2 has it under another name, and only this baseline needs it
 
-    # Flying pixels around the arm would fail most plans, so it gets the product's filters for them.
-    camera = observation.camera
-    depth = without_flying_pixels(
-        np.where(observation.depth < _MAX_RANGE_M, observation.depth, np.nan), camera
-    )
-    labels = patches(depth, np.isfinite(depth), camera)
-    depth[(np.bincount(labels.ravel()) < 20)[labels]] = np.nan
-    points = back_project(depth, observation.camera, observation.base_T_optical).reshape(-1, 3)
-    points = points[np.isfinite(points[:, 0])]
-    cells = np.floor(points[voxel_downsample(points, _RESOLUTION_M)] / _RESOLUTION_M).astype(np.int64)
-    centres = (cells + 0.5) * _RESOLUTION_M
-    poses = spline.link_poses(np.append(np.arange(0, spline.duration, _WAYPOINT_INTERVAL_S), spline.duration))
-    octree = coal.makeOctree(
-        centres[distance_to(robot.visible_sdfs, poses[0], centres)[0] > _FILTER_PADDING_M], _RESOLUTION_M
-    )
+    octree = coal.makeOctree(centres, RESOLUTION_M)
     request, origin = coal.CollisionRequest(), coal.Transform3s()
     for waypoint in poses:
         for link, link_T_shape, shape in _collision_shapes(robot):

@@ -23,8 +23,7 @@ _PICTURE_WIDTHS = {"reliability.png": 450, "worst_cases.png": 1080}
 
 def run_benchmark(out: Path, count: int, split: str, seed: int, model: str, workers: int) -> str:
     """Score `count` trials, write the figures and pictures into `out`, and return the table."""
-    if split not in ("validation", "test"):
-        raise InputError(f"The benchmark's split is validation or test, not '{split}'.")
+    require_held_out(split)
     output = Output(out, "evaluate", _recognise)
     output.claim(["benchmark.json", "benchmark.md", *_PICTURE_WIDTHS])
     loaded = cached_model(model)
@@ -39,6 +38,12 @@ def run_benchmark(out: Path, count: int, split: str, seed: int, model: str, work
         trial_of = partial(simulate_trial, split, seed)
         draw_cases(scratch / "worst_cases.png", worst_cases(scores), trial_of, loaded)
     return table
+
+
+def require_held_out(split: str) -> None:
+    """Refuse a split that no benchmark has."""
+    if split not in ("validation", "test"):
+        raise InputError(f"The benchmark's split is validation or test, not '{split}'.")
 
 
 def _recognise(folder: Path) -> Iterator[str]:

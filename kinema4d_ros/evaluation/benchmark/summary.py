@@ -36,7 +36,7 @@ def as_markdown(figures: dict[str, dict[str, Measure]]) -> str:
     lines = [f"| Measure | {' | '.join(figures)} |", "|---" * (len(figures) + 1) + "|"]
     for name in figures["all"]:
         lines.append(
-            f"| {name} | {' | '.join(_format_cell(column.get(name)) for column in figures.values())} |"
+            f"| {name} | {' | '.join(format_cell(column.get(name)) for column in figures.values())} |"
         )
     return "\n".join(lines) + "\n"
 
@@ -105,7 +105,8 @@ def share_with_interval(count: int, total: int) -> Measure:
     return {"value": count / total, "interval": [float(interval.low), float(interval.high)], "of": total}
 
 
-def _format_cell(measure: Measure | None) -> str:
+def format_cell(measure: Measure | None) -> str:
+    """Format a measure with its interval, as a cell of a table."""
     if not measure or measure["value"] is None:
         return ""
     if "of" in measure:
