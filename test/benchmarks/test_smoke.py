@@ -60,6 +60,19 @@ def test_the_verdict_benchmark_writes_its_figures_and_pictures(tmp_path):
     }
 
 
+def test_the_stereo_profiles_fit_their_real_frames(data):
+    folders = ["--realsense", data / "xarm7_realsense", "--zed", data / "kuka_med7_zed2i"]
+    table = subprocess.check_output([sys.executable, FOLDER / "stereo_sensor.py", *folders], text=True)
+    rows = {name: cells for name, *cells in (line.strip("| ").split(" | ") for line in table.splitlines())}
+    for name, tolerance in (
+        ("Arm read too far, median (mm)", 3),
+        ("The same, 95th percentile", 5),
+        ("No reading left of the arm", 10),
+    ):
+        values = [float(cell.rstrip("%")) for cell in rows[name]]
+        assert values[1::2] == pytest.approx(values[::2], abs=tolerance)
+
+
 def test_both_variants_match_the_authors_code(data):
     printed = subprocess.check_output(
         [sys.executable, FOLDER / "conformance.py", data / "conformance", "--quick", "--running-sum"]

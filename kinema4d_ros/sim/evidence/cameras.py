@@ -27,6 +27,7 @@ _WORK_AREA = np.mgrid[0.3:0.7:4j, -0.3:0.3:4j, 0.1:0.4:2j].reshape(3, -1).T  # h
 _SHOULDER, _REACH_M = (0.0, 0.0, 0.3), 1.0
 _MIN_WORK_AREA_SHARE = 0.75
 _MIN_TARGET_PIXELS = 5  # of the preview
+_MIN_PICTURED_PIXELS = 50
 _PATCH_RAD = 0.03  # the size of the patches in which a black or a clear object gives a reading
 _MAX_READ_SHARE = 0.4  # of a black or a clear object, that reads as its own surface
 _MAX_SEE_THROUGH_SHARE = 0.5  # of a clear object, that reads as what is behind it
@@ -37,13 +38,15 @@ class InstalledCamera:
     """Describes a camera of one of the stereo `PROFILES`, which is fixed or `on_wrist`.
 
     `pose` is its true pose, and `calibrated` what the product is told: in the base frame, or in the tip's.
+    `patch_seed` decides where it reads a black or a clear object, which is the same in all its frames.
     """
 
     camera: Camera
     profile: str
     pose: Array
     calibrated: Array
-    on_wrist: bool = False
+    on_wrist: bool
+    patch_seed: int
 
     def base_T_parent(self, arm: Arm, positions: Array) -> Array:
         """Return the pose of the frame that carries the camera."""
@@ -55,7 +58,7 @@ class Frame:
     """Holds an observation beside its truth.
 
     `base_T_optical` is the camera's true pose. `true_depth` [H, W] (m) is NaN where no surface could be read.
-    `pictured` holds the props that are in the picture.
+    `pictured` holds the props that fill 50 pixels or more.
     """
 
     observation: Observation
@@ -130,11 +133,12 @@ def take_frame(
     in_range = (depth > profile.range_m[0]) & (depth < profile.range_m[1])
     true_depth = np.where(in_range & ~unreadable, depth, np.nan)
     if unreadable.any():
-        patches = smooth_noise(camera, _PATCH_RAD, rng)
+        patch_rng = np.random.default_rng(installed.patch_seed)
+        patches = smooth_noise(camera, _PATCH_RAD, patch_rng)
         # Half of these objects give no reading of their own at all.
-        unreadable &= patches > ndtri(max(rng.uniform(-_MAX_READ_SHARE, _MAX_READ_SHARE), 0))
+        unreadable &= patches > ndtri(max(patch_rng.uniform(-_MAX_READ_SHARE, _MAX_READ_SHARE), 0))
         if clear.any():
-            see_through = clear & (patches > ndtri(1 - rng.uniform(0, _MAX_SEE_THROUGH_SHARE)))
+            see_through = clear & (patches > ndtri(1 - patch_rng.uniform(0, _MAX_SEE_THROUGH_SHARE)))
             behind = draw([prop for prop in props if prop.finish != "clear"]).depth
             depth, unreadable = np.where(see_through, behind, depth), unreadable & ~see_through
     observation = Observation(
@@ -148,7 +152,7 @@ def take_frame(
         mount = Mount(arm.robot.link_names[arm.tip], observation.optical_frame)
         observation = replace(observation, mount=mount)
     pixels = np.bincount(view.part[view.mask], minlength=len(finishes) - 1)[len(arm.robot.link_names) :]
-    return Frame(observation, pose, true_depth, tuple(compress(props, pixels)))
+    return Frame(observation, pose, true_depth, tuple(compress(props, pixels >= _MIN_PICTURED_PIXELS)))
 
 
 def _facing_work_area(cell: Cell, position: Array, rng: Generator) -> InstalledCamera:
@@ -158,7 +162,8 @@ def _facing_work_area(cell: Cell, position: Array, rng: Generator) -> InstalledC
 
 def _installed(pose: Array, profile: str, rng: Generator, on_wrist: bool) -> InstalledCamera:
     calibrated = miscalibrated(pose, rng.uniform(0, _MAX_CALIBRATION_ERROR_M), rng)
-    return InstalledCamera(pinhole(_IMAGE_WIDTH_PX, rng.uniform(65, 87)), profile, pose, calibrated, on_wrist)
+    camera, patch_seed = pinhole(_IMAGE_WIDTH_PX, rng.uniform(65, 87)), int(rng.spawn(1)[0].integers(2**32))
+    return InstalledCamera(camera, profile, pose, calibrated, on_wrist, patch_seed)
 
 
 def _preview(props: Sequence[Prop], installed: InstalledCamera) -> Pointmap:
