@@ -80,13 +80,25 @@
     # Set it for a robot that is mounted on a wall.
     # up: [0.0, 0.0, 1.0]
 
-    # The camera's z-forward frame, if the images carry another frame_id (simulators often do).
+    # Space that is out of view counts as it was last seen for this many seconds.
+    memory: 30.0
+
+    # The share of a core that the map takes between checks; twice that while the arm moves.
+    map_load: 0.25
+
+    # Read at start: the cameras' names. Each has the parameters that docs/ros.md lists.
+    # cameras: [main, wrist]
+    # wrist:
+    #   namespace: /camera/wrist
+    #   max_age: 0.5
+
+    # Camera main's z-forward frame, if the images carry another frame_id (simulators often do).
     optical_frame: ""
 
     # optical, or x_forward if that frame has x forward and z up.
     camera_axes: optical
 
-    # Images and joint states older than this many seconds make the verdict unknown.
+    # Images and joint states older than this many seconds do not count.
     max_input_age: 1.0
 
     # Published clouds keep every n-th row and column. Checks always use every pixel.

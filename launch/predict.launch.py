@@ -39,8 +39,41 @@ OVERRIDES = {
     "log_dir": str,
     "optical_frame": str,
     "camera_axes": str,
+    "memory": float,
     "use_sim_time": bool,
 }
+LISTS = ("checks", "cameras")
+# Each camera's parameters, which are given as NAME.KEY:=VALUE.
+CAMERA_KEYS = {
+    "namespace": str,
+    "color_topic": str,
+    "depth_topic": str,
+    "camera_info_topic": str,
+    "depth_info_topic": str,
+    "triggered": bool,
+    "max_age": float,
+    "optical_frame": str,
+    "camera_axes": str,
+}
+
+
+def _overrides(given: dict[str, str]) -> dict[str, object]:
+    """Return the predictor's parameters that the arguments set."""
+    lists = {key: [name.strip() for name in given[key].split(",")] for key in LISTS if given[key]}
+    kinds = dict(OVERRIDES)
+    for name in given:
+        camera, _, key = name.partition(".")
+        if camera in lists.get("cameras", ["main"]) and key and key not in CAMERA_KEYS:
+            raise ValueError(f"{name} is not known: a camera has {', '.join(CAMERA_KEYS)}.")
+        if key in CAMERA_KEYS:
+            if camera not in lists.get("cameras", [camera]):
+                raise ValueError(f"{name} is for none of the cameras: add {camera} to cameras.")
+            kinds[name] = CAMERA_KEYS[key]
+    return lists | {
+        name: ParameterValue(LaunchConfiguration(name), value_type=kind)
+        for name, kind in kinds.items()
+        if given[name]
+    }
 
 
 def _nodes(context: LaunchContext) -> list[Node]:
@@ -54,13 +87,7 @@ def _nodes(context: LaunchContext) -> list[Node]:
         (topic, given[argument] or topic.replace("camera/", f"{camera}/", 1))
         for argument, topic in INPUTS.items()
     ]
-    overrides = {
-        name: ParameterValue(LaunchConfiguration(name), value_type=kind)
-        for name, kind in OVERRIDES.items()
-        if given[name]
-    }
-    if given["checks"]:
-        overrides["checks"] = [name.strip() for name in given["checks"].split(",")]
+    overrides = _overrides(given)
     clock = {name: value for name, value in overrides.items() if name == "use_sim_time"}
     predictor = Node(
         package="kinema4d_ros",
@@ -101,6 +128,7 @@ def generate_launch_description() -> LaunchDescription:
     arguments = {
         "camera": ("", f"A driver's default topics: {', '.join(CAMERAS)}."),
         "camera_namespace": ("camera", "Where the camera publishes, if no preset fits."),
+        "cameras": ("", "The cameras' names, parted by commas; NAME.KEY:=VALUE sets one's parameter."),
         "checks": ("", "Checks of your own, as package.module:name, parted by commas."),
         "gate": ("false", "Also start the gate; see config/moveit_controllers.yaml."),
         "controller_action": ("", "The FollowJointTrajectory action that the gate forwards to."),

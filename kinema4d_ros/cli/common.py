@@ -8,7 +8,7 @@ import typer
 from kinema4d_ros.core.errors import InputError, require_extra
 
 if TYPE_CHECKING:
-    from kinema4d_ros.formats.cases import BagOptions
+    from kinema4d_ros.formats.bag_inputs import BagOptions
 
 Model = Annotated[
     str,
@@ -20,26 +20,45 @@ Workers = Annotated[int, typer.Option(min=0, help="Processes to use; 0 is one pe
 Urdf = Annotated[Path | None, typer.Option(help="For a bag: the URDF or xacro file, if it was not recorded.")]
 Topics = Annotated[
     list[str] | None,
-    typer.Option(help="ROLE=NAME picks the topic for joints, color, depth, camera_info or plan."),
+    typer.Option(help="ROLE=NAME picks the topic for joints, color, depth, camera_info, depth_info or plan."),
 ]
 OpticalFrame = Annotated[str, typer.Option(help="The camera's TF frame, if the images name another.")]
 CameraAxes = Annotated[str, typer.Option(help="optical, or x_forward if that frame has x forward and z up.")]
+Cameras = Annotated[
+    str, typer.Option(help="The cameras to use, parted by commas; by default main, or all of a bag's.")
+]
+CameraParams = Annotated[
+    list[str] | None,
+    typer.Option(help="NAME.KEY=VALUE sets a camera's parameter, as in wrist.depth_topic=/wrist/points."),
+]
 
 
 def bag_options(
-    urdf: Path | None, topics: list[str] | None, optical_frame: str, camera_axes: str
+    urdf: Path | None,
+    topics: list[str] | None,
+    optical_frame: str,
+    camera_axes: str,
+    cameras: str = "",
+    camera_params: list[str] | None = None,
 ) -> "BagOptions":
-    """Validate the flags that describe a bag, and return them as BagOptions."""
-    from kinema4d_ros.formats.cases import BagOptions
-    from kinema4d_ros.geometry.observation import CAMERA_AXES
-    from kinema4d_ros.messages.sensor_buffer import ROLES, SensorOptions
+    """Validate the flags that describe a bag or a live cell, and return them as BagOptions."""
+    from kinema4d_ros.formats.bag_inputs import BagOptions
+    from kinema4d_ros.geometry.observation import CAMERA_AXES, MAIN_CAMERA
+    from kinema4d_ros.messages.cameras import CAMERA_ROLES, SensorOptions, parse_cameras
 
-    named = dict(given.partition("=")[::2] for given in topics or ())
-    if not all(role in (*ROLES, "plan") and name for role, name in named.items()):
-        raise InputError(f"--topic takes ROLE=NAME, with one of the roles {', '.join(ROLES)} and plan.")
+    named, roles = dict(given.partition("=")[::2] for given in topics or ()), ("joints", *CAMERA_ROLES)
+    if not all(role in (*roles, "plan") and name for role, name in named.items()):
+        raise InputError(f"--topic takes ROLE=NAME, with one of the roles {', '.join(roles)} and plan.")
     if camera_axes not in CAMERA_AXES:
         raise InputError(f"--camera-axes takes {' or '.join(CAMERA_AXES)}, not '{camera_axes}'.")
-    return BagOptions(urdf, named, SensorOptions(optical_frame=optical_frame, camera_axes=camera_axes))
+    of_main = [f"{role}_topic={named.pop(role)}" for role in CAMERA_ROLES if role in named]
+    if optical_frame:
+        of_main.append(f"optical_frame={optical_frame}")
+    if camera_axes != "optical":
+        of_main.append(f"camera_axes={camera_axes}")
+    names = [name.strip() for name in cameras.split(",")] if cameras else []
+    options = parse_cameras(names, [*(f"{MAIN_CAMERA}.{given}" for given in of_main), *(camera_params or ())])
+    return BagOptions(urdf, named, SensorOptions(cameras=options), finds_cameras=not names)
 
 
 def numbers(text: str, option: str) -> tuple[float, ...] | None:

@@ -1,17 +1,30 @@
 """Implements `kinema4d doctor`."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from kinema4d_ros.cli.common import CameraAxes, Model, OpticalFrame, Topics, Urdf, bag_options
+from kinema4d_ros.cli.common import (
+    CameraAxes,
+    CameraParams,
+    Cameras,
+    Model,
+    OpticalFrame,
+    Topics,
+    Urdf,
+    bag_options,
+)
 from kinema4d_ros.core.errors import InputError
 from kinema4d_ros.core.paths import share_file
 
 if TYPE_CHECKING:
+    from kinema4d_ros.formats.bag_inputs import BagOptions
+    from kinema4d_ros.formats.cases import CellViews
     from kinema4d_ros.report.diagnosis import Line
+    from kinema4d_ros.ros.doctor import LiveReport
 
 
 def doctor(
@@ -20,7 +33,7 @@ def doctor(
         typer.Argument(help="Captures or bags. Without one it listens to ROS; --ros-args may follow."),
     ] = None,
     refine: Annotated[
-        bool, typer.Option("--refine", help="Fit the camera's pose to the robot in depth.")
+        bool, typer.Option("--refine", help="Fit each camera's pose to the robot in depth.")
     ] = False,
     save: Annotated[
         Path | None, typer.Option(help="Write what was seen as a capture, in a new or empty folder.")
@@ -35,12 +48,12 @@ def doctor(
     topic: Topics = None,
     optical_frame: OpticalFrame = "",
     camera_axes: CameraAxes = "optical",
+    cameras: Cameras = "",
+    camera_param: CameraParams = None,
 ) -> None:
     """Say what is wrong with a set-up, live or recorded. Exits 0 if nothing is, and 1 otherwise."""
-    from kinema4d_ros.formats.captures import copy_meshes, write_capture
-    from kinema4d_ros.formats.cases import read_view
-    from kinema4d_ros.formats.descriptions import read_robot
-    from kinema4d_ros.formats.outputs import adding_to, require_empty
+    from kinema4d_ros.formats.cases import read_views
+    from kinema4d_ros.formats.outputs import require_empty
     from kinema4d_ros.formats.pictures import claim_picture
     from kinema4d_ros.models.status import gpu_status, model_status, tensorrt_status
     from kinema4d_ros.report import diagnosis
@@ -48,7 +61,7 @@ def doctor(
 
     words = [*(captures or ()), "--ros-args"]
     sources = words[: words.index("--ros-args")]
-    options = bag_options(urdf, topic, optical_frame, camera_axes)
+    options = bag_options(urdf, topic, optical_frame, camera_axes, cameras, camera_param)
     if unknown := [word for word in sources if word.startswith("-")]:
         raise InputError(f"There is no option {unknown[0]}: see `kinema4d doctor --help`.")
     if save:
@@ -56,33 +69,22 @@ def doctor(
             raise InputError("--save writes one capture: give one source, or none for the live cell.")
         require_empty(save)
     claim_picture(overlay, "doctor")
-    failed, views = False, [read_view(Path(source), options) for source in sources]
+    failed, cells = False, [read_views(Path(source), options) for source in sources]
     if not sources:
-        from kinema4d_ros.ros.portable.build import ensure_ros
-
-        ensure_ros()
-        from kinema4d_ros.ros.doctor import listen
-
-        topics, arguments = _camera_preset(camera)
-        robot = read_robot(urdf) if urdf else None
-        report = listen(
-            [*arguments, *words[:-1]], topics | dict(options.topics), options.sensor_options, seconds, robot
-        )
-        failed, views = _print_lines(report.lines), [report.view] if report.view else []
-    for source, (robot, observation, _) in zip(sources or ["the live cell"], views, strict=False):
+        report = _listen(options, camera, words[:-1], seconds)
+        failed, cells = _print_lines(report.lines), [report.cell] if report.cell else []
+    for source, cell in zip(sources or ["the live cell"], cells, strict=False):
         print(f"In {source}:")
-        failed |= _print_lines(diagnosis.examine(robot, observation))
-    if views:
-        robot, observations = views[0][0], [view[1] for view in views]
-        if any(view[0].link_names != robot.link_names for view in views):
+        failed |= _print_lines(diagnosis.examine(cell.robot, cell.views, cell.faults))
+    if cells:
+        robot, views = cells[0].robot, [view for cell in cells for view in cell.views]
+        if any(cell.robot.link_names != robot.link_names for cell in cells):
             raise InputError("The captures show different robots: give those of one cell.")
         if save:
-            with adding_to(save) as scratch:
-                write_capture(scratch, *views[0])
-                copy_meshes(robot, scratch)
-            print(f"Capture: {save}")
+            _save(save, cells[0])
+        observations = [view.observation for view in views]
         if refine:
-            observations, lines = diagnosis.refine(robot, observations)
+            observations, lines = diagnosis.refine_each(robot, views)
             failed |= _print_lines(lines)
         diagnosis.save_overlay(overlay, robot, observations)
         print(f"Overlay{', with the fitted pose' if refine else ''}: {overlay}")
@@ -96,22 +98,43 @@ def doctor(
     raise typer.Exit(int(failed))
 
 
-def _camera_preset(name: str) -> tuple[dict[str, str], list[str]]:
-    """Return the topics of a camera's driver, by role, and the ROS arguments that go with it."""
+def _listen(options: "BagOptions", preset_name: str, arguments: list[str], seconds: float) -> "LiveReport":
+    """Listen to the live cell. A driver's preset gives those of main's topics that no flag has."""
     from kinema4d_ros.core.text import read_documents
+    from kinema4d_ros.formats.descriptions import read_robot
+    from kinema4d_ros.geometry.observation import MAIN_CAMERA
+    from kinema4d_ros.ros.portable.build import ensure_ros
 
     presets = read_documents(share_file("config/cameras.yaml"))[0]
-    if name and name not in presets:
-        raise InputError(f"--camera takes {', '.join(presets)}, not '{name}'.")
-    preset = presets.get(name, {})
-    topics = {key.removesuffix("_topic"): value for key, value in preset.items() if key.endswith("_topic")}
-    return topics, ["--ros-args", "-p", "use_sim_time:=true", "--"] if "use_sim_time" in preset else []
+    if preset_name and preset_name not in presets:
+        raise InputError(f"--camera takes {', '.join(presets)}, not '{preset_name}'.")
+    preset, cameras = dict(presets.get(preset_name, {})), dict(options.sensor_options.cameras)
+    if preset.pop("use_sim_time", False):
+        arguments = ["--ros-args", "-p", "use_sim_time:=true", "--", *arguments]
+    if main := cameras.get(MAIN_CAMERA):
+        cameras[MAIN_CAMERA] = replace(main, **{key: getattr(main, key) or preset[key] for key in preset})
+    ensure_ros()
+    from kinema4d_ros.ros.doctor import listen
+
+    robot = read_robot(options.urdf) if options.urdf else None
+    sensor_options = replace(options.sensor_options, cameras=cameras)
+    return listen(arguments, options.topics.get("joints", ""), sensor_options, seconds, robot)
+
+
+def _save(folder: Path, cell: "CellViews") -> None:
+    from kinema4d_ros.formats.captures import copy_meshes, write_capture
+    from kinema4d_ros.formats.outputs import adding_to
+
+    with adding_to(folder) as scratch:
+        write_capture(scratch, cell.robot, cell.observation, cell.planning)
+        copy_meshes(cell.robot, scratch)
+    print(f"Capture: {folder}")
 
 
 def _print_lines(lines: Iterable["Line"]) -> bool:
     """Print the lines, and return whether one is a failure."""
     failed = False
     for level, subject, text in lines:
-        print(f"  {level:5}{subject:13}{text}" if level else f"{subject}:\n{text}")
+        print(f"  {level:5}{subject:12} {text}" if level else f"{subject}:\n{text}".rstrip())
         failed |= level == "FAIL"
     return failed

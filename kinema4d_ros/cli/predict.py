@@ -12,6 +12,8 @@ from typer.core import TyperCommand
 from kinema4d_ros.cli.common import (
     AuditLimits,
     CameraAxes,
+    CameraParams,
+    Cameras,
     Model,
     OpticalFrame,
     Seed,
@@ -79,6 +81,9 @@ def predict(
     contact_margin: Annotated[
         float, typer.Option(help="Nearer than this (m) is contact.")
     ] = Settings.contact_margin,
+    memory: Annotated[
+        float, typer.Option(help="Space that is out of view counts as it was last seen for this long (s).")
+    ] = Settings.memory,
     workspace: Annotated[
         str, typer.Option(help="Where unseen space matters: x,y,z low, x,y,z high (m).")
     ] = "",
@@ -96,6 +101,8 @@ def predict(
     topic: Topics = None,
     optical_frame: OpticalFrame = "",
     camera_axes: CameraAxes = "optical",
+    cameras: Cameras = "",
+    camera_param: CameraParams = None,
 ) -> None:
     """Check plans from files, without ROS. Exits 0 safe, 1 unsafe, 2 bad input, 3 unknown."""
     from kinema4d_ros.core.atomic import write_text
@@ -111,6 +118,7 @@ def predict(
         "seed": ("seed", seed),
         "audit_limits": ("audit_limits", audit_limits),
         "contact_margin": ("contact_margin", contact_margin),
+        "memory": ("memory", memory),
         "workspace": ("workspace", numbers(workspace, "--workspace")),
         "up": ("up", numbers(up, "--up")),
         "contact_link": ("contact_links", tuple(contact_link or ())),
@@ -125,11 +133,18 @@ def predict(
         if getattr(context.get_parameter_source(name), "name", "") != "DEFAULT"
     }
     flags = dict(setting for option, setting in setting_of_option.items() if option in given)
-    Settings(**flags)
+    settings = Settings(**flags)
     output = predict_output(out, filter(None, (capture, trajectory, planning_scene)))
     output.claim(result_names(out, several_plans=False, with_bag=False))
-    bag_reading = bag_options(urdf, topic, optical_frame, camera_axes)
-    cases = read_cases(capture, trajectory, bag_reading, with_depth=not no_depth, scene_file=planning_scene)
+    bag_reading = bag_options(urdf, topic, optical_frame, camera_axes, cameras, camera_param)
+    cases = read_cases(
+        capture,
+        trajectory,
+        bag_reading,
+        with_depth=not no_depth,
+        scene_file=planning_scene,
+        settings=settings,
+    )
     first_two = list(islice(cases, 2))
     several_plans = len(first_two) > 1
     output.claim(result_names(out, several_plans, with_bag=bag))

@@ -5,22 +5,21 @@ from array import array
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 import cv2
 import numpy as np
 
 from kinema4d_ros.core.errors import InputError
 from kinema4d_ros.core.plan import Plan
-from kinema4d_ros.formats.bags import input_roles, opened, plan_of, plan_topics, timed_messages
-from kinema4d_ros.formats.cases import BagOptions
+from kinema4d_ros.formats.bag_inputs import BagInputs, BagOptions
+from kinema4d_ros.formats.bags import opened, plan_of, plan_topics
 from kinema4d_ros.formats.episodes import Episode
-from kinema4d_ros.geometry.observation import Observation
+from kinema4d_ros.geometry.observation import MAIN_CAMERA, Observation
 from kinema4d_ros.geometry.transforms import Array
+from kinema4d_ros.messages.cameras import CAMERA_ROLES
 from kinema4d_ros.messages.fields import stamp_of
-from kinema4d_ros.messages.sensor_buffer import SensorBuffer
 from kinema4d_ros.robot.model import Robot
 from kinema4d_ros.robot.spline import TrajectorySpline
 
@@ -51,13 +50,16 @@ class _Execution:
 def bag_episodes(
     path: Path, robot: Robot, options: BagOptions, skip: Callable[[str], None]
 ) -> Iterator[Episode]:
-    """Yield episodes without object motion, one at a time. `skip` is told of each plan that gives none."""
+    """Yield episodes without object motion, one at a time. `skip` is told of each plan that gives none.
+
+    They are filmed by the camera `main`.
+    """
     with opened(path) as reader:
         # A displayed plan comes again on the controller's topic, which would cut its search short.
         topics = plan_topics(reader, options.topics)
         topics = [name for name in topics if reader.topics[name].msgtype == reader.topics[topics[0]].msgtype]
-        chosen, roles = input_roles(reader, options.topics, with_depth=True, plans=topics)
-        plans, joints = _plans_and_joints(reader, roles, robot, skip)
+        inputs = BagInputs(reader, replace(options, finds_cameras=False), topics, with_depth=True)
+        plans, joints = _plans_and_joints(inputs, robot, skip)
         waiting = _executions(robot, plans, joints, skip)
 
         def finished() -> Iterator[Episode]:
@@ -67,7 +69,7 @@ def bag_episodes(
             else:
                 yield _episode(robot, run, joints, path.name)
 
-        for stamp, decode in _frames(reader, roles, SensorBuffer(chosen), robot, options):
+        for stamp, decode in _frames(inputs, robot, options):
             while waiting and stamp > waiting[0].ended:
                 yield from finished()
             if not waiting:
@@ -87,12 +89,11 @@ def bag_episodes(
 
 
 def _plans_and_joints(
-    reader: Any, roles: dict[str, str], robot: Robot, skip: Callable[[str], None]
+    inputs: BagInputs, robot: Robot, skip: Callable[[str], None]
 ) -> tuple[list[tuple[float, Plan]], Joints]:
     plans = []
     samples: defaultdict[str, array[float]] = defaultdict(lambda: array("d"))
-    wanted = {name: role for name, role in roles.items() if role in ("plan", "joints", "clock")}
-    for role, now, message in timed_messages(reader, wanted):
+    for _, role, now, message in inputs.messages(("plan", "joints")):
         if role == "plan":
             try:
                 plans.append((now / 1e9, plan_of(message)))
@@ -142,25 +143,25 @@ def _executions(
 
 
 def _frames(
-    reader: Any, roles: dict[str, str], sensors: SensorBuffer, robot: Robot, options: BagOptions
+    inputs: BagInputs, robot: Robot, options: BagOptions
 ) -> Iterator[tuple[float, Callable[[], Observation]]]:
     """Yield each depth image's stamp (s) and a function that decodes the frame.
 
     A frame is yielded once the next has come: by then its colour and its TF have too.
     """
+    sensors = inputs.new_buffer()
 
     def newest() -> Iterator[tuple[float, Callable[[], Observation]]]:
-        stamps = sensors.stamps()
-        if len(stamps) == len(sensors.topics):
+        if (stamp := sensors.cameras[MAIN_CAMERA].stamps.get("depth")) is not None:
             with suppress(InputError):
-                snapshot = sensors.gather(robot, stamps["depth"], options.sensor_options)
-                yield stamps["depth"] / 1e9, lambda: _downscaled(snapshot().observation)
+                snapshot = sensors.snapshot(robot, MAIN_CAMERA, stamp, options.sensor_options)
+                if not snapshot.color_problem:
+                    yield stamp / 1e9, lambda: _downscaled(snapshot.observation)
 
-    wanted = {name: role for name, role in roles.items() if role not in ("plan", "scene")}
-    for role, now, message in timed_messages(reader, wanted):
+    for camera, role, now, message in inputs.messages(("joints", "tf", "tf_static", *CAMERA_ROLES)):
         if role == "depth":
             yield from newest()
-        sensors.add(role, message, now)
+        sensors.add(camera, role, message, now)
     yield from newest()
 
 
@@ -179,7 +180,9 @@ def _downscaled(observation: Observation) -> Observation:
 
 def _problem(run: _Execution, max_age: float) -> str:
     if not run.frames:
-        return "has no image just before it that the joints and TF cover (`kinema4d doctor` says why)"
+        return (
+            "has no colour and depth just before it that the joints and TF cover (`kinema4d doctor` says why)"
+        )
     if np.diff([*(frame.stamp for frame in run.frames), run.began + run.duration]).max() > max_age:
         return "was not filmed throughout"
     first = run.frames[0]

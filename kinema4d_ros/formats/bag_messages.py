@@ -1,11 +1,11 @@
-"""Deserialises a bag's messages, and stops part way through one that is past a limit.
+"""Lists and deserialises a bag's messages, and stops part way through one that is past a limit.
 
 rosbags makes an object of every point in a plan, at ten times its size in the bag. So the points are
 counted as they are made.
 """
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -23,6 +23,23 @@ _LIMITS = {
     ),
 }
 _MIN_COUNTED_BYTES = 8 * bounds.PLAN_POINTS  # a smaller message cannot pass any limit
+
+
+def topics_of_type(reader: Any, *kinds: str) -> list[str]:
+    """Return the topics that have messages of these types, named without their package; but not our own."""
+    found = {
+        connection.topic
+        for connection in reader.connections
+        if connection.msgtype.rpartition("/")[2] in kinds and connection.msgcount
+    }
+    return sorted(name for name in found if "kinema4d/" not in name)
+
+
+def messages_on(reader: Any, topics: Sequence[str]) -> Generator[tuple[str, int, Any], None, None]:
+    """Yield each message of these topics, after its topic and the time (ns) at which it was recorded."""
+    if connections := [candidate for candidate in reader.connections if candidate.topic in topics]:
+        for connection, recorded, data in reader.messages(connections):
+            yield connection.topic, recorded, deserialize(reader, data, connection.msgtype)
 
 
 def deserialize(reader: Any, data: bytes, message_type: str) -> Any:

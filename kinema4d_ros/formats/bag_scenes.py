@@ -38,7 +38,9 @@ class RecordedScene:
         try:
             fields = _as_scene(fields_of(message))
             transforms = [*fields.get("fixed_frame_transforms", ()), *self._tf_frames(fields, sensors)]
-            self.scene = self.scene.updated(fields | {"fixed_frame_transforms": transforms}, sensors.joints())
+            self.scene = self.scene.updated(
+                fields | {"fixed_frame_transforms": transforms}, sensors.positions()
+            )
             if self._given and not fields["is_diff"]:
                 self.scene = _overlaid(self.scene, self._given)
         except InputError as error:
@@ -54,7 +56,7 @@ class RecordedScene:
         for frame in {item["header"]["frame_id"].lstrip("/") for item in objects} - {"", *robot.link_names}:
             # A frame that nothing places is refused by name when a plan is checked.
             with suppress(LookupError, InputError):
-                pose = pose_of(sensors.place(frame, robot, robot.positions(sensors.joints()), 0))
+                pose = pose_of(sensors.place(frame, robot, robot.positions(sensors.positions()), 0))
                 transforms.append(
                     {
                         "header": {"frame_id": frame},

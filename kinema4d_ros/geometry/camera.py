@@ -1,8 +1,8 @@
-"""Models a pinhole camera, and undistorts a real camera's images to fit it."""
+"""Models a pinhole camera, undistorts a real camera's images to fit it, and registers colour to depth."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import cv2
 import numpy as np
@@ -10,6 +10,9 @@ import numpy as np
 from kinema4d_ros.core.bounds import require_image_size
 from kinema4d_ros.core.errors import InputError
 from kinema4d_ros.geometry.transforms import Array
+
+_FAR_M = 10.0
+_GREY = (128, 128, 128)
 
 
 @dataclass(frozen=True)
@@ -97,10 +100,51 @@ def undistort(
 
     `model` is the distortion model's name in CameraInfo.
     """
+    return (
+        undistort_color(color, camera, model, coefficients),
+        undistort_depth(depth, camera, model, coefficients),
+    )
+
+
+def undistort_color(color: Array, camera: Camera, model: str, coefficients: Sequence[float]) -> Array:
+    """Undistort a colour image [H, W, 3], by linear interpolation."""
+    sources = _distorted_pixels(camera, model, tuple(coefficients))
+    return color if sources is None else cv2.remap(color, *sources, cv2.INTER_LINEAR)
+
+
+def undistort_depth(depth: Array, camera: Camera, model: str, coefficients: Sequence[float]) -> Array:
+    """Undistort a depth image [H, W], by nearest pixel: a blend of two depths is no reading."""
+    sources = _distorted_pixels(camera, model, tuple(coefficients))
+    return depth if sources is None else cv2.remap(depth, *sources, cv2.INTER_NEAREST)
+
+
+def register_color(
+    color: Array, color_camera: Camera, color_T_depth: Array, depth: Array, depth_camera: Camera
+) -> Array:
+    """Return colour [H, W, 3] on the grid of `depth` [H, W] (m), and grey where its camera does not look.
+
+    `color_T_depth` joins the two optical frames. A pixel without a reading is taken to be far away.
+    """
+    z = np.where((depth > 0) & (depth < _FAR_M), depth, _FAR_M).astype(np.float32)
+    projection = color_camera.matrix @ color_T_depth[:3]
+    projected = cv2.transform(depth_camera.rays * z[..., None], projection)
+    in_front = projected[..., 2] > 0
+    columns, rows = (
+        np.divide(projected[..., axis], projected[..., 2], out=np.full_like(z, -2), where=in_front)
+        for axis in (0, 1)
+    )
+    return cv2.remap(color, columns, rows, cv2.INTER_LINEAR, borderValue=_GREY)
+
+
+@lru_cache(maxsize=8)
+def _distorted_pixels(
+    camera: Camera, model: str, coefficients: tuple[float, ...]
+) -> tuple[Array, Array] | None:
+    """Return the column and the row [H, W] at which each ideal pixel is seen; None without distortion."""
     values = np.asarray(coefficients, dtype=np.float64)
     fisheye = model in ("equidistant", "fisheye")
     if not values.any() and not fisheye:
-        return color, depth
+        return None
     counts = {"plumb_bob": (4, 5, 8), "rational_polynomial": (5, 8, 12, 14)}
     if len(values) not in ((4,) if fisheye else counts.get(model, ())) or np.isnan(values).any():
         raise InputError(
@@ -110,7 +154,4 @@ def undistort(
     build = cv2.fisheye.initUndistortRectifyMap if fisheye else cv2.initUndistortRectifyMap
     size = (camera.width, camera.height)
     columns, rows = build(camera.matrix, values, np.eye(3), camera.matrix, size, cv2.CV_32FC1)
-    return (
-        cv2.remap(color, columns, rows, cv2.INTER_LINEAR),
-        cv2.remap(depth, columns, rows, cv2.INTER_NEAREST),
-    )
+    return columns, rows

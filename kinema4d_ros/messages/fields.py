@@ -17,6 +17,20 @@ def stamp_of(message: Any) -> int:
     return nanoseconds(message.header.stamp)
 
 
+def frame_of(message: Any) -> str:
+    """Return the TF frame of a message's header, without ROS 1's leading slash."""
+    return str(message.header.frame_id.lstrip("/"))
+
+
+def staleness(topic: str, age: int, max_age: float) -> list[str]:
+    """Return a sentence if the `age` (ns) of a topic's newest stamp is beyond `max_age` (s), either way."""
+    if abs(seconds := age / 1e9) <= max_age:
+        return []
+    advice = "has it stopped?" if 0 < seconds < 600 else "check use_sim_time and the clocks."
+    when = f"{seconds:.1f} s old" if seconds > 0 else f"{-seconds:.1f} s in the future"
+    return [f"The newest {topic} is stamped {when}: {advice}"]
+
+
 def fields_of(value: Any) -> Any:
     """Convert a message to nested mappings and lists, as it would be read from a file."""
     if hasattr(value, "joint_names") and hasattr(value, "points"):

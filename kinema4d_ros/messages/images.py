@@ -1,6 +1,7 @@
 """Decodes images and camera info. NumPy does it, because Jazzy's cv_bridge fails under NumPy 2."""
 
 import io
+import struct
 import warnings
 from typing import Any
 
@@ -63,6 +64,20 @@ def depth_of(message: Any) -> Array:
             f"The depth encoding '{message.encoding}' is not one of {', '.join(_DEPTH_ENCODINGS)}."
         )
     return depth_in_metres(_pixels(message, _DEPTH_ENCODINGS[message.encoding], 1)[..., 0])
+
+
+def shape_of(message: Any) -> tuple[int, int]:
+    """Return the (rows, columns) of an Image or a CompressedImage, without decoding it."""
+    if not hasattr(message, "format"):
+        return message.height, message.width
+    start = _COMPRESSED_DEPTH_HEADER_BYTES if "compressedDepth" in message.format else 0
+    # A PNG's size follows its signature and the header of its first chunk.
+    header = bytes(message.data[start : start + 24])
+    if len(header) == 24 and header.startswith(b"\x89PNG"):
+        width, height = struct.unpack(">II", header[16:])
+        return height, width
+    height, width = _decompressed(message, start, cv2.IMREAD_UNCHANGED).shape[:2]
+    return height, width
 
 
 def camera_of(info: Any) -> Camera:

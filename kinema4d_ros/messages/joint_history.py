@@ -2,9 +2,12 @@
 
 import bisect
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
+STILL_TOLERANCE = {"rad": 0.01, "m": 0.003}
+"""A joint that stays within this, in its unit, has not moved."""
 _HISTORY_NS = 5 * 10**9
+_MIN_PERIOD_NS = 10**6  # states that come in a burst tell no speed
 
 
 class JointHistory:
@@ -29,6 +32,23 @@ class JointHistory:
     def latest(self) -> dict[str, tuple[int, float]]:
         """Return each joint's newest stamp and position."""
         return {name: samples[-1] for name, samples in self._samples.items()}
+
+    def earliest(self) -> dict[str, int]:
+        """Return the stamp from which each joint's positions are still held."""
+        return {name: samples[0][0] for name, samples in self._samples.items()}
+
+    def since(self, stamp: int) -> Iterator[tuple[str, float]]:
+        """Yield each name and position that was recorded from `stamp` on."""
+        for name, samples in self._samples.items():
+            for _, position in samples[bisect.bisect_left(samples, (stamp,)) :]:
+                yield name, position
+
+    def overshoot(self, name: str, stamp: int) -> float:
+        """Return how far (rad or m) a joint goes at its last speed, from its last state until `stamp`."""
+        samples = self._samples[name]
+        (before, first), (last, second) = samples[max(len(samples) - 2, 0)], samples[-1]
+        step = abs(math.remainder(second - first, math.tau))
+        return step * max(stamp - last, 0) / max(last - before, _MIN_PERIOD_NS)
 
     def fresh(self, now: int, max_age: float) -> dict[str, float]:
         """Return the newest position of each joint whose stamp is within `max_age` (s) of `now`."""

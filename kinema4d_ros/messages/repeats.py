@@ -14,6 +14,7 @@ import numpy as np
 
 from kinema4d_ros.core.errors import InputError
 from kinema4d_ros.geometry.transforms import Array
+from kinema4d_ros.messages.clouds import coordinates_of, is_cloud
 from kinema4d_ros.messages.fields import stamp_of
 from kinema4d_ros.messages.images import depth_of
 
@@ -43,7 +44,7 @@ class DepthRepeats:
         self._has_flickered = False
 
     def add(self, message: Any) -> None:
-        """Record an Image or a CompressedImage of depth."""
+        """Record an Image or a CompressedImage of depth, or a PointCloud2."""
         stamp, checksum = stamp_of(message), zlib.crc32(message.data)
         image = self._images.pop(checksum, None) or _Image(stamp, self._measure(message))
         image.first_stamp = min(image.first_stamp, stamp)  # the clock may have jumped back
@@ -64,18 +65,20 @@ class DepthRepeats:
     def _measure(self, message: Any) -> float:
         """Return a new image's roughness. One that cannot be decoded is reported when a check reads it."""
         with suppress(InputError):
-            self._grids.append(grid := _coarse_grid(depth_of(message)))
+            self._grids.append(grid := _coarse_grid(message))
             if len(self._grids) == 3 and len({one.shape for one in self._grids}) == 1:
                 self._has_flickered |= _flickers(*self._grids)
             return _roughness(grid)
         return 0.0
 
 
-def _coarse_grid(depth: Array) -> Array:
+def _coarse_grid(message: Any) -> Array:
     """Return depth (m) on a grid too coarse for a camera's smoothing to join its points; NaN in holes."""
-    step = max(depth.shape[1] // _GRID_COLUMNS, 1)
-    grid = depth[::step, ::step].astype(np.float64)
-    return np.where(np.isfinite(grid) & (grid > 0), grid, np.nan)
+    # A cloud's depth is its z or its x, whichever of the two points forward.
+    candidates = coordinates_of(message)[::2] if is_cloud(message) else [depth_of(message)]
+    step = max(candidates[0].shape[1] // _GRID_COLUMNS, 1)
+    grids = [depth[::step, ::step].astype(np.float64) for depth in candidates]
+    return max((np.where(np.isfinite(grid) & (grid > 0), grid, np.nan) for grid in grids), key=np.nansum)
 
 
 def _roughness(grid: Array) -> float:

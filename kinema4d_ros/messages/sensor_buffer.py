@@ -1,243 +1,222 @@
-"""Buffers recent camera images, joint states and TF, and synchronises them into an observation."""
+"""Buffers the images of any number of cameras, joint states and TF, and synchronises them into snapshots."""
 
-import math
-from collections import deque
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from kinema4d_ros.core.errors import InputError
-from kinema4d_ros.geometry.camera import undistort
-from kinema4d_ros.geometry.observation import CAMERA_AXES, Mount, Observation, require_same_grid
-from kinema4d_ros.geometry.transforms import Array, apply, inverse
-from kinema4d_ros.messages import images
-from kinema4d_ros.messages.fields import stamp_of
-from kinema4d_ros.messages.joint_history import JointHistory
+from kinema4d_ros.geometry.observation import CAMERA_AXES, Mount, Observation
+from kinema4d_ros.geometry.transforms import Array
+from kinema4d_ros.messages.camera_buffer import CameraBuffer
+from kinema4d_ros.messages.cameras import CameraOptions, SensorOptions
+from kinema4d_ros.messages.clouds import CloudProjector
+from kinema4d_ros.messages.fields import staleness, stamp_of
+from kinema4d_ros.messages.frame_tree import FrameTree, base_travel
+from kinema4d_ros.messages.joint_history import STILL_TOLERANCE, JointHistory
+from kinema4d_ros.messages.rgbd import Exposure
+from kinema4d_ros.messages.shots import Placement, Shot
 from kinema4d_ros.messages.transforms import NumpyTransforms, Transforms
 from kinema4d_ros.robot.model import Robot
 
-ROLES = ("joints", "color", "depth", "camera_info")
 OWN_OPTICAL = "_kinema4d_optical"
 """Ends the name of the optical frame that is made for an x-forward camera."""
-_MAX_TF_LEAD_NS = 5 * 10**9
-_PARENT_LIFETIME_NS = 3 * 10**9  # how long a parent on /tf still counts as published
-
-
-@dataclass(frozen=True)
-class SensorOptions:
-    """Sets the age (s) of the oldest input that counts, and overrides of the camera's frame."""
-
-    max_input_age: float = 1.0
-    optical_frame: str = ""
-    camera_axes: str = "optical"
+_CLOCK_JITTER_NS = 10**8
 
 
 @dataclass(frozen=True, eq=False)
 class Snapshot:
-    """Holds an observation with its exact `stamp` (ns), and the joints as they are now.
+    """Holds a camera's frame with its exact `stamp` (ns), its `joints`, and the joints as they are now.
 
-    `base_moved` is how far (m) the robot's base has moved since the image.
+    `root_T_base` is where the robot's base stood in TF's tree, and `base_moved` how far (m) it has moved
+    since. Frames of different `epoch`s do not belong in one map. `options` are the camera's, and
+    `color_problem` says why the frame has no colour.
     """
 
-    observation: Observation
+    decode: Callable[[], Observation]
     stamp: int
+    joints: dict[str, float]
     current_joints: dict[str, float]
-    base_moved: float
+    root_T_base: Array
+    options: CameraOptions
+    base_moved: float = 0.0
+    epoch: int = 0
+    color_problem: str = ""
+
+    @cached_property
+    def observation(self) -> Observation:
+        """The frame, which is decoded when it is first read, without any lock. Raises InputError."""
+        return self.decode()
 
 
 class SensorBuffer:
-    """Keeps the latest sensor messages, and gathers snapshots from them.
+    """Keeps the latest sensor messages, and takes snapshots of them.
 
-    `topics` names each of the ROLES in use, for error messages. Times are nanoseconds. It is not thread-safe.
+    Times are nanoseconds. It is not thread-safe.
+
+    Args:
+        joints_topic: The name of the joint states' topic, for error messages.
+        cameras: Each camera's buffer, by its name.
+        explain: Returns a sentence on why nothing has come for a role of a camera; or for `joints`, of "".
+        triggered: The cameras that take single shots.
+        new_tree: Makes the history of TF.
     """
 
     def __init__(
-        self, topics: Mapping[str, str], new_tree: Callable[[], Transforms] = NumpyTransforms
+        self,
+        joints_topic: str,
+        cameras: Mapping[str, CameraBuffer],
+        explain: Callable[[str, str], str],
+        triggered: Collection[str] = (),
+        new_tree: Callable[[], Transforms] = NumpyTransforms,
     ) -> None:
-        self.topics, self._new_tree = topics, new_tree
-        self._recent: dict[str, deque[Any]] = {role: deque(maxlen=6) for role in topics if role != "joints"}
-        self._timing_role = "depth" if "depth" in topics else "color"
-        self._joints, self._tree, self._now = JointHistory(), new_tree(), 0
-        self._static: dict[str, Any] = {}
-        self._parents: dict[str, str] = {}
-        self._parent_expiries: dict[str, dict[str, float]] = {}
-        """Maps each frame to every parent that TF has given it, and to when that expires (ns)."""
+        self.cameras, self.joints = cameras, JointHistory()
+        self._joints_topic, self._explain, self._triggered = joints_topic, explain, triggered
+        self._tree, self._now, self._epoch = FrameTree(new_tree), 0, 0
+        self._shots: dict[str, Shot] = {}
+        self._camera_frames: dict[str, str] = {}
 
-    def add(self, role: str, message: Any, now: int) -> None:
-        """Record a message of one of the ROLES, or of `tf` or `tf_static`."""
-        if now < self._now - 10**8:  # a restarted simulator or bag: the history is of no use
-            self._joints, self._tree = JointHistory(), self._new_tree()
-            for edge in self._static.values():
-                self._tree.add(edge, static=True)
-            for name in set(self._recent) - {"camera_info"}:
-                self._recent[name].clear()
-            for expiries in self._parent_expiries.values():
-                for parent in [parent for parent, until in expiries.items() if until < math.inf]:
-                    del expiries[parent]
+    def add(self, camera: str, role: str, message: Any, now: int) -> None:
+        """Record a camera's message of one of the CAMERA_ROLES; or, for "", `joints`, `tf` or `tf_static`."""
+        if now < self._now - _CLOCK_JITTER_NS:  # a restarted simulator or bag: the history is of no use
+            self.joints, self._shots, self._epoch = JointHistory(), {}, self._epoch + 1
+            self._tree.restart()
+            for buffer in self.cameras.values():
+                buffer.restart()
         self._now = now
-        if role == "joints":
-            self._joints.add(stamp_of(message), list(message.name), list(map(float, message.position)))
-        elif role in self._recent:
-            self._recent[role].append(message)
+        if camera:
+            if self.cameras[camera].add(role, message) and camera in self._triggered:
+                self._shots[camera] = Shot(stamp_of(message), self.joints)
+        elif role == "joints":
+            names, positions = list(message.name), list(map(float, message.position))
+            self.joints.add(stamp_of(message), names, positions)
+            for shot in self._shots.values():
+                if len(names) == len(positions) and stamp_of(message) >= shot.stamp:
+                    shot.add(names, positions)
         else:
-            for edge in message.transforms:
-                # One that was on its way as the clock jumped back would make every later one look too old.
-                if role == "tf" and stamp_of(edge) > now + _MAX_TF_LEAD_NS:
-                    continue
-                self._tree.add(edge, static=role == "tf_static")
-                child, parent = edge.child_frame_id.lstrip("/"), edge.header.frame_id.lstrip("/")
-                self._parents[child], expiries = parent, self._parent_expiries.setdefault(child, {})
-                expiries[parent] = math.inf if role == "tf_static" else now + _PARENT_LIFETIME_NS
-                if role == "tf_static":
-                    self._static[edge.child_frame_id] = edge
+            moved = self._tree.add(message, now, static=role == "tf_static")
+            # If a camera has been calibrated anew, what it saw before was misplaced.
+            if moved and any(moved & set(self._tree.chain(frame)) for frame in self._camera_frames.values()):
+                self._epoch += 1
 
-    def joints(self) -> dict[str, float]:
-        """Return the newest position of each joint that has been received."""
-        return {name: position for name, (_, position) in self._joints.latest().items()}
+    def positions(self) -> dict[str, float]:
+        """Return the newest position (rad or m) of each joint that has been received."""
+        return {name: position for name, (_, position) in self.joints.latest().items()}
 
-    def stamps(self) -> dict[str, int]:
-        """Return the newest stamp of each role that has arrived."""
-        stamps = {role: stamp_of(recent[-1]) for role, recent in self._recent.items() if recent}
-        if joints := self._joints.latest():
-            stamps["joints"] = max(stamp for stamp, _ in joints.values())
-        return stamps
+    def joints_stamp(self) -> int | None:
+        """Return the stamp of the newest joint state, if one has come."""
+        return max((stamp for stamp, _ in self.joints.latest().values()), default=None)
 
-    def problems(self, now: int, max_age: float, explain: Callable[[str], str]) -> list[str]:
-        """Return a sentence for each stale role, and what `explain` says of each missing one."""
-        stamps = self.stamps()
-        problems = [explain(role) for role in self.topics if role not in stamps]
-        for role, stamp in stamps.items():
-            if role != "camera_info" and abs(age := (now - stamp) / 1e9) > max_age:
-                advice = "has it stopped?" if 0 < age < 600 else "check use_sim_time and the clocks."
-                when = f"{age:.1f} s old" if age > 0 else f"{-age:.1f} s in the future"
-                problems.append(f"The newest {self.topics[role]} is stamped {when}: {advice}")
-        return problems
+    def joint_problems(self, robot: Robot | None, now: int, max_age: float) -> list[str]:
+        """Return a sentence if the joint states are missing or stale, or leave out a joint of the robot."""
+        if (stamp := self.joints_stamp()) is None:
+            return [self._explain("", "joints")]
+        if problems := staleness(self._joints_topic, now - stamp, max_age):
+            return problems
+        fresh = self.joints.fresh(now, max_age)
+        if robot is not None and (stale := [name for name in robot.joint_names if name not in fresh]):
+            return [
+                f"{self._joints_topic} has no fresh position for {', '.join(stale)}: publish every joint."
+            ]
+        return []
 
-    def gather(self, robot: Robot, now: int, sensor_options: SensorOptions) -> Callable[[], Snapshot]:
-        """Pick the newest frame that TF and the joints cover, where there are no `problems`.
+    def camera_problems(self, camera: str, now: int, options: SensorOptions) -> list[str]:
+        """Return a sentence on each of a camera's silent or stale topics, unless it has a usable frame."""
+        return self.cameras[camera].problems(now, options.of(camera), partial(self._explain, camera))
 
-        The function that is returned decodes it, and needs no lock. Both raise InputError.
+    def snapshot(self, robot: Robot, camera: str, now: int, options: SensorOptions) -> Snapshot:
+        """Return a camera's newest frame that TF and the joints cover, since they may lag it.
+
+        Raises InputError, which names all that is missing.
         """
-        oldest, latest = now - round(sensor_options.max_input_age * 1e9), self._joints.latest()
-        if stale := [name for name in robot.joint_names if latest.get(name, (oldest - 1,))[0] < oldest]:
-            raise InputError(
-                f"{self.topics['joints']} has no fresh position for {', '.join(stale)}: publish every joint."
+        problems = self.joint_problems(robot, now, options.max_input_age)
+        if problems := problems + self.camera_problems(camera, now, options):
+            raise InputError(" ".join(problems))
+        buffer, own, shot = self.cameras[camera], options.of(camera), self._shots.get(camera)
+        if shot is not None:
+            shot.require_still(robot, options.max_input_age)
+            frames = [buffer.frames[-1]]
+        else:
+            frames = [one for one in buffer.frames if abs(now - stamp_of(one)) <= own.max_age * 1e9]
+        reasons = []
+        for image in reversed(frames):
+            stamp = stamp_of(image)
+            exposure = buffer.exposure(image, own, self._tree, partial(self._explain, camera))
+            self.require_one_parent(exposure.frame, robot)
+            try:
+                placement = self._placement(robot, exposure.frame, stamp, shot)
+            except LookupError as error:
+                reasons.append(str(error))
+                continue
+            self._camera_frames[camera], mount = exposure.frame, self._tree.mount(robot, exposure.frame)
+            return Snapshot(
+                decode=partial(_observation, exposure, buffer.projector, own, placement, mount, stamp),
+                stamp=stamp,
+                joints=placement.joints,
+                current_joints=self.positions(),
+                root_T_base=placement.root_T_base,
+                options=own,
+                base_moved=base_travel(robot, placement.root_T_base, self._tree.base_pose(robot, 0)),
+                epoch=self._epoch,
+                color_problem=exposure.color_problem,
             )
-        info = self._recent["camera_info"][-1]
-        frame = (
-            sensor_options.optical_frame or self._recent["color"][-1].header.frame_id or info.header.frame_id
-        ).lstrip("/")
-        depth, joints, pose = self._locate(robot, frame, oldest)
-        stamp, axes = stamp_of(depth), CAMERA_AXES[sensor_options.camera_axes]
-        color = min(self._recent["color"], key=lambda image: abs(stamp_of(image) - stamp))
-        moved, mount = self._base_travel(robot, stamp), self._mount(robot, frame, axes)
-        self._require_aligned(color, depth)
-
-        def decoded() -> Snapshot:
-            camera, rgb = images.camera_of(info), images.color_of(color)
-            depth_m = (
-                images.depth_of(depth) if self._timing_role == "depth" else np.zeros(camera.shape, np.float32)
-            )
-            require_same_grid(rgb, depth_m, camera)
-            rgb, depth_m = undistort(rgb, depth_m, camera, *images.distortion_of(info))
-            name = frame if sensor_options.camera_axes == "optical" else frame + OWN_OPTICAL
-            observation = Observation(rgb, depth_m, camera, pose @ axes, joints, stamp / 1e9, name, mount)
-            return Snapshot(observation, stamp, {joint: sample[1] for joint, sample in latest.items()}, moved)
-
-        return decoded
+        raise InputError(reasons[0])
 
     def place(self, frame: str, robot: Robot, positions: Array, stamp: int) -> Array:
-        """Return `base_T_frame`. TF may tie the frame to any link, since the URDF places the rest.
-
-        Raises LookupError if TF gives no answer, and InputError if it gives two.
-        """
+        """Return `base_T_frame`. Raises LookupError if TF gives no answer, and InputError if it gives two."""
         self.require_one_parent(frame, robot)
-        base_T_link = robot.link_poses(positions)
-        if frame in robot.link_names and not self._is_connected(frame, robot.base_frame):
-            return np.asarray(base_T_link[robot.link_names.index(frame)])
-        reason = ""
-        for link, name in enumerate(robot.link_names):
-            try:
-                return base_T_link[link] @ (
-                    np.eye(4) if name == frame else self._tree.lookup(name, frame, stamp)
-                )
-            except LookupError as error:
-                reason = reason or (str(error) if self._is_connected(frame, name) else "")
-        raise LookupError(reason or self._broken_chain(frame, robot))
+        return self._tree.place(frame, robot, positions, stamp)
 
     def require_one_parent(self, frame: str, robot: Robot) -> None:
-        """Refuse a frame whose way to the robot's base forks: tf2 would take whichever came last."""
-        for child in sorted(set(self._chain(frame)) ^ set(self._chain(robot.base_frame))):
-            parents = sorted(
-                name for name, until in self._parent_expiries.get(child, {}).items() if until >= self._now
-            )
-            if len(parents) > 1:
-                raise InputError(
-                    f"TF gives '{child}' two parents, '{parents[0]}' and '{parents[1]}', and so two poses: "
-                    "publish one, by calibrating the top frame of the camera's driver, and start again."
+        """Refuse a frame to which TF gives two poses."""
+        self._tree.require_one_parent(frame, robot, self._now)
+
+    def _placement(self, robot: Robot, frame: str, stamp: int, shot: Shot | None) -> Placement:
+        """Return where all was at `stamp`. Raises LookupError if TF or the joint states do not say."""
+        joints = self._joints_at(robot, stamp) if shot is None else shot.joints
+        try:
+            base_T_frame = self._tree.place(frame, robot, robot.positions(joints), stamp)
+        except LookupError as error:
+            if shot is not None and shot.placement is not None:
+                return shot.placement
+            raise LookupError(
+                f"TF does not give '{frame}' in '{robot.base_frame}' at the image's stamp ({error}): "
+                "publish the camera's pose on /tf_static or /tf."
+            ) from error
+        placement = Placement(joints, base_T_frame, self._tree.base_pose(robot, stamp))
+        if shot is not None:
+            shot.placement = placement = replace(shot.placement or placement, base_T_frame=base_T_frame)
+        return placement
+
+    def _joints_at(self, robot: Robot, stamp: int) -> dict[str, float]:
+        for joint in robot.kinematics.joints:
+            if self.joints.overshoot(joint.name, stamp) > STILL_TOLERANCE[joint.unit]:
+                raise LookupError(
+                    f"{self._joints_topic} lags the images while {joint.name} moves: check the clocks."
                 )
-
-    def _chain(self, frame: str) -> list[str]:
-        chain = [frame]
-        while (parent := self._parents.get(chain[-1])) is not None and parent not in chain:
-            chain.append(parent)
-        return chain
-
-    def _is_connected(self, one: str, other: str) -> bool:
-        return self._chain(one)[-1] == self._chain(other)[-1]
-
-    def _broken_chain(self, frame: str, robot: Robot) -> str:
-        if frame not in (known := {*self._parents, *self._parents.values()}):
-            return f"TF has no such frame; it has {', '.join(sorted(known)[:20]) or 'none'}"
-        return f"the chain {' <- '.join(self._chain(frame))} ends before it meets '{robot.base_frame}'"
-
-    def _locate(self, robot: Robot, frame: str, oldest: int) -> tuple[Any, dict[str, float], Array]:
-        """Return the newest image that TF covers, its joints and the camera's pose. TF lags the camera."""
         wrapping = {joint.name for joint in robot.kinematics.joints if joint.kind == "continuous"}
-        reason = "no depth image is fresh"
-        for depth in reversed(
-            [image for image in self._recent[self._timing_role] if stamp_of(image) >= oldest]
-        ):
-            joints = self._joints.at(stamp_of(depth), wrapping)
-            try:
-                return depth, joints, self.place(frame, robot, robot.positions(joints), stamp_of(depth))
-            except LookupError as error:
-                reason = str(error)
-        raise InputError(
-            f"TF does not give '{frame}' in '{robot.base_frame}' at the image's stamp ({reason}): "
-            "publish the camera's pose on /tf_static or /tf."
-        )
+        return self.joints.at(stamp, wrapping)
 
-    def _mount(self, robot: Robot, frame: str, axes: Array) -> Mount:
-        """Return the camera's mount. A driver publishes its own frames, so calibration places the top one."""
-        chain, shared = self._chain(frame), {*robot.link_names, *self._chain(robot.base_frame)}
-        top = next(index for index, name in enumerate([*chain, robot.base_frame]) if name in shared)
-        child, link = chain[max(top - 1, 0)], [*chain, ""][top]
-        child_T_frame = np.eye(4) if child == frame else self._tree.lookup(child, frame, 0)
-        return Mount(link if link in robot.link_names else robot.base_frame, child, child_T_frame @ axes)
 
-    def _base_travel(self, robot: Robot, stamp: int) -> float:
-        try:
-            root = self._chain(robot.base_frame)[-1]
-            then, now = (self._tree.lookup(root, robot.base_frame, at) for at in (stamp, 0))
-        except LookupError:
-            return 0.0
-        centre, radius = robot.reach
-        probes = centre + radius * np.eye(3)
-        return float(np.linalg.norm(apply(inverse(then) @ now, probes) - probes, axis=1).max())
-
-    def _require_aligned(self, color: Any, depth: Any) -> None:
-        frames = [image.header.frame_id.lstrip("/") for image in (color, depth)]
-        if frames[0] == frames[1] or not all(frames):
-            return
-        try:
-            if np.allclose(self._tree.lookup(frames[0], frames[1], 0), np.eye(4), atol=1e-3):
-                return
-        except LookupError:
-            pass
-        raise InputError(
-            f"Depth is in the frame '{frames[1]}' and colour in '{frames[0]}': use depth aligned to "
-            "colour (RealSense needs align_depth.enable:=true)."
-        )
+def _observation(
+    exposure: Exposure,
+    projector: CloudProjector,
+    options: CameraOptions,
+    placement: Placement,
+    mount: Mount,
+    stamp: int,
+) -> Observation:
+    rgbd = exposure.decode(projector, options.camera_axes)
+    frame_T_optical = CAMERA_AXES[rgbd.axes]
+    return Observation(
+        color=np.full((*rgbd.camera.shape, 3), 128, np.uint8) if rgbd.color is None else rgbd.color,
+        depth=rgbd.depth,
+        camera=rgbd.camera,
+        base_T_optical=placement.base_T_frame @ frame_T_optical,
+        joints=placement.joints,
+        stamp=stamp / 1e9,
+        optical_frame=exposure.frame if rgbd.axes == "optical" else exposure.frame + OWN_OPTICAL,
+        mount=replace(mount, child_T_optical=mount.child_T_optical @ frame_T_optical),
+    )

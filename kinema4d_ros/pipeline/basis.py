@@ -16,7 +16,7 @@ from kinema4d_ros.robot.joint_limits import JointLimits
 class Basis:
     """Holds the texts of the URDF and the SRDF, MoveIt's limits and scene, and the settings, at one moment.
 
-    `max_input_age` is in seconds. `parameters` is anything else that could change a verdict.
+    `parameters` is anything else that could change a verdict.
     """
 
     description: str
@@ -24,7 +24,6 @@ class Basis:
     joint_limits: JointLimits
     planning: PlanningScene
     settings: Settings
-    max_input_age: float
     parameters: object = None
 
 

@@ -1,4 +1,4 @@
-"""Confirms a live verdict: the arm and what the camera sees must still be as they were when it began."""
+"""Confirms a live verdict: the arm and what the cameras see must still be as they were when it began."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -12,23 +12,26 @@ from kinema4d_ros.core.admission import joint_gap
 from kinema4d_ros.core.errors import InputError
 from kinema4d_ros.core.findings import Finding, Severity
 from kinema4d_ros.core.verdict import Verdict
+from kinema4d_ros.messages.frame_tree import base_travel
+from kinema4d_ros.messages.joint_history import STILL_TOLERANCE
 from kinema4d_ros.messages.sensor_buffer import Snapshot
 from kinema4d_ros.pipeline.clock import Clock
 from kinema4d_ros.pipeline.live_cell import LiveCell
+from kinema4d_ros.pipeline.mapping import Evidence, describe_faults
 from kinema4d_ros.prediction.world_model import ProgressCallback
 from kinema4d_ros.robot.model import Robot
 
-_STILL_TOLERANCE = {"rad": 0.01, "m": 0.003}
 _TRACKING_TOLERANCE = {"rad": 0.05, "m": 0.01}
 _TRACK_SAMPLES = 5000
 _POLL_PERIOD_S = 0.005
+_EXTRA_WAIT_S = 1.0  # for a later frame, beyond the camera's max_age
 
 
 def moved_joint(robot: Robot, before: Mapping[str, float], after: Mapping[str, float]) -> str:
     """Return the name of a joint that is not where it was, if there is one."""
     for joint in robot.kinematics.joints:
         gap = joint_gap(before[joint.name], after[joint.name], wraps=joint.kind == "continuous")
-        if gap > _STILL_TOLERANCE[joint.unit]:
+        if gap > STILL_TOLERANCE[joint.unit]:
             return joint.name
     return ""
 
@@ -36,47 +39,83 @@ def moved_joint(robot: Robot, before: Mapping[str, float], after: Mapping[str, f
 def confirm(
     verdict: Verdict,
     context: CheckContext,
-    checked: Snapshot,
+    checked: Evidence,
     cell: LiveCell,
     clock: Clock,
-    seconds: float,
     on_stage: ProgressCallback,
 ) -> Verdict:
-    """Return a goal's verdict, held against joints and depth that are measured within the next `seconds`."""
+    """Return a goal's verdict, held against the joints and a later frame of every camera that it rests on.
+
+    A triggered camera gives no later frame. Its shot is confirmed for as long as the arm has stood still.
+    """
     began, robot = clock.now(), context.robot
     try:
-        later = _later_snapshot(cell, clock, seconds, on_stage)
+        later = _later_snapshots(checked.snapshots, cell, clock, on_stage)
     except InputError as error:
         return verdict.with_findings(Finding("bad_input", Severity.UNKNOWN, str(error)))
-    if name := moved_joint(robot, checked.current_joints, later.current_joints):
-        message = f"{name} moved during the check: plan again from the current state."
-        findings = [Finding("changed", Severity.UNKNOWN, message, joint=name)]
-    else:
-        findings = check_changes(context.swept_volume, later.observation)
+    now = cell.sensor_time()
+    stamp = min(now if snapshot.options.triggered else snapshot.stamp for snapshot in later.values())
+    findings = _changes(context, checked, later)
     spent = clock.now() - began
     return replace(
-        verdict.with_findings(*findings, *check_base(later.base_moved)),
-        confirmed_stamp=later.observation.stamp,
+        verdict.with_findings(*findings, *check_base(max(one.base_moved for one in later.values()))),
+        confirmed_stamp=stamp / 1e9,
         joints={name: checked.current_joints[name] for name in robot.joint_names},
         timings={**verdict.timings, "confirming": spent, "total": verdict.timings["total"] + spent},
     )
 
 
-def _later_snapshot(cell: LiveCell, clock: Clock, seconds: float, on_stage: ProgressCallback) -> Snapshot:
-    """Wait for a snapshot whose image was measured after this moment."""
+def _changes(context: CheckContext, checked: Evidence, later: Mapping[str, Snapshot]) -> list[Finding]:
+    robot, findings = context.robot, []
+    for camera, snapshot in later.items():
+        earlier = checked.snapshots[camera]
+        if name := moved_joint(robot, checked.current_joints, snapshot.current_joints):
+            message = f"{name} moved during the check: plan again from the current state."
+            return [Finding("changed", Severity.UNKNOWN, message, joint=name)]
+        if snapshot.epoch != earlier.epoch:
+            message = (
+                "The clock jumped back, or a camera's pose changed, during the check: send the plan again."
+            )
+            return [Finding("changed", Severity.UNKNOWN, message)]
+        if travel := check_base(base_travel(robot, earlier.root_T_base, snapshot.root_T_base)):
+            return travel
+        if snapshot.stamp != earlier.stamp:
+            findings += check_changes(context.swept_volume, snapshot.observation)
+    return findings
+
+
+def _later_snapshots(
+    checked: Mapping[str, Snapshot], cell: LiveCell, clock: Clock, on_stage: ProgressCallback
+) -> dict[str, Snapshot]:
+    """Wait until every camera but the triggered ones has a frame that was measured after this moment."""
     # A camera's clock may run ahead, and then its newest stamp says more.
-    after, until = max(cell.sensor_time(), cell.newest_stamp() + 1), clock.now() + seconds
+    after = {
+        camera: max(cell.sensor_time(), cell.newest_stamp(camera) + 1)
+        for camera, snapshot in checked.items()
+        if not snapshot.options.triggered
+    }
+    patience = max((checked[camera].options.max_age + _EXTRA_WAIT_S for camera in after), default=0.0)
+    until = clock.now() + patience
 
-    def later() -> Snapshot:
-        on_stage("confirming")
-        snapshot = cell.snapshot()[1]
-        if snapshot.stamp < after:
-            raise InputError("No new depth came to confirm the verdict: check the camera and the clocks.")
-        if cell.taken_at(snapshot.stamp) < after:
+    def later_of(robot: Robot, camera: str) -> Snapshot:
+        snapshot = cell.snapshot(robot, camera)
+        if camera not in after or snapshot.stamp >= after[camera]:
+            return snapshot
+        if cell.newest_stamp(camera) >= after[camera]:
             raise InputError("The camera only repeats an old depth image: restart its driver.")
-        return snapshot
+        raise InputError("No new depth came to confirm the verdict: check the camera and the clocks.")
 
-    while cell.newest_stamp() < after and clock.now() < until:
+    def later() -> dict[str, Snapshot]:
+        on_stage("confirming")
+        robot, snapshots = cell.robot(), {}
+        for camera in checked:
+            try:
+                snapshots[camera] = later_of(robot, camera)
+            except InputError as error:
+                raise InputError(describe_faults({camera: str(error)})) from error
+        return snapshots
+
+    while any(cell.newest_stamp(camera) < stamp for camera, stamp in after.items()) and clock.now() < until:
         on_stage("confirming")
         clock.sleep(_POLL_PERIOD_S)
     return clock.retry(later, until - clock.now())

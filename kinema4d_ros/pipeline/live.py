@@ -5,17 +5,21 @@ import traceback
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from kinema4d_ros.checks.start import check_base
+import numpy as np
+
 from kinema4d_ros.core.errors import CancelledError, InputError, Kinema4DError
 from kinema4d_ros.core.findings import Finding, Severity
 from kinema4d_ros.core.plan import Plan
 from kinema4d_ros.core.verdict import Verdict, crash_verdict
+from kinema4d_ros.geometry.transforms import Array
 from kinema4d_ros.messages.sensor_buffer import Snapshot
 from kinema4d_ros.pipeline.basis import Basis, check_basis
 from kinema4d_ros.pipeline.clock import Clock
 from kinema4d_ros.pipeline.confirmation import check_on_plan, confirm, moved_joint
 from kinema4d_ros.pipeline.jobs import Job, JobQueue, StampedPrediction
 from kinema4d_ros.pipeline.live_cell import LiveCell
+from kinema4d_ros.pipeline.live_map import LiveMap
+from kinema4d_ros.pipeline.mapping import Evidence
 from kinema4d_ros.pipeline.pipeline import Pipeline
 from kinema4d_ros.pipeline.stages import Result
 from kinema4d_ros.prediction.world_model import Prediction
@@ -27,23 +31,30 @@ _STILLNESS_WAIT_S = 0.5  # for an image of the arm as it now stands
 
 @dataclass(frozen=True, eq=False)
 class LiveCheck:
-    """Holds all that a verdict was made from. `live_findings` are those that the rest cannot give again."""
+    """Holds all that a verdict was made from. `live_findings` are those that the rest cannot give again.
+
+    `blind_spots` [N, 3] are the unknown places that counted against the plan, in the base frame.
+    """
 
     robot: Robot
-    snapshot: Snapshot
+    evidence: Evidence
     plan: Plan
     basis: Basis
     verdict: Verdict
     live_findings: tuple[Finding, ...]
+    blind_spots: Array
 
 
 class LiveChecker:
-    """Answers the `jobs` one after another. `on_checked` is given each check once it has been answered."""
+    """Answers the `jobs` one after another. `on_checked` is given each check once it has been answered.
+
+    Another thread keeps its `map` up to date between the jobs, by calling `map.step`.
+    """
 
     def __init__(
         self, pipeline: Pipeline, cell: LiveCell, clock: Clock, on_checked: Callable[[LiveCheck], None]
     ) -> None:
-        self.jobs, self.is_closed = JobQueue(clock), False
+        self.jobs, self.map, self.is_closed = JobQueue(clock), LiveMap(cell, clock), False
         self._pipeline, self._cell, self._clock, self._on_checked = pipeline, cell, clock, on_checked
 
     def serve_next(self, seconds: float) -> None:
@@ -52,7 +63,8 @@ class LiveChecker:
         if (job := self.jobs.take(seconds)) is None or job.is_answered:
             return
         try:
-            self._serve(job)
+            with self.map.yielding():
+                self._serve(job)
         except CancelledError as error:
             job.answer_unknown("deadline", str(error))
         except Kinema4DError as error:
@@ -68,21 +80,22 @@ class LiveChecker:
         if isinstance(request.plan, Plan):
             job.digest = request.plan.digest
         progress("inputs")
-        robot, snapshot, basis = self._inputs()
-        joints = snapshot.current_joints
+        clearings = self.map.clearings
+        robot, evidence, basis = self._inputs()
+        joints = evidence.current_joints
         plan = request.plan if isinstance(request.plan, Plan) else request.plan(robot, joints)
         job.digest = plan.digest
-        known = (*check_base(snapshot.base_moved), *request.findings)
+        known = (*evidence.findings, *request.findings)
 
         def on_provisional(result: Result) -> None:
             progress.gives_way = job.is_preview and cascade.is_slow
             if cascade.refine:
                 verdict = result.verdict.with_findings(*known)
-                job.answer_provisionally(verdict, _stamped(result.prediction, snapshot))
+                job.answer_provisionally(verdict, _stamped(result.prediction, evidence))
 
         result = self._pipeline.check(
             robot,
-            snapshot.observation,
+            evidence.observation,
             plan,
             basis.settings,
             planning_scene=basis.planning,
@@ -97,36 +110,40 @@ class LiveChecker:
             if job.is_preview:
                 verdict = verdict.with_findings(*check_on_plan(result.context, self._cell.positions()))
             else:
-                patience = basis.max_input_age + _INPUT_WAIT_S
-                verdict = confirm(
-                    verdict, result.context, snapshot, self._cell, self._clock, patience, progress
-                )
-        verdict = verdict.with_findings(*self._changes_since(basis))
-        job.answer(verdict, _stamped(result.prediction, snapshot))
+                verdict = confirm(verdict, result.context, evidence, self._cell, self._clock, progress)
+        verdict = verdict.with_findings(*self._changes_since(basis, clearings))
+        job.answer(verdict, _stamped(result.prediction, evidence))
 
         live = [finding for finding in verdict.findings if finding not in result.verdict.findings]
-        self._on_checked(LiveCheck(robot, snapshot, plan, basis, verdict, (*live, *result.user_findings)))
+        blind_spots = np.empty((0, 3))
+        self._on_checked(
+            LiveCheck(robot, evidence, plan, basis, verdict, (*live, *result.user_findings), blind_spots)
+        )
         if job.on_frames and result.prediction and verdict.model != cascade.name:
             for_frames = _Progress(self, job, gives_way=job.is_preview and cascade.is_slow)
-            job.on_frames(_stamped(self._pipeline.second_prediction(result, for_frames), snapshot))
+            job.on_frames(_stamped(self._pipeline.second_prediction(result, for_frames), evidence))
 
-    def _inputs(self) -> tuple[Robot, Snapshot, Basis]:
-        """Wait for the inputs. Images lag, so just after a motion the newest shows the arm on its way."""
+    def _inputs(self) -> tuple[Robot, Evidence, Basis]:
+        """Wait for the inputs. Images lag, so just after a motion the newest show the arm on its way."""
         until = self._clock.now() + _STILLNESS_WAIT_S
 
-        def settled() -> tuple[Robot, Snapshot, Basis]:
+        def settled() -> tuple[Robot, Evidence, Basis]:
             self._cell.load_robot()
             # The basis comes first, so that a change in between shows as one.
-            basis, (robot, snapshot) = self._cell.basis(), self._cell.snapshot()
-            name = moved_joint(robot, snapshot.observation.joints, snapshot.current_joints)
-            if name and self._clock.now() < until:
-                raise InputError(f"{name} is still moving.")
-            return robot, snapshot, replace(basis, description=robot.urdf)
+            basis, robot = self._cell.basis(), self._cell.robot()
+            frames = [one for one in self.map.snapshots(robot).values() if isinstance(one, Snapshot)]
+            moving = [name for one in frames if (name := moved_joint(robot, one.joints, one.current_joints))]
+            if moving and self._clock.now() < until:
+                raise InputError(f"{moving[0]} is still moving.")
+            robot = self._cell.declared(robot, basis)
+            return robot, self.map.evidence(robot, basis), replace(basis, description=robot.urdf)
 
-        robot, snapshot, basis = self._clock.retry(settled, _INPUT_WAIT_S)
-        return self._cell.declared(robot, basis), snapshot, basis
+        return self._clock.retry(settled, _INPUT_WAIT_S)
 
-    def _changes_since(self, basis: Basis) -> list[Finding]:
+    def _changes_since(self, basis: Basis, clearings: int) -> list[Finding]:
+        if self.map.clearings != clearings:
+            message = "The map was cleared during the check: send the plan again."
+            return [Finding("changed", Severity.UNKNOWN, message)]
         try:
             return check_basis(basis, self._cell.basis())
         except InputError as error:
@@ -150,7 +167,8 @@ class _Progress:
             self._job.on_stage(stage)
 
 
-def _stamped(prediction: Prediction | None, snapshot: Snapshot) -> StampedPrediction | None:
+def _stamped(prediction: Prediction | None, evidence: Evidence) -> StampedPrediction | None:
     if prediction is None:
         return None
-    return StampedPrediction(prediction, snapshot.stamp, snapshot.observation.optical_frame)
+    stamp = evidence.snapshots[evidence.camera].stamp
+    return StampedPrediction(prediction, stamp, evidence.observation.optical_frame)

@@ -10,16 +10,26 @@ from kinema4d_ros.robot.model import Robot
 class LiveCell(Protocol):
     """Gives a cell's inputs as they are now. Stamps are nanoseconds on the sensors' clock."""
 
+    cameras: tuple[str, ...]
+
     def load_robot(self) -> None:
         """Load the robot's description if it is new, which takes seconds."""
         ...
 
-    def snapshot(self) -> tuple[Robot, Snapshot]:
-        """Return the robot and the newest frame. Raises InputError, which names all that is missing."""
+    def robot(self) -> Robot:
+        """Return the robot if its joints are fresh. Raises InputError, which names all that is missing."""
+        ...
+
+    def snapshot(self, robot: Robot, camera: str) -> Snapshot:
+        """Return a camera's newest frame. Raises InputError, which names all that is missing."""
         ...
 
     def basis(self) -> Basis:
         """Fetch what a check is told rather than measures. Raises InputError if a part is not known."""
+        ...
+
+    def standing_basis(self) -> Basis:
+        """Return the basis as it was last known, with nothing in the parts that never were."""
         ...
 
     def declared(self, robot: Robot, basis: Basis) -> Robot:
@@ -34,10 +44,6 @@ class LiveCell(Protocol):
         """Return the stamp that an image taken now would have."""
         ...
 
-    def newest_stamp(self) -> int:
-        """Return the stamp of the newest depth image."""
-        ...
-
-    def taken_at(self, stamp: int) -> int:
-        """Return when the image with this stamp was measured: earlier, if its driver repeats it."""
+    def newest_stamp(self, camera: str) -> int:
+        """Return the stamp of a camera's newest depth image, though that be a repeat; or zero."""
         ...

@@ -1,6 +1,6 @@
-"""Diagnoses a robot and its camera for `kinema4d doctor`, wherever they came from."""
+"""Diagnoses a robot and its cameras for `kinema4d doctor`, wherever they came from."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from scipy.spatial.transform import Rotation
 
 from kinema4d_ros.core.errors import InputError
 from kinema4d_ros.formats.pictures import write_picture
-from kinema4d_ros.geometry.observation import Mount, Observation
+from kinema4d_ros.geometry.observation import MAIN_CAMERA, Mount, Observation, View
 from kinema4d_ros.geometry.transforms import inverse
 from kinema4d_ros.perception.calibration import (
     MIN_AREA_M2,
@@ -27,15 +27,15 @@ _MAX_TINT_RESIDUAL_M = 0.04  # the overlay's tint saturates here
 
 
 class Line(NamedTuple):
-    """Holds one line of the diagnosis. `level` is `ok`, `note` or `FAIL`."""
+    """Holds one line of the diagnosis. `level` is `ok`, `note` or `FAIL`; or empty, for a heading."""
 
     level: str
     subject: str
     text: str
 
 
-def examine(robot: Robot, observation: Observation) -> Iterator[Line]:
-    """Yield lines on the robot, the camera, the depth residual between them, and the perceived scene."""
+def examine(robot: Robot, views: Sequence[View], faults: Mapping[str, str]) -> Iterator[Line]:
+    """Yield lines on the robot, on each image, and on the cameras that have `faults` instead of one."""
     counts = (
         f"{len(robot.joint_names)} joints, {len(robot.link_meshes)} drawn links, "
         f"{len(robot.mesh.faces):,} triangles"
@@ -45,6 +45,18 @@ def examine(robot: Robot, observation: Observation) -> Iterator[Line]:
         yield Line("note", "robot", "There is no SRDF, so only the two links of each joint may touch.")
     for problem in robot.problems:
         yield Line("FAIL", "robot", problem)
+    for view in views:
+        if len(views) > 1 or faults or view.camera != MAIN_CAMERA:
+            earlier = f", {view.age:.1f} s earlier" if view.age >= 0.05 else ""
+            yield Line("", f"Camera '{view.camera}'{earlier}", "")
+        yield from _examine_image(robot, view.observation)
+    for camera, fault in faults.items():
+        yield Line("", f"Camera '{camera}'", "")
+        yield Line("FAIL", "camera", fault)
+
+
+def _examine_image(robot: Robot, observation: Observation) -> Iterator[Line]:
+    """Yield lines on the camera, the depth residual against the robot, and the perceived scene."""
     camera, valid_share = observation.camera, float(np.isfinite(observation.depth).mean())
     text = (
         f"{camera.width}x{camera.height} in {observation.optical_frame}; {valid_share:.0%} of the "
@@ -78,7 +90,25 @@ def examine(robot: Robot, observation: Observation) -> Iterator[Line]:
             )
 
 
-def refine(robot: Robot, observations: Sequence[Observation]) -> tuple[list[Observation], list[Line]]:
+def refine_each(robot: Robot, views: Sequence[View]) -> tuple[list[Observation], list[Line]]:
+    """Refine each camera's calibration from all of its images, as `_refine` describes."""
+    cameras: dict[str, list[Observation]] = {}
+    for view in views:
+        cameras.setdefault(view.camera, []).append(view.observation)
+    if len(cameras) == 1:
+        return _refine(robot, *cameras.values())
+    observations, lines = [], []
+    for camera, own in cameras.items():
+        try:
+            fitted, said = _refine(robot, own)
+        except InputError as error:  # the other cameras may still be fitted
+            fitted, said = own, [Line("FAIL", "refine", str(error))]
+        observations += fitted
+        lines += [Line("", f"Camera '{camera}'", ""), *said]
+    return observations, lines
+
+
+def _refine(robot: Robot, observations: Sequence[Observation]) -> tuple[list[Observation], list[Line]]:
     """Refine the hand-eye calibration: fit one pose of the camera on its mount to all the observations.
 
     Returns the observations with that pose, and the lines to print.

@@ -9,18 +9,27 @@ from rclpy.clock import Clock, ClockType
 from rclpy.event_handler import SubscriptionEventCallbacks
 from rclpy.node import Node
 from rclpy.qos import QoSProfile, ReliabilityPolicy
-from sensor_msgs.msg import CameraInfo, CompressedImage, Image, JointState
+from sensor_msgs.msg import CameraInfo, CompressedImage, Image, JointState, PointCloud2
 from std_msgs.msg import String
 
 
 @dataclass(frozen=True)
 class Topic:
-    """Holds a topic's relative name, its type, words that a likely match has, and advice if it is silent."""
+    """Holds a topic's relative name, its type, words that a likely match has, and advice if it is silent.
+
+    `alternatives` are the other forms in which it may be published: a suffix of the name, and a type.
+    """
 
     name: str
     kind: type
     clues: tuple[str, ...]
     advice: str
+    alternatives: tuple[tuple[str, type], ...] = ()
+
+    @property
+    def forms(self) -> tuple[tuple[str, type], ...]:
+        """The suffix and the type of every form, the usual one first."""
+        return ("", self.kind), *self.alternatives
 
 
 CHECK_ACTION, EXECUTE_ACTION = "kinema4d/check_trajectory", "kinema4d/execute_trajectory"
@@ -31,12 +40,21 @@ GRIPPER_ACTION = "gripper_controller/follow_joint_trajectory"
 _CAMERA_ADVICE = "RealSense publishes under /camera/camera: launch with camera:=realsense"
 DESCRIPTION = Topic("robot_description", String, ("description",), "robot_state_publisher publishes it")
 JOINTS = Topic("joint_states", JointState, ("",), "the joint state broadcaster publishes it")
-COLOR = Topic("camera/color/image_raw", Image, ("color", "rgb", "image"), _CAMERA_ADVICE)
+COLOR = Topic(
+    "camera/color/image_raw",
+    Image,
+    ("color", "rgb", "image"),
+    _CAMERA_ADVICE,
+    (("/compressed", CompressedImage),),
+)
 CAMERA_INFO = Topic("camera/color/camera_info", CameraInfo, ("",), _CAMERA_ADVICE)
 DEPTH = Topic(
-    "camera/aligned_depth_to_color/image_raw", Image, ("depth",), "RealSense needs align_depth.enable:=true"
+    "camera/aligned_depth_to_color/image_raw",
+    Image,
+    ("depth", "points", "cloud"),
+    "RealSense needs align_depth.enable:=true",
+    (("/compressedDepth", CompressedImage), ("", PointCloud2)),
 )
-BY_ROLE = {"joints": JOINTS, "color": COLOR, "depth": DEPTH, "camera_info": CAMERA_INFO}
 
 
 def explain_silence(node: Node, topic: Topic) -> str:
@@ -44,10 +62,11 @@ def explain_silence(node: Node, topic: Topic) -> str:
     wanted = node.resolve_topic_name(topic.name)
     if node.count_publishers(wanted):
         return f"Nothing has arrived on {wanted}, though it has a publisher."
+    types = tuple(f"/{kind.__name__}" for suffix, kind in topic.forms if not suffix)
     likely = [
         name
         for name, kinds in node.get_topic_names_and_types()
-        if any(kind.endswith(f"/{topic.kind.__name__}") for kind in kinds)
+        if any(kind.endswith(types) for kind in kinds)
         and any(clue in name for clue in topic.clues)
         and "kinema4d/" not in name
         and node.count_publishers(name)
@@ -61,16 +80,13 @@ class Listener:
     """Subscribes reliably, until a best-effort publisher appears.
 
     Best effort would receive both kinds, but it loses large images whole when one fragment is dropped.
-    An image that is published only compressed is received under image_transport's name for that.
+    It takes the first of the topic's forms that has a publisher.
     """
 
     def __init__(self, node: Node, topic: Topic, callback: Callable[[Any], None], depth: int) -> None:
         self._node, self._callback, self._depth = node, callback, depth
         name = node.resolve_topic_name(topic.name)
-        self._choices = [(name, topic.kind)]
-        if topic.kind is Image:
-            transport = "compressedDepth" if topic is DEPTH else "compressed"
-            self._choices.append((f"{name}/{transport}", CompressedImage))
+        self._choices = [(name + suffix, kind) for suffix, kind in topic.forms]
         self._selected = (*self._choices[0], ReliabilityPolicy.RELIABLE)
         self._subscription = self._subscribe()
         node.create_timer(0.25, self._match_publishers, clock=Clock(clock_type=ClockType.STEADY_TIME))
@@ -88,7 +104,8 @@ class Listener:
 
     def _match_publishers(self) -> None:
         for name, kind in self._choices:
-            if publishers := self._node.get_publishers_info_by_topic(name):
+            publishers = self._node.get_publishers_info_by_topic(name)
+            if publishers := [one for one in publishers if one.topic_type.endswith(f"/{kind.__name__}")]:
                 lossy = any(
                     publisher.qos_profile.reliability == ReliabilityPolicy.BEST_EFFORT
                     for publisher in publishers

@@ -11,9 +11,9 @@ import numpy as np
 from kinema4d_ros.core.errors import InputError
 from kinema4d_ros.core.parallel import process_map
 from kinema4d_ros.formats.bag_episodes import bag_episodes
+from kinema4d_ros.formats.bag_inputs import BagOptions
 from kinema4d_ros.formats.bags import bag_robot, is_bag
 from kinema4d_ros.formats.captures import copy_meshes
-from kinema4d_ros.formats.cases import BagOptions
 from kinema4d_ros.formats.episodes import Episode, read_episode, write_episode
 from kinema4d_ros.formats.outputs import (
     adding_to,

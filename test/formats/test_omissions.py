@@ -12,7 +12,7 @@ from moveit_parts import box, scene_fields
 from kinema4d_ros import InputError, check_plan, read_capture, read_plan, read_planning_scene
 from kinema4d_ros.core.planning_scene import PlanningScene
 from kinema4d_ros.formats import captures
-from kinema4d_ros.formats.cases import BagOptions, Case, read_cases, read_view
+from kinema4d_ros.formats.cases import BagOptions, Case, read_cases, read_views
 from kinema4d_ros.formats.plans import write_plan
 from kinema4d_ros.pipeline.stages import run_geometric_checks
 from kinema4d_ros.robot.object_shapes import object_parts
@@ -109,7 +109,8 @@ def test_a_saved_capture_keeps_all_that_was_declared(capture, tmp_path):
     padded["link_padding"] = [{"link_name": "z", "padding": 0.02}]
     (capture / "planning_scene.yaml").write_text(yaml.safe_dump(padded))
     (saved := tmp_path / "elsewhere" / "saved").mkdir(parents=True)
-    captures.write_capture(saved, *read_view(capture, BagOptions()))
+    cell = read_views(capture, BagOptions())
+    captures.write_capture(saved, cell.robot, cell.observation, cell.planning)
     shutil.copy(capture / "plan.yaml", saved)
     (first,), (second,) = verdicts(capture), verdicts(saved)
     assert {finding.kind for finding in first.findings if finding.blocking} == {"position_limit", "contact"}

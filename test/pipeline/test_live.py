@@ -2,11 +2,14 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
 from cells import JOINTS, START, TALL, URDF, kinds, observe, path, probe
 
 from kinema4d_ros import InputError, Pipeline, Settings
 from kinema4d_ros.core.planning_scene import PlanningScene
+from kinema4d_ros.geometry.transforms import transform
+from kinema4d_ros.messages.cameras import CameraOptions
 from kinema4d_ros.messages.sensor_buffer import Snapshot
 from kinema4d_ros.pipeline.basis import Basis
 from kinema4d_ros.pipeline.clock import Clock
@@ -15,6 +18,7 @@ from kinema4d_ros.pipeline.live import LiveChecker
 
 CLEAR = path((-0.15, -0.2, 0.12))
 SEEN, BLOCKED = observe(TALL), observe(TALL, ((-0.17, -0.15, 0), (-0.13, -0.11, 0.16)))
+TOLD = Basis(URDF, "", {}, PlanningScene(), Settings())
 
 
 class FakeClock(Clock):
@@ -27,26 +31,50 @@ class FakeClock(Clock):
         self.time += seconds
 
 
-class Cell:
-    """A camera at 10 Hz, until it `stops` or `repeats` itself."""
+class FakeCamera:
+    """Films at 10 Hz from when it `starts`, until it `stops` or `repeats` itself."""
 
-    def __init__(self, clock):
-        self.clock, self.seen, self.joints = clock, SEEN, dict(zip(JOINTS, START, strict=True))
-        self.told = Basis(URDF, "", {}, PlanningScene(), Settings(), max_input_age=1.0)
+    def __init__(self, seen=SEEN, **options):
+        self.seen, self.options = seen, CameraOptions(max_age=1.0, **options)
         self.starts, self.stops, self.repeats = 0.0, float("inf"), False
+
+
+class Cell:
+    def __init__(self, clock, cameras):
+        self.clock, self.joints = clock, dict(zip(JOINTS, START, strict=True))
+        self.told, self.by_name, self.cameras = TOLD, cameras, tuple(cameras)
+        self.epoch, self.root_T_base, self.loaded, self.decoded = 0, np.eye(4), probe(), []
 
     def load_robot(self):
         pass
 
-    def snapshot(self):
-        if self.clock.time < self.starts:
+    def robot(self):
+        return self.loaded
+
+    def snapshot(self, robot, name):
+        camera, stamp = self.by_name[name], self.newest_stamp(name)
+        if self.clock.time < camera.starts:
             raise InputError("No depth yet.")
-        stamp = self.newest_stamp()
-        return probe(), Snapshot(replace(self.seen, stamp=stamp / 1e9), stamp, self.joints, 0.0)
+        if self.clock.time > camera.stops + 1.5 and not camera.options.triggered:
+            raise InputError("No new depth: it is stale.")
+        stamp = 100 * 10**9 if camera.repeats else stamp
+        seen = replace(camera.seen, stamp=stamp / 1e9)
+
+        def decode():
+            self.decoded.append(name)
+            return seen
+
+        joints = dict(seen.joints)
+        return Snapshot(
+            decode, stamp, joints, self.joints, self.root_T_base, camera.options, epoch=self.epoch
+        )
 
     def basis(self):
         if self.told is None:
             raise InputError("MoveIt is silent.")
+        return self.told
+
+    def standing_basis(self):
         return self.told
 
     def declared(self, robot, basis):
@@ -58,19 +86,17 @@ class Cell:
     def sensor_time(self):
         return round(self.clock.time * 1e9)
 
-    def newest_stamp(self):
-        return int(min(self.clock.time, self.stops) * 10) * 10**8
-
-    def taken_at(self, stamp):
-        return 0 if self.repeats else stamp
+    def newest_stamp(self, name):
+        return int(min(self.clock.time, self.by_name[name].stops) * 10) * 10**8
 
 
 class Live:
     """`during` runs as the last check of a plan, and so between the check and its confirmation."""
 
-    def __init__(self, model, **options):
+    def __init__(self, model, cameras=None, **options):
         self.clock, self.during = FakeClock(), lambda: None
-        self.cell, self.answers, self.provisional, self.logged = Cell(self.clock), [], [], []
+        self.cell = Cell(self.clock, cameras or {"main": FakeCamera()})
+        self.main, self.answers, self.provisional, self.logged = self.cell.by_name["main"], [], [], []
         self.pipeline = Pipeline(model, [lambda context: (self.during(), [])[1]], **options)
         self.checker = LiveChecker(self.pipeline, self.cell, self.clock, self.logged.append)
 
@@ -79,6 +105,7 @@ class Live:
         self.checker.jobs.add(Job(read, *answers, **options))
 
     def verdict(self, **options):
+        self.answers.clear()
         self.add(**options)
         self.checker.serve_next(0)
         (verdict,) = self.answers
@@ -91,14 +118,14 @@ def live(model):
 
 
 def test_a_goal_waits_for_its_inputs_and_is_confirmed_by_the_next_frame(live):
-    live.cell.starts = 100.55
+    live.main.starts = 100.55
     verdict = live.verdict()
     assert (verdict.status, verdict.observation_stamp, verdict.confirmed_stamp) == ("safe", 100.5, 100.6)
     assert verdict.joints == live.cell.joints and live.logged[0].verdict.status == "safe"
 
 
 def test_inputs_that_do_not_come_in_a_second_are_named(live):
-    live.cell.starts = 200.0
+    live.main.starts = 200.0
     assert (live.verdict().summary, round(live.clock.time)) == ("No depth yet.", 101)
 
 
@@ -109,14 +136,16 @@ def test_inputs_that_do_not_come_in_a_second_are_named(live):
         ("repeats", True, "only repeats"),
         ("seen", BLOCKED, "The scene changed"),
         ("joints", {"x": -0.14, "y": 0.0, "z": 0.12}, "x moved"),
+        ("epoch", 1, "clock jumped back"),
+        ("root_T_base", transform(translation=(0.02, 0, 0)), "base has moved"),
         ("told", None, "MoveIt is silent"),
-        ("told", Basis(URDF + " ", "", {}, PlanningScene(), Settings(), 1.0), "robot_description changed"),
-        ("told", Basis(URDF, "", {"x": {}}, PlanningScene(), Settings(), 1.0), "joint limit changed"),
-        ("told", Basis(URDF, "", {}, PlanningScene(), Settings(seed=1), 1.0), "parameter changed"),
+        ("told", Basis(URDF + " ", "", {}, PlanningScene(), Settings()), "robot_description changed"),
+        ("told", Basis(URDF, "", {"x": {}}, PlanningScene(), Settings()), "joint limit changed"),
+        ("told", Basis(URDF, "", {}, PlanningScene(), Settings(seed=1)), "parameter changed"),
     ],
 )
 def test_what_changes_during_a_check_makes_it_unknown_and_is_logged(live, field, value, words):
-    live.during = lambda: setattr(live.cell, field, value)
+    live.during = lambda: setattr(live.main if hasattr(live.main, field) else live.cell, field, value)
     verdict = live.verdict()
     assert (verdict.status, words in verdict.summary) == ("unknown", True), verdict.summary
     assert [finding.message for finding in live.logged[0].live_findings] == [verdict.summary]

@@ -168,8 +168,8 @@ def test_a_transform_that_straggles_in_after_the_clock_jumped_back_spoils_nothin
     from kinema4d_ros.messages.sensor_buffer import SensorBuffer
     from kinema4d_ros.ros.conversion.transforms import new_transforms, transform_message
 
-    sensors = SensorBuffer({}, new_transforms)
+    sensors = SensorBuffer("joint_states", {}, None, new_tree=new_transforms)
     for stamp, now in ((500, 500), (501, 1), (2, 2)):
         edge = transform_message(stamp * SECOND, "base", "eye", transform(translation=(stamp, 0, 0)))
-        sensors.add("tf", TFMessage(transforms=[edge]), now * SECOND)
+        sensors.add("", "tf", TFMessage(transforms=[edge]), now * SECOND)
     assert sensors.place("eye", probe(), np.zeros(3), 2 * SECOND)[0, 3] == 2

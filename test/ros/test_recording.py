@@ -48,7 +48,7 @@ def record(bag, plans, log):
     node, heard = rclpy.create_node("recorder", namespace="/recorded"), set()
     try:
         with node_process("sim", ["-r", "__ns:=/recorded"], log) as cell, Writer(bag, version=9) as writer:
-            for topic in topics.BY_ROLE.values():
+            for topic in (topics.JOINTS, topics.COLOR, topics.DEPTH, topics.CAMERA_INFO):
                 keep(topic.name, topic.kind, 100)
             keep(topics.DESCRIPTION.name, topics.DESCRIPTION.kind, LATCHED)
             keep("/tf_static", TFMessage, LATCHED)

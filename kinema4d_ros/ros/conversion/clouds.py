@@ -1,4 +1,4 @@
-"""Builds organised coloured PointCloud2 messages, through sensor_msgs_py where it is installed."""
+"""Builds coloured PointCloud2 messages, through sensor_msgs_py where it is installed."""
 
 import array
 
@@ -34,3 +34,8 @@ def cloud_message(header: Header, points: Array, rgb: Array) -> PointCloud2:
     cloud = create_cloud(header, _FIELDS, packed_cloud(points, rgb).view(_POINT).reshape(-1))
     cloud.height, cloud.width, cloud.row_step, cloud.is_dense = height, width, width * _POINT.itemsize, False
     return cloud
+
+
+def places_message(header: Header, points: Array, rgb: tuple[int, int, int]) -> PointCloud2:
+    """Return an unorganised cloud of points [N, 3] (m), all of one colour."""
+    return cloud_message(header, points[None], np.full((1, len(points), 3), rgb, np.uint8))

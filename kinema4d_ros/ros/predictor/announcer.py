@@ -4,6 +4,7 @@ import traceback
 from contextlib import suppress
 from dataclasses import replace
 
+import numpy as np
 from diagnostic_msgs.msg import DiagnosticArray
 from rclpy.node import Node
 from visualization_msgs.msg import MarkerArray
@@ -14,6 +15,7 @@ from kinema4d_ros.ros.conversion.messages import LATCHED
 from kinema4d_ros.ros.conversion.verdicts import marker_message, verdict_message
 from kinema4d_ros.ros.declared import Declared
 from kinema4d_ros.ros.predictor.frame_publisher import FramePublisher
+from kinema4d_ros.ros.predictor.map_server import MapServer
 from kinema4d_ros.ros.predictor.parameters import Values
 from kinema4d_ros.ros.predictor.robot_source import RobotSource
 
@@ -28,10 +30,11 @@ class Announcer:
         model: str,
         source: RobotSource,
         frames: FramePublisher,
+        map_server: MapServer,
     ) -> None:
         self.last: Verdict | None = None
         self._node, self._parameters, self._model = node, parameters, model
-        self._source, self._frames = source, frames
+        self._source, self._frames, self._map_server = source, frames, map_server
         self._verdicts = node.create_publisher(DiagnosticArray, "kinema4d/verdict", LATCHED)
         self._markers = node.create_publisher(MarkerArray, "kinema4d/markers", LATCHED)
 
@@ -60,6 +63,8 @@ class Announcer:
         self.last = verdict
         self._node.get_logger().info(f"{verdict.status}: {verdict.summary}")
         self._frames.show(prediction)
+        if verdict.observation_stamp is None:  # it was not checked, so no unknown place counted
+            self._map_server.show_unknown(np.empty((0, 3)))
         return verdict
 
     def _publish_markers(self, verdict: Verdict) -> None:

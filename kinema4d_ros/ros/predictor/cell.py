@@ -1,8 +1,11 @@
 """Provides the live pipeline's view of the cell, from topics, MoveIt's services and the parameters."""
 
+from contextlib import suppress
+
 from rclpy.node import Node
 
 from kinema4d_ros.core.errors import InputError
+from kinema4d_ros.core.planning_scene import PlanningScene
 from kinema4d_ros.messages.sensor_buffer import Snapshot
 from kinema4d_ros.pipeline.basis import Basis
 from kinema4d_ros.robot.joint_limits import JointLimits
@@ -17,7 +20,7 @@ from kinema4d_ros.ros.topics import CHECK_ACTION
 
 
 class RosCell:
-    """Implements `LiveCell`. Its methods block or decode images, so the executor must not call them."""
+    """Implements `LiveCell`. Some of its methods block, so the executor must not call them."""
 
     def __init__(self, node: Node, inputs: Inputs, parameters: Declared[Values]) -> None:
         self._node, self._inputs, self._parameters = node, inputs, parameters
@@ -25,32 +28,36 @@ class RosCell:
         self._scenes = PlanningScenes(node, parameters.values.planning_scene, self.positions)
         self._predictors = Servers(node, CHECK_ACTION)
         self.load_robot = self.source.load
-        self.newest_stamp, self.taken_at = inputs.newest_stamp, inputs.taken_at
+        self.cameras, self.newest_stamp = tuple(parameters.values.sensor_options.cameras), inputs.newest_stamp
+        self._last_planning = PlanningScene()
+        self._last_limits: JointLimits = {}
 
-    def snapshot(self) -> tuple[Robot, Snapshot]:
-        """Return the robot and the newest frame. Raises InputError, which names all that is missing."""
-        options = self._parameters.values.sensor_options
-        if (robot := self.source.robot) is None:
-            problems = self._inputs.problems(options.max_input_age)
-            if self._inputs.description or not problems:
-                problems.append(self.source.error or "Warming up and loading the robot.")
-            raise InputError(" ".join(problems))
-        return robot, self._inputs.snapshot(robot, options)
+    def robot(self) -> Robot:
+        """Return the robot if its joints are fresh. Raises InputError, which names all that is missing."""
+        robot, options = self.source.robot, self._parameters.values.sensor_options
+        if robot is not None and self._inputs.has_joints(robot, options.max_input_age):
+            return robot
+        problems = self._inputs.problems(options, robot)
+        if robot is None and self._inputs.description:
+            problems.append(self.source.error or "Warming up and loading the robot.")
+        raise InputError(" ".join(problems) or "The inputs have only just come.")
+
+    def snapshot(self, robot: Robot, camera: str) -> Snapshot:
+        """Return a camera's newest frame. Raises InputError, which names all that is missing."""
+        return self._inputs.snapshot(robot, camera, self._parameters.values.sensor_options)
 
     def basis(self) -> Basis:
         """Fetch what a check is told rather than measures. Raises InputError if a part is not known."""
         planning = self._scenes.fetch()
         self._predictors.require_one()
-        values = self._parameters.values
-        return Basis(
-            description=self._inputs.description,
-            srdf=self.source.srdf,
-            joint_limits=self._joint_limits(),
-            planning=planning,
-            settings=values.settings,
-            max_input_age=values.sensor_options.max_input_age,
-            parameters=values.deciding,
-        )
+        return self._basis(planning, self._joint_limits())
+
+    def standing_basis(self) -> Basis:
+        """Return the basis as it was last known, with nothing in the parts that never were."""
+        with suppress(InputError):
+            self._last_planning = self._scenes.current()
+            self._last_limits = self._joint_limits()
+        return self._basis(self._last_planning, self._last_limits)
 
     def require_ready(self) -> None:
         """Raise InputError if `basis` would, by the messages received so far."""
@@ -69,6 +76,17 @@ class RosCell:
     def sensor_time(self) -> int:
         """Return the node's time (ns), which is the simulator's under `use_sim_time`."""
         return int(self._node.get_clock().now().nanoseconds)
+
+    def _basis(self, planning: PlanningScene, joint_limits: JointLimits) -> Basis:
+        values = self._parameters.values
+        return Basis(
+            description=self._inputs.description,
+            srdf=self.source.srdf,
+            joint_limits=joint_limits,
+            planning=planning,
+            settings=values.settings,
+            parameters=values.deciding,
+        )
 
     def _joint_limits(self) -> JointLimits:
         given = self._parameters.values.joint_limits

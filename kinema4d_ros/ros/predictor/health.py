@@ -9,16 +9,17 @@ from rclpy.node import Node
 from tf2_msgs.msg import TFMessage
 
 from kinema4d_ros.core.errors import InputError
-from kinema4d_ros.geometry.observation import X_FORWARD_T_OPTICAL
+from kinema4d_ros.geometry.observation import MAIN_CAMERA, X_FORWARD_T_OPTICAL
 from kinema4d_ros.messages.sensor_buffer import OWN_OPTICAL
-from kinema4d_ros.perception.calibration import calibration_fault, depth_residual, render_robot
-from kinema4d_ros.pipeline.jobs import JobQueue
+from kinema4d_ros.perception.calibration import depth_residual
+from kinema4d_ros.pipeline.live import LiveChecker
+from kinema4d_ros.pipeline.mapping import describe_faults
 from kinema4d_ros.ros.conversion.messages import LATCHED, header
 from kinema4d_ros.ros.conversion.transforms import transform_message
 from kinema4d_ros.ros.conversion.verdicts import status_message
 from kinema4d_ros.ros.predictor.announcer import Announcer
 from kinema4d_ros.ros.predictor.cell import RosCell
-from kinema4d_ros.ros.predictor.inputs import Inputs
+from kinema4d_ros.ros.predictor.inputs import Inputs, label
 
 _REPORT_PERIOD_S = 1.0
 _WARNING_PERIOD_S = 4.5
@@ -28,12 +29,19 @@ class HealthReporter:
     """Says once a second whether a plan could be checked, and logs why not."""
 
     def __init__(
-        self, node: Node, cell: RosCell, inputs: Inputs, jobs: JobQueue, announcer: Announcer, model: str
+        self,
+        node: Node,
+        cell: RosCell,
+        inputs: Inputs,
+        checker: LiveChecker,
+        announcer: Announcer,
+        model: str,
     ) -> None:
         self._node, self._cell, self._inputs = node, cell, inputs
-        self._jobs, self._announcer, self._model = jobs, announcer, model
+        self._jobs, self._map, self._announcer, self._model = checker.jobs, checker.map, announcer, model
         self._diagnostics = node.create_publisher(DiagnosticArray, "/diagnostics", 10)
-        self._optical_frame, self._was_ready, self._warned = "", False, time.monotonic()
+        self._was_ready, self._warned = False, time.monotonic()
+        self._optical_frames: set[str] = set()
         self._closed = threading.Event()
         self._thread = threading.Thread(target=self._run, name="health", daemon=True)
         self._thread.start()
@@ -46,36 +54,46 @@ class HealthReporter:
     def _run(self) -> None:
         while not self._closed.wait(_REPORT_PERIOD_S):
             values: dict[str, Any] = {"model": self._model, "queue": len(self._jobs)}
+            can_check = False
             try:
-                problem = self._examine(values)
+                problem, can_check = self._examine(values), True
             except InputError as error:
                 problem = str(error)
             except Exception as error:  # the reports must go on
                 problem = f"Reading the inputs crashed: {error!r}."
-            self._log(problem)
+            self._log(problem, can_check)
             self._publish(problem, values)
 
     def _examine(self, values: dict[str, Any]) -> str:
-        """Return what is wrong with the calibration, if anything, and add the residual to `values`."""
-        robot, snapshot = self._cell.snapshot()
-        observation = snapshot.observation
-        self._publish_optical_frame(observation.optical_frame)
-        rendered = render_robot(robot, observation)
-        if measured := depth_residual(robot, observation, rendered):
-            values["depth residual (mm)"] = round(measured.residual * 1000, 1)
-        self._cell.require_ready()
-        return calibration_fault(robot, observation, rendered)
+        """Add each camera's state to `values`, and return what is wrong with some of them.
 
-    def _log(self, problem: str) -> None:
+        Raises InputError if no plan could be checked.
+        """
+        robot, frames, faults = self._cell.robot(), self._map.frames(), self._map.faults()
+        values |= {f"camera {camera}": fault for camera, fault in faults.items()}
+        for camera, snapshot in frames.items():
+            self._publish_optical_frame(snapshot.observation.optical_frame)
+            if camera not in faults:
+                reason = snapshot.color_problem
+                values[f"camera {camera}"] = f"ok, without colour. {reason}" if reason else "ok"
+            if measured := depth_residual(robot, snapshot.observation):
+                whose = "" if camera == MAIN_CAMERA else f" of {camera}"
+                values[f"depth residual{whose} (mm)"] = round(measured.residual * 1000, 1)
+        if len(faults) == len(self._cell.cameras):
+            raise InputError(describe_faults(faults))
+        self._cell.require_ready()
+        return " ".join(f"Going on without camera '{camera}': {fault}" for camera, fault in faults.items())
+
+    def _log(self, problem: str, can_check: bool) -> None:
         if problem and time.monotonic() - self._warned >= _WARNING_PERIOD_S:
             self._warned = time.monotonic()
-            self._node.get_logger().warning(f"Not ready. {problem}")
+            self._node.get_logger().warning(problem if can_check else f"Not ready. {problem}")
         elif not problem and not self._was_ready:
             self._node.get_logger().info("Ready: waiting for plans.")
         self._was_ready = not problem
 
     def _publish(self, problem: str, values: dict[str, Any]) -> None:
-        values |= {f"age of {name} (s)": round(age, 3) for name, age in self._inputs.ages().items()}
+        values |= {f"age of {label(key)} (s)": round(age, 3) for key, age in self._inputs.ages().items()}
         if (last := self._announcer.last) is not None:
             values |= {f"time for {stage} (s)": round(seconds, 3) for stage, seconds in last.timings.items()}
         level = DiagnosticStatus.WARN if problem else DiagnosticStatus.OK
@@ -85,10 +103,10 @@ class HealthReporter:
 
     def _publish_optical_frame(self, name: str) -> None:
         """Publish the optical frame in which predictions are stamped, if an x-forward camera lacks it."""
-        if name.endswith(OWN_OPTICAL) and name != self._optical_frame:
+        if name.endswith(OWN_OPTICAL) and name not in self._optical_frames:
             parent = name.removesuffix(OWN_OPTICAL)
             edge = transform_message(self._cell.sensor_time(), parent, name, X_FORWARD_T_OPTICAL)
             self._node.create_publisher(TFMessage, "/tf_static", LATCHED).publish(
                 TFMessage(transforms=[edge])
             )
-            self._optical_frame = name
+            self._optical_frames.add(name)

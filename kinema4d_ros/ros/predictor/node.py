@@ -27,6 +27,7 @@ from kinema4d_ros.ros.predictor.cell import RosCell
 from kinema4d_ros.ros.predictor.frame_publisher import FramePublisher
 from kinema4d_ros.ros.predictor.health import HealthReporter
 from kinema4d_ros.ros.predictor.inputs import Inputs
+from kinema4d_ros.ros.predictor.map_server import MapServer
 from kinema4d_ros.ros.predictor.parameters import declare_parameters
 from kinema4d_ros.ros.predictor.requests import request_of
 from kinema4d_ros.ros.predictor.tool_paths import ToolPaths
@@ -35,7 +36,7 @@ from kinema4d_ros.ros.predictor.tool_paths import ToolPaths
 class PredictorNode(Node):
     """Checks each plan that MoveIt displays, each tool path, and each goal of its actions.
 
-    The executor only stores messages and queues jobs. Checking, frames and health have a thread each.
+    The executor only stores messages and queues jobs. Checks, the map, frames and health have a thread each.
     """
 
     def __init__(self) -> None:
@@ -49,17 +50,20 @@ class PredictorNode(Node):
         cascade = self._pipeline.cascade
         if cascade.second is not None:
             cascade.second()  # a model that cannot load stops the node now, and no plan waits for it
-        inputs = Inputs(self, values.robot_description, values.use_depth)
+        inputs = Inputs(self, values.robot_description, values.sensor_options.cameras, values.use_depth)
         self._cell, self._tool_paths = RosCell(self, inputs, parameters), ToolPaths(self, inputs)
-        self._checker = LiveChecker(self._pipeline, self._cell, Clock(), self._log_check)
+        self._checker = LiveChecker(self._pipeline, self._cell, Clock(), self._on_checked)
+        self._map = MapServer(self, self._checker.map, self._cell.source, lambda: parameters.values.map_load)
         self._frames = FramePublisher(self, lambda: parameters.values.cloud_stride)
-        self._announcer = Announcer(self, parameters, cascade.name, self._cell.source, self._frames)
+        self._announcer = Announcer(
+            self, parameters, cascade.name, self._cell.source, self._frames, self._map
+        )
         jobs = self._checker.jobs
         self._actions = Actions(self, jobs, inputs, parameters, self._announcer.announce)
         self.create_subscription(DisplayTrajectory, "display_planned_path", self._on_display, 10)
         self.create_subscription(PathMessage, "kinema4d/tool_path", self._on_tool_path, 10)
         self.create_timer(0.1, self._expire, clock=RosClock(clock_type=ClockType.STEADY_TIME))
-        self._health = HealthReporter(self, self._cell, inputs, jobs, self._announcer, cascade.name)
+        self._health = HealthReporter(self, self._cell, inputs, self._checker, self._announcer, cascade.name)
         self._thread = threading.Thread(target=self._check_jobs, name="checker", daemon=True)
         self._thread.start()
         self.get_logger().info(
@@ -75,6 +79,7 @@ class PredictorNode(Node):
         """Stop the threads, giving the plan in hand a few seconds to reach its next stage; then the node."""
         self._checker.is_closed = True
         self._health.close()
+        self._map.close()
         self._thread.join(timeout=10 if self._cell.source.robot else 3)
         self._frames.close()
         super().destroy_node()
@@ -102,8 +107,12 @@ class PredictorNode(Node):
     def _expire(self) -> None:
         self._checker.jobs.expire(self._declared.values.deadline, self._actions.closing)
 
+    def _on_checked(self, check: LiveCheck) -> None:
+        self._map.show_unknown(check.blind_spots)
+        self._log_check(check)
+
     def _log_check(self, check: LiveCheck) -> None:
-        values, snapshot = self._declared.values, check.snapshot
+        values, evidence = self._declared.values, check.evidence
         if not values.log_dir:
             return
         record = CheckRecord(
@@ -112,10 +121,10 @@ class PredictorNode(Node):
             model=values.model,
             samples=values.samples,
             refine=values.refine,
-            current_joints=snapshot.current_joints,
+            current_joints=evidence.current_joints,
             live_findings=check.live_findings,
         )
-        capture = check.robot, snapshot.observation, check.plan, check.basis.planning
+        capture = check.robot, evidence.observation, check.plan, check.basis.planning
         try:
             log_check(Path(values.log_dir).expanduser(), values.log_size_mb, *capture, record, check.verdict)
         except (OSError, InputError) as error:

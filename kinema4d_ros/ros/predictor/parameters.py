@@ -1,16 +1,18 @@
 """Declares and validates the predictor's parameters."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from rclpy.node import Node
 
 from kinema4d_ros.audit.limits import require_limits_for
+from kinema4d_ros.core.errors import InputError
 from kinema4d_ros.core.settings import Settings
 from kinema4d_ros.formats.descriptions import read_joint_limits
-from kinema4d_ros.geometry.observation import CAMERA_AXES
-from kinema4d_ros.messages.sensor_buffer import SensorOptions
+from kinema4d_ros.geometry.observation import CAMERA_AXES, MAIN_CAMERA
+from kinema4d_ros.messages.cameras import CAMERA_HELP, CameraOptions, SensorOptions, require_camera_names
 from kinema4d_ros.models.options import VIDEO_HELP, VideoOptions
 from kinema4d_ros.models.registry import family_of
 from kinema4d_ros.robot.joint_limits import JointLimits
@@ -38,6 +40,8 @@ _PARAMETERS: dict[str, tuple[Any, str]] = {
     "contact_links": (str, "Links that may touch and push loose objects."),
     "contact_regions": (float, "Boxes in which anything may be touched, six numbers each as for workspace."),
     "audit_limits": ("", "The file from `kinema4d calibrate-audit`; if empty, the default limits hold."),
+    "memory": (Settings.memory, "Space that is out of view counts as it was last seen for this long (s)."),
+    "map_load": (0.25, "The share of a core for the map between checks; twice that while the arm moves."),
     "planning_scene": (
         "required",
         "required needs MoveIt's scene; auto needs it once any MoveIt is seen; ignore is for a cell without.",
@@ -46,8 +50,8 @@ _PARAMETERS: dict[str, tuple[Any, str]] = {
     "deadline": (0.0, "A plan with no verdict by then (s) is unknown. 0: 120 s, or an hour for Kinema4D."),
     "log_dir": ("", "If set, each checked plan is kept there as a capture."),
     "log_size_mb": (500.0, "The oldest captures are deleted to keep the log under this."),
-    "optical_frame": ("", "The camera's z-forward frame, if the images' frame_id is another."),
-    "camera_axes": ("optical", "optical, or x_forward if the camera's frame has x forward and z up."),
+    "optical_frame": ("", "Camera main's z-forward frame, if the images' frame_id is another."),
+    "camera_axes": ("optical", "optical, or x_forward if camera main's frame has x forward and z up."),
     "max_input_age": (1.0, "Older images and joint states (s) make the verdict unknown."),
     "cloud_stride": (2, "Published clouds keep every n-th row and column."),
 }
@@ -63,6 +67,8 @@ _READ_AT_START = (
     "joint_limits",
     "planning_scene",
 )
+_CAMERAS = {"cameras": (str, "The cameras' names; main if not set. Each has parameters NAME.KEY.")}
+_CAMERA_KEYS_SET_AT_RUN_TIME = ("max_age", "optical_frame", "camera_axes")
 
 
 @dataclass(frozen=True)
@@ -81,6 +87,7 @@ class Values:
     robot_description_semantic: str
     joint_limits: JointLimits | None
     cloud_stride: int
+    map_load: float
     planning_scene: str
     tool_link: str
     deadline: float
@@ -90,17 +97,46 @@ class Values:
     @property
     def deciding(self) -> "Values":
         """The parameters without those that cannot change a verdict."""
-        return replace(self, cloud_stride=1, deadline=0.0, log_dir="", log_size_mb=0.0)
+        return replace(self, cloud_stride=1, map_load=1.0, deadline=0.0, log_dir="", log_size_mb=0.0)
 
 
 def declare_parameters(node: Node) -> Declared[Values]:
     """Declare the parameters. Raises InputError if those given at the start are not valid."""
-    return Declared(node, _PARAMETERS, _READ_AT_START, _values)
+    cameras = Declared(node, _CAMERAS, _CAMERAS, _camera_names).values
+    table, read_at_start = dict(_PARAMETERS), list(_READ_AT_START)
+    for camera in cameras:
+        for key, text in CAMERA_HELP.items():
+            table[f"{camera}.{key}"] = getattr(CameraOptions, key), text
+            if key not in _CAMERA_KEYS_SET_AT_RUN_TIME:
+                read_at_start.append(f"{camera}.{key}")
+    return Declared(node, table, read_at_start, partial(_values, cameras))
 
 
-def _values(fields: dict[str, Any]) -> Values:
+def _camera_names(fields: dict[str, Any]) -> tuple[str, ...]:
+    require_camera_names(names := fields["cameras"] or (MAIN_CAMERA,))
+    return names
+
+
+def _sensor_options(cameras: tuple[str, ...], fields: dict[str, Any]) -> SensorOptions:
+    """Take the cameras' parameters out of `fields`. Two of main's may also be given without its name."""
+    of_main = {key: fields.pop(key) for key in ("optical_frame", "camera_axes")}
+    options = {}
+    for camera in cameras:
+        own = {key: fields.pop(f"{camera}.{key}") for key in CAMERA_HELP}
+        if camera == MAIN_CAMERA:
+            own |= {key: value for key, value in of_main.items() if own[key] == getattr(CameraOptions, key)}
+        try:
+            options[camera] = CameraOptions(**own)
+        except InputError as error:
+            raise InputError(f"Camera '{camera}': {error}") from error
+    return SensorOptions(fields.pop("max_input_age"), options)
+
+
+def _values(cameras: tuple[str, ...], fields: dict[str, Any]) -> Values:
     fields["deadline"] = fields["deadline"] or family_of(fields["model"]).deadline
-    require_positive(fields, "samples", "max_input_age", "cloud_stride", "deadline", "log_size_mb")
+    require_positive(
+        fields, "samples", "max_input_age", "cloud_stride", "map_load", "deadline", "log_size_mb"
+    )
     require_one_of(fields, "planning_scene", "auto", "required", "ignore")
     require_one_of(fields, "camera_axes", *CAMERA_AXES)
     fields |= {name: fields[name] or None for name in ("workspace", "up")}
@@ -109,6 +145,6 @@ def _values(fields: dict[str, Any]) -> Values:
     require_limits_for(fields["model"], settings.audit_limits)
     path = fields["joint_limits"]
     fields["joint_limits"] = read_joint_limits(Path(path).expanduser()) if path else None
-    sensor_options = SensorOptions(**{name: fields.pop(name) for name in SensorOptions.__annotations__})
+    sensor_options = _sensor_options(cameras, fields)
     video = VideoOptions(**{name: fields.pop(name) for name in VIDEO_HELP})
     return Values(settings, video, sensor_options, **fields)
