@@ -25,6 +25,8 @@ __all__ = [
     "Severity",
     "Verdict",
     "VideoOptions",
+    "View",
+    "Workcell",
     "WorldModel",
     "check_plan",
     "effective_inertia",
@@ -49,11 +51,12 @@ if TYPE_CHECKING:
     from kinema4d_ros.formats.planning_scenes import read_planning_scene
     from kinema4d_ros.formats.plans import read_plan
     from kinema4d_ros.geometry.camera import Camera
-    from kinema4d_ros.geometry.observation import Observation
+    from kinema4d_ros.geometry.observation import Observation, View
     from kinema4d_ros.models.options import VideoOptions
     from kinema4d_ros.models.registry import load_model
     from kinema4d_ros.pipeline.pipeline import Pipeline, check_plan
     from kinema4d_ros.pipeline.stages import Result
+    from kinema4d_ros.pipeline.workcell import Workcell
     from kinema4d_ros.prediction.rendering import render_prediction
     from kinema4d_ros.prediction.world_model import Outcome, Prediction, WorldModel
     from kinema4d_ros.robot.model import Robot
@@ -80,6 +83,8 @@ _HOMES = {
     "Severity": "core.findings",
     "Verdict": "core.verdict",
     "VideoOptions": "models.options",
+    "View": "geometry.observation",
+    "Workcell": "pipeline.workcell",
     "WorldModel": "prediction.world_model",
     "check_plan": "pipeline.pipeline",
     "effective_inertia": "audit.mechanisms.probes",

@@ -12,6 +12,7 @@ from kinema4d_ros.checks.limits import check_limits
 from kinema4d_ros.checks.pushed_objects import check_pushed_objects
 from kinema4d_ros.checks.self_collision import check_self_collision
 from kinema4d_ros.checks.start import check_start
+from kinema4d_ros.checks.tools import check_tools
 from kinema4d_ros.checks.unobserved import check_unobserved
 
 PLAN_CHECKS: tuple[Check, ...] = (check_declarations, check_start)
@@ -25,6 +26,7 @@ GEOMETRIC_CHECKS: tuple[Check, ...] = (
     check_collisions,
     check_clearance,
     check_unobserved,
+    check_tools,
     check_inputs,
 )
 """These rest on the plan and on measured depth alone. No model can erase what they find."""

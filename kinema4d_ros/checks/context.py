@@ -2,11 +2,12 @@
 
 import copy
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeAlias
 
-from kinema4d_ros.checks.allowed_contact import require_known_links
+from kinema4d_ros.checks.allowed_contact import handled_objects, require_known_links
+from kinema4d_ros.checks.blind_spots import Coverage, find_coverage
 from kinema4d_ros.checks.contact import Contact
 from kinema4d_ros.checks.declared_contact import fixture_contacts, world_object_contacts
 from kinema4d_ros.checks.measured_contact import measured_contacts
@@ -16,6 +17,7 @@ from kinema4d_ros.core.plan import Plan
 from kinema4d_ros.core.planning_scene import PlanningScene
 from kinema4d_ros.core.settings import Settings
 from kinema4d_ros.geometry.observation import Observation
+from kinema4d_ros.geometry.transforms import Array
 from kinema4d_ros.perception.scene import Scene, perceive
 from kinema4d_ros.prediction.world_model import Outcome, Prediction
 from kinema4d_ros.robot.model import Robot
@@ -43,7 +45,7 @@ class CheckContext:
     @cached_property
     def scene(self) -> Scene:
         """The observation as supporting surfaces, loose objects and fixed points, without the robot."""
-        return perceive(self.robot, self.observation, self.settings.up)
+        return perceive(self.robot, self.observation, self.settings)
 
     @cached_property
     def swept_volume(self) -> SweptVolume:
@@ -61,6 +63,18 @@ class CheckContext:
             contacts += fixture_contacts(self.swept_volume)
         return (*contacts, *world_object_contacts(self.swept_volume))
 
+    @cached_property
+    def coverage(self) -> Coverage:
+        """The evidence that the scene map has for the swept volume."""
+        return find_coverage(
+            self.swept_volume, set(self.touched_objects) | handled_objects(self.swept_volume)
+        )
+
+    @property
+    def blind_spots(self) -> Array:
+        """The voxels [N, 3] of the unknown space that counts against the plan, in the base frame."""
+        return self.coverage.places
+
     @property
     def touched_objects(self) -> dict[int, Contact]:
         """The contact with each loose object that has one, by its instance id."""
@@ -72,6 +86,12 @@ class CheckContext:
         if self.prediction is None:
             raise ValueError("there is no prediction")
         return self.prediction.outcome
+
+    def with_scene(self, scene: Scene) -> "CheckContext":
+        """Return the context of the same plan in a scene that has been perceived already."""
+        context = replace(self)
+        context.scene = scene
+        return context
 
     def with_prediction(self, prediction: Prediction | None) -> "CheckContext":
         """Return a copy with this prediction, which shares all that has been computed."""

@@ -66,6 +66,16 @@ def list_inputs(
         "camera": _fingerprint([matrix.tolist() for matrix in camera_matrices]),
         "settings": _fingerprint(asdict(settings)),
     }
+    if views := observation.views:
+        images = [
+            [view.camera, view.age, _fingerprint(np.nan_to_num(view.observation.depth).tobytes())]
+            for view in views
+        ]
+        inputs["views"] = f"{_fingerprint(images)} ({len(views)} further images)"
+    if scene_map := observation.scene_map:
+        stamps = {name: sight.stamp for name, sight in scene_map.sights.items()}
+        fingerprint = _fingerprint([scene_map.now, stamps, _fingerprint(scene_map.occupied.points.tobytes())])
+        inputs["scene_map"] = f"{fingerprint} (cameras: {', '.join(stamps) or 'none'})"
     if planning != PlanningScene() or planning.octomap:
         octomap = planning.octomap
         fingerprint = _fingerprint(

@@ -1,17 +1,17 @@
-"""Checks that the depth image has readings, and notes what it shows that the URDF lacks."""
+"""Checks that the depth image has readings, and notes which cameras are no evidence."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
 from kinema4d_ros.checks.context import CheckContext
-from kinema4d_ros.core.findings import Finding, Severity, place
+from kinema4d_ros.core.findings import Finding, Severity
 
 _MIN_READINGS_SHARE = 0.05
 
 
 def check_inputs(context: CheckContext) -> Iterator[Finding]:
-    """Yield a finding for nearly empty depth, and notes on the plan, a wrist camera and unmodelled tools."""
+    """Yield a finding for nearly empty depth, and notes on the plan, a wrist camera and dropped cameras."""
     robot, observation, scene = context.robot, context.observation, context.scene
     for note in context.plan.notes:
         yield Finding("not_checked", Severity.INFO, note)
@@ -21,15 +21,5 @@ def check_inputs(context: CheckContext) -> Iterator[Finding]:
     if (mount := observation.mount) and robot.kinematics.mount[robot.link_names.index(mount.link)]:
         message = f"The camera rides on {mount.link}; the prediction is seen from where it took the image."
         yield Finding("moving_camera", Severity.INFO, message, link=mount.link)
-    for tool in scene.tools:
-        link = robot.link_names[tool.sdf.link]
-        yield Finding(
-            "unmodelled_tool",
-            Severity.INFO,
-            f"Something that the URDF lacks sticks out {tool.length * 100:.0f} cm from {link}. "
-            "It moves with that link and is checked, as far as the camera sees it.",
-            link=link,
-            position=place(scene.points[tool.pixels].mean(axis=0)),
-            frame=robot.base_frame,
-            value=tool.length,
-        )
+    for camera, fault in scene.scene_map.faults.items():
+        yield Finding("camera_dropped", Severity.INFO, f"Camera '{camera}' is no evidence. {fault}")

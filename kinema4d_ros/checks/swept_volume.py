@@ -12,6 +12,7 @@ from kinema4d_ros.core.settings import Settings
 from kinema4d_ros.geometry.compiled import kernel
 from kinema4d_ros.geometry.transforms import Array, apply, voxel_downsample
 from kinema4d_ros.geometry.vectors import move
+from kinema4d_ros.perception.filtered import TALLEST_UNSEEN_M
 from kinema4d_ros.perception.scene import Scene
 from kinema4d_ros.perception.world_objects import WorldObject, place_objects
 from kinema4d_ros.robot.link_sdf import LinkSDF, posed_distance
@@ -96,7 +97,8 @@ class SweptVolume:
     @cached_property
     def world_objects(self) -> tuple[WorldObject, ...]:
         """The planning scene's objects."""
-        return place_objects(self.scene, self.planning, *self.box)
+        low, high = self.box
+        return place_objects(self.scene, self.planning, low - TALLEST_UNSEEN_M, high + TALLEST_UNSEEN_M)
 
     def may_touch(self, one: int, other: int) -> bool:
         """Return whether two links or attached objects may touch.

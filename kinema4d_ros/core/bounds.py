@@ -14,6 +14,10 @@ XACRO_SECONDS = 15
 """Limits processor time."""
 XACRO_MEMORY_BYTES = 2**30
 LINKS = 2000
+CAMERAS = 32
+MAP_BYTES = 2**30
+VIEWS = 500
+"""Limits the further images of a capture."""
 YAML_BYTES = 64 * 2**20
 YAML_VALUES = 5_000_000
 """Limits keys, scalars, lists and mappings, to about what YAML_BYTES of `ros2 topic echo` hold."""

@@ -1,7 +1,9 @@
-"""Reads and writes capture folders: one RGB-D frame with the robot, its joints and the calibration."""
+"""Reads and writes capture folders: RGB-D frames with the robot, its joints and the calibration."""
 
 import shutil
+from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from tokenize import TokenError
 from types import SimpleNamespace
@@ -10,21 +12,25 @@ from typing import Any
 import cv2
 import numpy as np
 
-from kinema4d_ros.core.bounds import require_image_size
+from kinema4d_ros.core.bounds import VIEWS, require_at_most, require_image_size
 from kinema4d_ros.core.errors import InputError
 from kinema4d_ros.core.plan import START_TOLERANCE
 from kinema4d_ros.core.planning_scene import PlanningScene
 from kinema4d_ros.core.text import errors_in_file, read_bytes, read_documents, write_document
 from kinema4d_ros.formats.descriptions import NAMES, find_file, read_robot
 from kinema4d_ros.formats.planning_scenes import read_planning_scene
+from kinema4d_ros.formats.scene_maps import SCENE_MAP_FILE, read_scene_map, write_scene_map
 from kinema4d_ros.geometry.camera import Camera, undistort
 from kinema4d_ros.geometry.observation import (
     CAMERA_AXES,
     Mount,
     Observation,
+    View,
     depth_in_metres,
     require_same_grid,
+    shaded,
 )
+from kinema4d_ros.geometry.scene_map import MAIN_CAMERA
 from kinema4d_ros.geometry.transforms import Array, is_rigid
 from kinema4d_ros.messages.images import camera_of, decode
 from kinema4d_ros.robot.meshes import MissingFileError, resolve
@@ -33,43 +39,76 @@ from kinema4d_ros.robot.placing import placed
 
 
 def read_capture(folder: str | Path, with_depth: bool = True) -> tuple[Robot, Observation]:
-    """Return the robot and the observation in `folder`, with its planning scene.
+    """Return the robot and the observation in `folder`, with its planning scene and further views.
 
     The robot, the calibration and the planning scene may be its parent's. The images and joints never are.
     """
     if not Path(folder).is_dir():
-        raise InputError(f"The capture {folder} is not a folder: give the one that holds color.png.")
+        raise InputError(f"The capture {folder} is not a folder: give the one that holds depth.png.")
     folders = [Path(folder).resolve(), Path(folder).resolve().parent]
 
-    def find(*names: str) -> Path:
-        if (path := find_file(folders, *names)) is None:
-            raise InputError(f"There is no {' or '.join(names)} in {folders[0]} or its parent: add it.")
-        return path
-
-    def find_local(*names: str) -> Path:
-        if (path := find_file(folders[:1], *names)) is None:
-            raise InputError(f"There is no {' or '.join(names)} in {folders[0]}: add it.")
-        return path
-
-    if any(folders[0].glob("views/*/depth.*")):
-        raise InputError(
-            f"{folder} has further images in views/, which would be passed over: check each as a capture."
-        )
-    color = read_image(find_local("color.png", "color.jpg", "color.jpeg"), cv2.IMREAD_COLOR)[..., ::-1].copy()
-    depth = (
-        _read_depth(find_local("depth.png", "depth.npy"))
-        if with_depth
-        else np.zeros(color.shape[:2], np.float32)
+    robot = read_robot(_find(folders, *NAMES), folders)
+    observation = _read_observation(robot, folders[:1], folders, with_depth)
+    views = _read_views(robot, folders, observation.stamp) if with_depth else ()
+    stored = folders[0] / SCENE_MAP_FILE
+    scene_map = read_scene_map(stored) if with_depth and stored.exists() else None
+    if views and scene_map:
+        raise InputError(f"{folder} has both views/ and {SCENE_MAP_FILE}, which holds its views: remove one.")
+    return robot, replace(
+        observation, planning_scene=_planning_scene(folders[0]), views=views, scene_map=scene_map
     )
-    with errors_in_file(path := find("camera.yaml")):
+
+
+def _find(folders: Sequence[Path], *names: str) -> Path:
+    if (path := find_file(folders, *names)) is None:
+        others = "" if len(folders) == 1 else " or its parent" if len(folders) == 2 else " or the capture"
+        raise InputError(f"There is no {' or '.join(names)} in {folders[0]}{others}: add it.")
+    return path
+
+
+def _read_views(robot: Robot, folders: Sequence[Path], stamp: float) -> tuple[View, ...]:
+    """Return the images under views/ of the capture whose own and parent's `folders` are given."""
+    found = sorted(path for path in folders[0].glob("views/[!._]*") if path.is_dir())
+    require_at_most(len(found), VIEWS, "The capture has {} views", "keep those that show something new")
+    views = []
+    for folder in found:
+        camera, age = MAIN_CAMERA, 0.0
+        if (path := folder / "view.yaml").exists():
+            with errors_in_file(path):
+                fields = read_documents(path)[0]
+                if unknown := set(fields) - {"camera", "age"}:
+                    raise InputError(f"It has the key '{unknown.pop()}': give only camera and age.")
+                camera, age = str(fields.get("camera", camera)), float(fields.get("age", age))
+                if not 0 <= age < np.inf:
+                    raise InputError("age must be zero or more seconds before the capture's own image.")
+        observation = _read_observation(robot, [folder, folders[0]], [folder, *folders], with_depth=True)
+        views.append(View(replace(observation, stamp=stamp - age), camera, age))
+    return tuple(views)
+
+
+def _read_observation(
+    robot: Robot, moment: Sequence[Path], folders: Sequence[Path], with_depth: bool
+) -> Observation:
+    """Read the images in the first of the `folders`. The joints are looked for in those of the `moment`."""
+    color_names, own = ("color.png", "color.jpg", "color.jpeg"), folders[:1]
+    if with_depth and not find_file(own, *color_names):
+        depth = _read_depth(_find(own, "depth.png", "depth.npy"))
+        color = shaded(depth)
+    else:
+        color = read_image(_find(own, *color_names), cv2.IMREAD_COLOR)[..., ::-1].copy()
+        depth = (
+            _read_depth(_find(own, "depth.png", "depth.npy"))
+            if with_depth
+            else np.zeros(color.shape[:2], np.float32)
+        )
+    with errors_in_file(path := _find(folders, "camera.yaml")):
         camera, model, coefficients = _parse_camera(read_documents(path)[0])
         require_same_grid(color, depth, camera)
         color, depth = undistort(color, depth, camera, model, coefficients)
-    robot = read_robot(find(*NAMES), folders)
-    with errors_in_file(path := find_local("joints.yaml")):
+    with errors_in_file(path := _find(moment, "joints.yaml")):
         joints = _parse_joints(read_documents(path))
         base_T_link = robot.link_poses(robot.positions(joints))
-    with errors_in_file(path := find("extrinsics.yaml")):
+    with errors_in_file(path := _find(folders, "extrinsics.yaml")):
         fields = read_documents(path)[0]
         link = str(fields.get("base_frame", robot.base_frame))
         if link not in robot.link_names:
@@ -90,8 +129,7 @@ def read_capture(folder: str | Path, with_depth: bool = True) -> tuple[Robot, Ob
         stamp = float(fields.get("stamp", 0.0))
         if not np.isfinite(stamp):
             raise InputError("stamp must be a number of seconds.")
-    planning = _planning_scene(folders[0])
-    return robot, Observation(color, depth, camera, base_T_optical, joints, stamp, frame, mount, planning)
+    return Observation(color, depth, camera, base_T_optical, joints, stamp, frame, mount)
 
 
 def _planning_scene(folder: Path) -> PlanningScene:
@@ -106,6 +144,23 @@ def write_capture(folder: Path, robot: Robot, observation: Observation, planning
     """Fill `folder` so that it reads back exactly. The meshes stay where the URDF names them."""
     if planning.problems:
         raise InputError(f"A capture would pass this scene off as whole. {planning.problems[0]}")
+    (folder / "robot.urdf").write_text(robot.urdf, encoding="utf-8")
+    if robot.srdf:
+        (folder / "robot.srdf").write_text(robot.srdf, encoding="utf-8")
+    if robot.joint_limits:
+        write_document(folder / "joint_limits.yaml", {"joint_limits": dict(robot.joint_limits)})
+    scene = placed(planning, robot, robot.positions(observation.joints)).to_mapping()
+    write_document(folder / "planning_scene.yaml", scene)
+    _write_observation(folder, robot, observation)
+    if observation.scene_map:
+        write_scene_map(folder / SCENE_MAP_FILE, observation.scene_map)
+    for number, view in enumerate(observation.views):
+        (own := folder / "views" / f"{number:03}").mkdir(parents=True)
+        _write_observation(own, robot, view.observation)
+        write_document(own / "view.yaml", {"camera": view.camera, "age": float(view.age)})
+
+
+def _write_observation(folder: Path, robot: Robot, observation: Observation) -> None:
     camera = observation.camera
     (folder / "color.png").write_bytes(cv2.imencode(".png", observation.color[..., ::-1])[1].tobytes())
     millimetres = np.rint(np.nan_to_num(observation.depth) * 1000).astype(np.uint16)
@@ -113,9 +168,6 @@ def write_capture(folder: Path, robot: Robot, observation: Observation, planning
         (folder / "depth.png").write_bytes(cv2.imencode(".png", millimetres)[1].tobytes())
     else:
         np.save(folder / "depth.npy", observation.depth)
-    (folder / "robot.urdf").write_text(robot.urdf, encoding="utf-8")
-    if robot.srdf:
-        (folder / "robot.srdf").write_text(robot.srdf, encoding="utf-8")
     matrix = {"rows": 3, "cols": 3, "data": camera.matrix.ravel().tolist()}
     documents: dict[str, dict[str, Any]] = {
         "joints": {name: float(position) for name, position in observation.joints.items()},
@@ -126,10 +178,7 @@ def write_capture(folder: Path, robot: Robot, observation: Observation, planning
             "stamp": observation.stamp,
             "base_T_optical": observation.base_T_optical.tolist(),
         },
-        "planning_scene": placed(planning, robot, robot.positions(observation.joints)).to_mapping(),
     }
-    if robot.joint_limits:
-        documents["joint_limits"] = {"joint_limits": dict(robot.joint_limits)}
     if mount := observation.mount:
         documents["extrinsics"]["mount"] = vars(mount) | {"child_T_optical": mount.child_T_optical.tolist()}
     for name, fields in documents.items():

@@ -8,9 +8,9 @@ import numpy as np
 from kinema4d_ros.core.errors import InputError
 from kinema4d_ros.core.planning_scene import PlanningScene
 from kinema4d_ros.geometry.camera import Camera
+from kinema4d_ros.geometry.scene_map import MAIN_CAMERA, SceneMap
 from kinema4d_ros.geometry.transforms import Array, is_rigid, transform
 
-MAIN_CAMERA = "main"
 MAX_DEPTH_M = 20.0  # drivers mark "too far" with huge values
 X_FORWARD_T_OPTICAL = transform([[0, 0, 1], [-1, 0, 0], [0, -1, 0]])
 """This is the optical frame's pose in a camera frame with x forward and z up, as simulators have."""
@@ -33,7 +33,8 @@ class Observation:
     Depth without a reading (0, negative, NaN, infinite) becomes NaN. The base frame is the URDF's
     root link. `joints` maps names to rad or m, and `stamp` is in seconds. `planning_scene` is the one
     that was captured with the frame, which a check uses unless it is given another. `views` are further
-    images of the same cell, which a check uses too.
+    images of the same cell, which a check uses too. A frame of a running cell, or of its log, carries the
+    `scene_map` that it is part of instead. Without colour (None), the depth is shaded in grey.
     """
 
     color: Array
@@ -46,17 +47,19 @@ class Observation:
     mount: Mount | None = None
     planning_scene: PlanningScene | None = None
     views: tuple["View", ...] = ()
+    scene_map: SceneMap | None = None
 
     def __post_init__(self) -> None:
+        depth = np.asarray(self.depth)
         vars(self).update(
-            color=np.asarray(self.color),
-            depth=np.asarray(self.depth),
+            color=shaded(depth) if self.color is None else np.asarray(self.color),
+            depth=depth,
             base_T_optical=np.asarray(self.base_T_optical, dtype=float),
         )
-        if self.color.ndim != 3 or self.color.shape[2] != 3 or self.color.dtype != np.uint8:
-            raise InputError("The colour image must be 8-bit RGB, [H, W, 3].")
         if self.depth.ndim != 2 or self.depth.dtype.kind != "f":
             raise InputError("The depth image must be floating-point metres, [H, W].")
+        if self.color.ndim != 3 or self.color.shape[2] != 3 or self.color.dtype != np.uint8:
+            raise InputError("The colour image must be 8-bit RGB, [H, W, 3].")
         require_same_grid(self.color, self.depth, self.camera)
         if not is_rigid(self.base_T_optical):
             raise InputError("base_T_optical must be a 4x4 rotation and translation, row by row.")
@@ -71,6 +74,12 @@ class View:
     observation: Observation
     camera: str = MAIN_CAMERA
     age: float = 0.0
+
+
+def shaded(depth: Array) -> Array:
+    """Return a grey picture [H, W, 3] of depth (m), lighter where nearer, and black without a reading."""
+    grey = np.where(depth > 0, 255 / (1 + np.abs(depth) / 2), 0).astype(np.uint8)
+    return np.repeat(grey[..., None], 3, axis=-1)
 
 
 def require_same_grid(color: Array, depth: Array, camera: Camera) -> None:

@@ -22,6 +22,8 @@ _SEEN_THROUGH_MARGIN_M = 0.04  # a reading this far behind the modelled robot se
 _OCCLUSION_MARGIN_M = 0.1  # a reading this far in front of it is an occluder
 MIN_AREA_M2 = 0.005  # of the robot that must be seen
 _MIN_DEPTH_M = 0.07  # nearer, as a wrist is to its camera, a few mm of error move a part out of view
+NEAREST_READING_M = 0.4  # nearer than this, many depth cameras give no reading
+_MIN_PIXELS = 100  # of the robot, for a median that means something
 _ICP_SAMPLES = 700
 _CAUCHY_SCALE_M = 0.004
 _SHIFT_REGULARISATION = 0.01  # pulls a shift that the robot's shape does not constrain to zero
@@ -67,7 +69,7 @@ def depth_residual(
     behind = observation.depth[on_robot] - depth
     unoccluded = behind > -_OCCLUSION_MARGIN_M
     area = float(((depth[unoccluded] / observation.camera.fx) ** 2).sum())
-    if unoccluded.sum() < 100:
+    if unoccluded.sum() < _MIN_PIXELS:
         return None
     return DepthResidual(
         residual=float(np.median(np.abs(behind[unoccluded]))),
@@ -90,11 +92,24 @@ def calibration_fault(robot: Robot, observation: Observation, rendered: Pointmap
                 "The camera's frame has x forward, not z: set camera_axes to x_forward, or name its "
                 "optical frame."
             )
+    if not fit and _should_be_seen(rendered or render_robot(robot, observation), observation):
+        return (
+            "The camera should see the robot, and its depth does not show it: check that nothing covers the "
+            "camera, the depth's unit, the camera's pose and the joint states."
+        )
     if not symptom:
         return ""
     return (
         f"The camera is out of calibration: {symptom}. Check the joint states and the depth's unit, and fit "
         "its pose again with `kinema4d doctor --refine`."
+    )
+
+
+def _should_be_seen(rendered: Pointmap, observation: Observation) -> bool:
+    """Return whether so much of the robot is in view and in range that depth must show some of it."""
+    depth = rendered.depth[rendered.depth > NEAREST_READING_M]
+    return bool(
+        len(depth) > 2 * _MIN_PIXELS and ((depth / observation.camera.fx) ** 2).sum() > MIN_AREA_M2 / 4
     )
 
 
@@ -136,7 +151,7 @@ def estimate_depth_offset(rendered: Pointmap, observation: Observation) -> Array
     points, normals, pixels = _surface_samples(rendered, 4 * _ICP_SAMPLES)
     gaps = (observation.depth[pixels] / points[:, 2] - 1) * (points * normals).sum(axis=1)
     near = np.abs(gaps) < 2 * _TIGHT_RESIDUAL_M
-    if near.sum() < max(100, 0.7 * np.isfinite(gaps).sum()):
+    if near.sum() < max(_MIN_PIXELS, 0.7 * np.isfinite(gaps).sum()):
         return np.zeros(3)
     normals, gaps, shift = normals[near], gaps[near], np.zeros(3)
     for _ in range(4):

@@ -4,6 +4,7 @@ import numpy as np
 
 from kinema4d_ros.geometry.camera import Camera
 from kinema4d_ros.geometry.compiled import kernel
+from kinema4d_ros.geometry.noise import DepthNoise
 from kinema4d_ros.geometry.transforms import Array
 
 
@@ -12,17 +13,20 @@ def back_project(depth: Array, camera: Camera, base_T_optical: Array) -> Array:
     return _back_project(depth, camera.intrinsics, np.ascontiguousarray(base_T_optical, dtype=np.float64))
 
 
-def without_flying_pixels(depth: Array, camera: Camera) -> Array:
+def without_flying_pixels(depth: Array, noise: DepthNoise) -> Array:
     """Return depth without its flying pixels, which hang between a near surface and a far one at an edge.
 
     A thin object is nearer than both of its neighbours, so it stays.
     """
-    return _without_flying_pixels(depth, float(camera.fx))
+    return _without_flying_pixels(depth, 2 * noise.step(depth))
 
 
-def patches(depth: Array, mask: Array, camera: Camera) -> Array:
-    """Label the connected components of `mask` [H, W] from 1, split at depth steps; the rest is 0."""
-    return _patches(depth, mask, float(camera.fx))
+def patches(depth: Array, mask: Array, noise: DepthNoise) -> Array:
+    """Label the connected components of `mask` [H, W] from 1, split at depth steps; the rest is 0.
+
+    A slope of over 45 degrees must also go on at both ends, or it is the edge of something in front.
+    """
+    return _patches(depth, mask, noise.step(depth), noise.step(depth, slope=1))
 
 
 @kernel
@@ -39,13 +43,12 @@ def _back_project(depth: Array, intrinsics: Array, pose: Array) -> Array:
 
 
 @kernel
-def _without_flying_pixels(depth: Array, focal: float) -> Array:
+def _without_flying_pixels(depth: Array, steps: Array) -> Array:
     cleaned = depth.copy()
     height, width = depth.shape
     for row in range(height):
         for column in range(width):
-            z = depth[row, column]
-            step = 0.004 + 8 * z / focal
+            z, step = depth[row, column], steps[row, column]
             for down, across in ((0, 1), (1, 0)):
                 if not (down <= row < height - down and across <= column < width - across):
                     continue
@@ -57,7 +60,18 @@ def _without_flying_pixels(depth: Array, focal: float) -> Array:
 
 
 @kernel
-def _patches(depth: Array, mask: Array, focal: float) -> Array:
+def _bend(depth: Array, row: int, column: int, r: int, c: int) -> float:
+    """Return the most (m) by which the step between two neighbours differs from the steps on either side."""
+    step, bend = depth[r, c] - depth[row, column], 0.0
+    for y, x, down, across, sign in ((r, c, r - row, c - column, 1), (row, column, row - r, column - c, -1)):
+        if 0 <= y + down < depth.shape[0] and 0 <= x + across < depth.shape[1]:
+            change = abs(sign * (depth[y + down, x + across] - depth[y, x]) - step)
+            bend = change if change > bend else bend
+    return bend
+
+
+@kernel
+def _patches(depth: Array, mask: Array, steps: Array, bends: Array) -> Array:
     height, width = depth.shape
     labels = np.zeros((height, width), dtype=np.int32)
     stack = np.empty(height * width, dtype=np.int32)
@@ -70,11 +84,15 @@ def _patches(depth: Array, mask: Array, focal: float) -> Array:
         while size:
             size -= 1
             row, column = stack[size] // width, stack[size] % width
-            z = depth[row, column]
-            step = 0.003 + 3 * z / focal
+            z, step = depth[row, column], steps[row, column]
             for r, c in ((row, column + 1), (row, column - 1), (row + 1, column), (row - 1, column)):
                 inside = 0 <= r < height and 0 <= c < width
-                if inside and mask[r, c] and not labels[r, c] and abs(depth[r, c] - z) < step:
+                if not (inside and mask[r, c] and not labels[r, c] and abs(depth[r, c] - z) < step):
+                    continue
+                if (
+                    abs(depth[r, c] - z) < bends[row, column]
+                    or _bend(depth, row, column, r, c) < bends[row, column]
+                ):
                     labels[r, c], stack[size] = count, r * width + c
                     size += 1
     return labels

@@ -61,7 +61,7 @@ class _EdgePoints(NamedTuple):
     @classmethod
     def of(cls, scene: Scene, support: Support) -> "_EdgePoints":
         height = support.plane.height(scene.points)
-        tolerance = support.plane.tolerance(scene.observation.depth)
+        tolerance = support.noise.tolerance(scene.observation.depth)
         near = (height < tolerance) & (height > -_SIDE_FACE_DEPTH_M)
         local, is_top = apply(support.support_T_base, scene.points[near]), height[near] > -tolerance[near]
         outer = support.edge[support.cells(local)] < 2 * _EDGE_TOLERANCE_M

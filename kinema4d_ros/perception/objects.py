@@ -15,7 +15,7 @@ from kinema4d_ros.perception.supports import Support
 
 MAX_OBJECT_SIZE_M = 0.45  # anything wider or taller is taken to be fixed
 _MIN_HEIGHT_M = 0.012
-_MERGE_DISTANCE_M = 0.012  # leftover points this near to an object are part of it
+MERGE_DISTANCE_M = 0.012  # leftover points this near to an object are part of it
 _HANDLE_DISTANCE_M = 0.04  # the same, for a mug
 _MAX_FRAGMENT_POINTS = 250  # from fewer, the form's axes mean little
 _MIN_AREA_M2 = 2.5e-4  # of seen surface
@@ -79,7 +79,7 @@ def find_objects(
     """
     depth, camera = observation.depth, observation.camera
     height = support.plane.height(points)
-    raised = free & (height > support.plane.tolerance(depth) + 0.002) & (height < MAX_OBJECT_SIZE_M + 0.05)
+    raised = free & (height > support.noise.tolerance(depth) + 0.002) & (height < MAX_OBJECT_SIZE_M + 0.05)
     pixels = np.flatnonzero(raised)
     local = apply(support.support_T_base, points.reshape(-1, 3)[pixels])
     over = support.edge[support.cells(local)] > -0.12
@@ -120,19 +120,19 @@ def _merge_leftovers(objects: list[LooseObject], leftovers: Array, points: Array
     local = apply(objects[0].support.support_T_base, points.reshape(-1, 3)[leftovers])
     gaps = np.array([item.form.distance(local) for item in objects])
     for gap, item in zip(gaps, objects, strict=True):
-        low, high = item.seen.min(axis=0) - _MERGE_DISTANCE_M, item.seen.max(axis=0) + _MERGE_DISTANCE_M
-        near = np.flatnonzero((gap > _MERGE_DISTANCE_M) & ((local > low) & (local < high)).all(axis=1))
+        low, high = item.seen.min(axis=0) - MERGE_DISTANCE_M, item.seen.max(axis=0) + MERGE_DISTANCE_M
+        near = np.flatnonzero((gap > MERGE_DISTANCE_M) & ((local > low) & (local < high)).all(axis=1))
         gap[near] = np.fmin(
-            gap[near], KDTree(item.seen).query(local[near], distance_upper_bound=_MERGE_DISTANCE_M)[0]
+            gap[near], KDTree(item.seen).query(local[near], distance_upper_bound=MERGE_DISTANCE_M)[0]
         )
         if item.is_hollow:
             gap[
-                (gap > _MERGE_DISTANCE_M)
+                (gap > MERGE_DISTANCE_M)
                 & (gap < _HANDLE_DISTANCE_M)
                 & (local[:, 2] > _MIN_HEIGHT_M)
                 & (local[:, 2] < high[2])
-            ] = _MERGE_DISTANCE_M
-    instance_id = np.where(gaps.min(axis=0) <= _MERGE_DISTANCE_M, gaps.argmin(axis=0), -1)
+            ] = MERGE_DISTANCE_M
+    instance_id = np.where(gaps.min(axis=0) <= MERGE_DISTANCE_M, gaps.argmin(axis=0), -1)
     return [
         replace(item, pixels=np.union1d(item.pixels, leftovers[instance_id == k]))
         for k, item in enumerate(objects)

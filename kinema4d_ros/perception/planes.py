@@ -1,44 +1,21 @@
 """Finds the large planes in a depth image by RANSAC, and estimates the up direction from them."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from kinema4d_ros.geometry.camera import Camera
+from kinema4d_ros.geometry.noise import DepthNoise
+from kinema4d_ros.geometry.plane import Plane
 from kinema4d_ros.geometry.transforms import Array, unit
+from kinema4d_ros.perception.noise import MAX_RANGE_M
 
 MIN_AREA_M2 = 0.04  # the top of a loose box is usually smaller
-_MAX_RANGE_M = 3.0  # from the camera
 _TARGET_SAMPLES = 5000
 _MAX_PLANES = 8
 _RANSAC_HYPOTHESES = 48
 
 
-@dataclass(frozen=True, eq=False)
-class Plane:
-    """Represents `normal . p = offset` in the base frame, with the normal towards the camera.
-
-    `samples` [N, 3] lie on it and cover `area` (m^2). Their scatter is `noise` (m) at `range` (m).
-    """
-
-    normal: Array
-    offset: float
-    samples: Array
-    area: float
-    noise: float
-    range: float
-
-    def height(self, points: Array) -> Array:
-        """Return the signed distance (m) of points [..., 3]."""
-        return points @ self.normal.astype(points.dtype) - self.offset
-
-    def tolerance(self, depth: Array) -> Array:
-        """Return how far (m) a reading may stray from the plane. Stereo error grows with depth squared."""
-        return np.clip(3.5 * self.noise * np.maximum((depth / self.range) ** 2, 0.7), 0.004, 0.03)
-
-
 def find_planes(
-    points: Array, depth: Array, mask: Array, camera: Camera, camera_position: Array
+    points: Array, depth: Array, mask: Array, camera: Camera, camera_position: Array, noise: DepthNoise
 ) -> list[Plane]:
     """Find planes among the base-frame points [H, W, 3] in `mask`, those with most pixels first.
 
@@ -54,14 +31,14 @@ def find_planes(
         np.cross(points[rows + normal_radius, columns] - points[rows - normal_radius, columns], across)
     )
     z = depth[rows, columns]
-    usable = mask[rows, columns] & np.isfinite(normals[..., 0]) & (z < _MAX_RANGE_M)
+    usable = mask[rows, columns] & np.isfinite(normals[..., 0]) & (z < MAX_RANGE_M)
     samples, normals, z = points[rows, columns][usable], normals[usable], z[usable]
     rng = np.random.default_rng(0)
     planes: list[Plane] = []
     for _ in range(_MAX_PLANES):
         if len(samples) < 60:
             break
-        inlier_threshold = 0.003 + 0.004 * z**2
+        inlier_threshold = noise.tolerance(z)
         picks = rng.choice(len(samples), _RANSAC_HYPOTHESES, replace=False)
         heights = samples @ normals[picks].T - (samples[picks] * normals[picks]).sum(axis=1)
         votes = (np.abs(heights) < 2 * inlier_threshold[:, None]) & (normals @ normals[picks].T > 0.85)
@@ -80,17 +57,7 @@ def find_planes(
             / (camera.fx * camera.fy)
         )
         if sample_areas.sum() > MIN_AREA_M2:
-            noise, median_range = 1.48 * np.median(height[inliers]), np.median(z[inliers])
-            planes.append(
-                Plane(
-                    normal,
-                    offset,
-                    samples[inliers],
-                    float(sample_areas.sum()),
-                    float(noise),
-                    float(median_range),
-                )
-            )
+            planes.append(Plane(normal, offset, samples[inliers]))
         remaining = height > 2 * inlier_threshold
         samples, normals, z = samples[remaining], normals[remaining], z[remaining]
     return planes

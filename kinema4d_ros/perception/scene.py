@@ -1,4 +1,4 @@
-"""Builds, from one observation, the scene that the checks and the models work on."""
+"""Builds the scene that the checks and the models work on, from one image and the scene map around it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,37 +6,40 @@ from functools import cached_property
 
 import numpy as np
 
+from kinema4d_ros.core.settings import Settings
+from kinema4d_ros.geometry.noise import MIN_TOLERANCE_M, DepthNoise
 from kinema4d_ros.geometry.observation import Observation
-from kinema4d_ros.geometry.render import Pointmap, render
+from kinema4d_ros.geometry.plane import Plane
+from kinema4d_ros.geometry.render import Pointmap
+from kinema4d_ros.geometry.scene_map import SIMULTANEOUS_S, SceneMap
 from kinema4d_ros.geometry.transforms import Array, apply, inverse, unit
-from kinema4d_ros.perception.depth import back_project, without_flying_pixels
-from kinema4d_ros.perception.objects import MAX_OBJECT_SIZE_M, LooseObject, find_objects
-from kinema4d_ros.perception.planes import Plane, find_planes, find_up
-from kinema4d_ros.perception.self_filter import filter_robot, mixed_pixels
-from kinema4d_ros.perception.supports import Support, outline
-from kinema4d_ros.perception.tool import Tool, find_tools
+from kinema4d_ros.perception.companions import Tool, carried_sdfs
+from kinema4d_ros.perception.filtered import TALLEST_UNSEEN_M, FilteredImage, filter_image
+from kinema4d_ros.perception.integration import with_image
+from kinema4d_ros.perception.objects import MAX_OBJECT_SIZE_M, MERGE_DISTANCE_M, LooseObject, find_objects
+from kinema4d_ros.perception.supports import Support
 from kinema4d_ros.robot.link_sdf import LinkSDF
 from kinema4d_ros.robot.model import Robot
 
 FIXED = -1
 """This is the instance id of points that belong to no loose object."""
 
-WORKSPACE_HEIGHT_M = 0.3  # above a supporting surface
-_MIN_PATCH_PIXELS = 3  # a smaller patch is sensor noise
-_MAX_PLANE_SNAP_M = 0.006  # fixed points this near to a support may be projected onto it
-_MIN_LEVEL_COSINE = np.cos(np.radians(8))
+_MAX_WALL_TILT_SINE = np.sin(np.radians(17))
 
 
 @dataclass(frozen=True, eq=False)
 class Scene:
-    """Holds what was perceived, all in the base frame and at the moment of the observation.
+    """Holds what was perceived, all in the base frame. The images are those of the camera to predict for.
 
-    `points` is [H, W, 3]. `is_robot` [H, W] marks the readings of the robot and its tools, and
-    `is_scene` the trusted readings of all else. `rendered` is the robot as the URDF has it.
+    `points` is [H, W, 3]. `is_robot` [H, W] marks the readings of the robot and its `tools`, and
+    `is_scene` the trusted readings of all else. `rendered` is the robot as the URDF has it. `scene_map`
+    holds what any camera has seen, and `in_doubt` what may be a tool or an obstacle.
     """
 
     robot: Robot
     observation: Observation
+    scene_map: SceneMap
+    noise: DepthNoise
     base_T_link: Array
     rendered: Pointmap
     points: Array
@@ -47,16 +50,12 @@ class Scene:
     walls: tuple[Plane, ...]
     objects: tuple[LooseObject, ...]
     tools: tuple[Tool, ...]
+    in_doubt: tuple[Tool, ...]
 
     @property
     def sdfs(self) -> tuple[LinkSDF, ...]:
         """Return the SDFs of all that the robot's links and tools occupy."""
         return (*self.robot.sdfs, *(tool.sdf for tool in self.tools))
-
-    @property
-    def visible_sdfs(self) -> tuple[LinkSDF, ...]:
-        """Return the SDFs of the links and tools as a camera sees them."""
-        return (*self.robot.visible_sdfs, *(tool.sdf for tool in self.tools))
 
     @property
     def moving_sdfs(self) -> tuple[LinkSDF, ...]:
@@ -73,7 +72,7 @@ class Scene:
         # With no surface to tell where things stand, they could be anywhere.
         inside = np.full(len(points), not self.supports)
         for support in self.supports:
-            inside |= support.above(points, -below, WORKSPACE_HEIGHT_M)
+            inside |= support.above(points, -below, TALLEST_UNSEEN_M)
         return inside
 
     def in_reach(self, points: Array) -> Array:
@@ -93,22 +92,36 @@ class Scene:
     def obstacles(self) -> tuple[Array, Array]:
         """Return all that the robot can hit, as points [N, 3] and their instance ids [N].
 
-        These are the measured points, the occluded parts of the supports, and the URDF's fixtures.
+        These are the image's points, the map's others, the occluded parts of the supports, and the URDF's
+        fixtures. What is `in_doubt` is not among them.
         """
+        measured = self.is_scene.copy()
+        for tool in self.in_doubt:
+            measured &= ~tool.pixels
+        mapped = self.scene_map.occupied.points
         extra = [self._occluded_points(support) for support in self.supports]
         extra += [apply(self.base_T_link[link], local) for link, local in self.robot.fixture_points.items()]
-        measured = np.flatnonzero(self.is_scene)
-        points = np.concatenate([self.points.reshape(-1, 3)[measured], *extra], dtype=np.float32)
-        instance_ids = np.full(len(points), FIXED, dtype=np.int16)
-        instance_ids[: len(measured)] = self.instance_id.ravel()[measured]
+        points = np.concatenate([self.points[measured], mapped, *extra], dtype=np.float32)
+        known_ids = np.concatenate([self.instance_id[measured], self._nearest_objects(mapped)])
+        instance_ids = np.pad(known_ids, (0, len(points) - len(known_ids)), constant_values=FIXED)
         # A plane fitted to thousands of readings is surer than any one of them.
+        depth = apply(inverse(self.observation.base_T_optical).astype(np.float32), points)[:, 2]
+        tolerance = np.minimum(self.noise.tolerance(depth), 2 * MIN_TOLERANCE_M)
         for support in self.supports:
             height = support.plane.height(points)
-            on_plane = (np.abs(height) < min(_MAX_PLANE_SNAP_M, 4 * support.plane.noise + 0.001)) & (
-                instance_ids == FIXED
-            )
+            on_plane = (np.abs(height) < tolerance) & (instance_ids == FIXED)
             points -= np.outer(height * on_plane, support.plane.normal.astype(np.float32))
         return points, instance_ids
+
+    def _nearest_objects(self, points: Array) -> Array:
+        """Return the instance id [N] of points that another image gave, by the loose objects' forms."""
+        instance_ids, least = np.full(len(points), FIXED, np.int16), np.full(len(points), MERGE_DISTANCE_M)
+        for index, item in enumerate(self.objects if len(points) else ()):
+            raised = np.flatnonzero(item.support.plane.height(points) > MIN_TOLERANCE_M)
+            gaps = item.distance(points[raised])
+            nearer = gaps < least[raised]
+            instance_ids[raised[nearer]], least[raised[nearer]] = index, gaps[nearer]
+        return instance_ids
 
     def _occluded_points(self, support: Support) -> Array:
         """Return the support's unseen points [N, 3], less those by which its grid overshoots a fixture."""
@@ -121,71 +134,74 @@ class Scene:
         return points
 
 
-def perceive(robot: Robot, observation: Observation, up: Sequence[float] | None = None) -> Scene:
-    """Self-filter the robot, and find surfaces and objects. `up` (base frame) is estimated if not given."""
-    camera, pose = observation.camera, observation.base_T_optical
-    base_T_link = robot.link_poses(robot.positions(observation.joints))
-    rendered = render(robot.mesh, inverse(pose) @ base_T_link, camera)
-    depth = without_flying_pixels(observation.depth, camera)
-    points = back_project(depth, camera, pose)
-    self_filter = filter_robot(robot, base_T_link, rendered, depth, points, camera)
-    is_robot, is_scene = self_filter.robot.copy(), self_filter.patches > 0
+def perceive(robot: Robot, observation: Observation, settings: Settings | None = None) -> Scene:
+    """Self-filter the robot, and find surfaces and objects, within the map that the observation carries."""
+    settings, scene_map = settings or Settings(), observation.scene_map or SceneMap()
+    image = filter_image(robot, observation, settings.up, carried_sdfs(scene_map, robot))
+    scene_map, seen_tools = with_image(scene_map, image, scene_map.viewpoint, settings.memory)
+    is_robot, is_scene = image.is_robot.copy(), image.is_scene & ~_seen_gone(image, scene_map)
+    unassigned = is_scene & image.is_relevant
+    for tool in seen_tools:
+        unassigned &= ~tool.pixels
+        if tool.companion.is_carried:
+            is_robot |= tool.pixels
+    walls = tuple(plane for plane in image.planes if _is_wall(plane, image.up))
+    return Scene(
+        robot=robot,
+        observation=observation,
+        scene_map=scene_map,
+        noise=image.noise,
+        base_T_link=image.base_T_link,
+        rendered=image.rendered,
+        points=image.points,
+        is_robot=is_robot,
+        is_scene=is_scene & ~is_robot,
+        up=image.up,
+        supports=image.supports,
+        walls=walls,
+        objects=_loose_objects(image, walls, unassigned),
+        tools=tuple(tool for tool in seen_tools if tool.companion.is_carried),
+        in_doubt=tuple(tool for tool in seen_tools if not tool.companion.is_carried),
+    )
 
-    # A far room would crowd the cell's own surfaces out of the search.
-    centre, radius = robot.reach
-    offset = points - centre.astype(np.float32)
-    nearby = is_scene & ~is_robot & (np.einsum("ijk,ijk->ij", offset, offset) < (radius + 0.3) ** 2)
-    planes = find_planes(points, depth, nearby, camera, pose[:3, 3])
-    upward = find_up(planes, pose) if up is None else unit(np.array(up, dtype=float))
-    level = [plane for plane in planes if plane.normal @ upward > _MIN_LEVEL_COSINE]
-    outlines = [outline(plane, points, depth, camera, pose) for plane in level]
-    supports = [support for support in outlines if support is not None]
-    supports.sort(key=lambda support: -float(support.plane.samples.mean(axis=0) @ upward))
 
-    tools = find_tools(robot, base_T_link, self_filter, points, pose[:3, 3], supports)
-    for tool in tools:
-        is_robot |= tool.pixels
-    is_scene &= ~is_robot & ~mixed_pixels(self_filter.patches, depth, is_robot, camera)
-    is_scene &= (np.bincount(self_filter.patches.ravel()) >= _MIN_PATCH_PIXELS)[self_filter.patches]
+def _seen_gone(image: FilteredImage, scene_map: SceneMap) -> Array:
+    """Return the readings [H, W] that a later image, of another camera, sees through."""
+    gone = np.zeros_like(image.is_scene)
+    for sight in scene_map.sights.values():
+        if sight.stamp > image.observation.stamp + SIMULTANEOUS_S:
+            gone[image.is_scene] |= sight.sees_through(image.points[image.is_scene])
+    return gone
 
-    unassigned = is_scene & nearby
-    walls = tuple(plane for plane in planes if _is_wall(plane, upward))
+
+def _loose_objects(
+    image: FilteredImage, walls: Sequence[Plane], unassigned: Array
+) -> tuple[LooseObject, ...]:
+    """Segment the objects on each support, among the `unassigned` pixels [H, W]."""
+    robot, points = image.robot, image.points
     for wall in walls:
-        unassigned &= ~(np.abs(wall.height(points)) < 1.5 * wall.tolerance(depth))
+        unassigned = unassigned & ~(np.abs(wall.height(points)) < 2 * image.noise.tolerance(image.depth))
     # What touches the robot's base is its mounting.
-    anchored = (self_filter.distance < 0.015) & (robot.kinematics.mount == 0)[self_filter.link]
-    anchored |= _on_small_fixtures(robot, base_T_link, points)
+    anchored = (image.distance < MERGE_DISTANCE_M) & (robot.kinematics.mount == 0)[image.link]
+    anchored |= _on_small_fixtures(robot, image.base_T_link, points)
     objects: list[LooseObject] = []
-    for support in supports:
-        found = find_objects(support, points, unassigned, anchored, observation)
+    for support in image.supports:
+        found = find_objects(support, points, unassigned, anchored, image.observation)
         # The arm can cut a piece the size of an object off the image of a rail or a mast.
         objects += [
             item for item in found if not robot.is_part_of_fixture(points.reshape(-1, 3)[item.pixels])
         ]
         for item in found:
             unassigned.ravel()[item.pixels] = False
-    return Scene(
-        robot=robot,
-        observation=observation,
-        base_T_link=base_T_link,
-        rendered=rendered,
-        points=points,
-        is_robot=is_robot,
-        is_scene=is_scene,
-        up=upward,
-        supports=tuple(supports),
-        walls=walls,
-        objects=tuple(objects),
-        tools=tools,
-    )
+    return tuple(objects)
 
 
 def _on_small_fixtures(robot: Robot, base_T_link: Array, points: Array) -> Array:
     """Return the pixels on parts of the URDF that would otherwise pass for loose objects."""
-    inside = np.zeros(points.shape[:2], dtype=bool)
+    inside, play = np.zeros(points.shape[:2], dtype=bool), MIN_TOLERANCE_M / 2
     for link, mesh in robot.fixtures.items():
-        low, high = mesh.vertices.min(axis=0) - 0.002, mesh.vertices.max(axis=0) + 0.002
-        if (high - low).max() < 1.5 * MAX_OBJECT_SIZE_M:
+        low, high = mesh.vertices.min(axis=0) - play, mesh.vertices.max(axis=0) + play
+        if (high - low).max() < 2 * MAX_OBJECT_SIZE_M:
             local = apply(inverse(base_T_link[link]), points)
             inside |= ((local > low) & (local < high)).all(axis=2)
     return inside
@@ -195,5 +211,6 @@ def _is_wall(plane: Plane, up: Array) -> bool:
     """Return whether the plane is upright, and too long to be the side of a loose object."""
     along = plane.samples @ unit(np.cross(plane.normal, up))
     return bool(
-        abs(plane.normal @ up) < 0.3 and np.diff(np.percentile(along, [1, 99]))[0] > MAX_OBJECT_SIZE_M
+        abs(plane.normal @ up) < _MAX_WALL_TILT_SINE
+        and np.diff(np.percentile(along, [1, 99]))[0] > MAX_OBJECT_SIZE_M
     )

@@ -8,8 +8,10 @@ import numpy as np
 from scipy import ndimage
 
 from kinema4d_ros.geometry.camera import Camera
+from kinema4d_ros.geometry.noise import DepthNoise
+from kinema4d_ros.geometry.plane import Plane
 from kinema4d_ros.geometry.transforms import Array, apply, frame_with_z, inverse
-from kinema4d_ros.perception.planes import MIN_AREA_M2, Plane
+from kinema4d_ros.perception.planes import MIN_AREA_M2
 
 MAX_EDGE_DISTANCE_M = 0.15  # distances to the edge are capped here
 _GRID_BORDER_M = 0.2  # around what was seen
@@ -22,10 +24,11 @@ class Support:
     `edge` is the signed distance (m) to where the surface ends, positive on it. The image's border is no
     edge: the surface is taken to go on. `known` marks cells within the outline of what was seen, and `unseen`
     those of them that are occluded or in a depth hole. At the `empty` cells the camera saw that there is no
-    surface.
+    surface. `noise` is that camera's.
     """
 
     plane: Plane
+    noise: DepthNoise
     base_T_support: Array
     cell: float
     edge: Array
@@ -56,7 +59,7 @@ class Support:
 
 
 def outline(
-    plane: Plane, points: Array, depth: Array, camera: Camera, base_T_optical: Array
+    plane: Plane, points: Array, depth: Array, camera: Camera, base_T_optical: Array, noise: DepthNoise
 ) -> Support | None:
     """Map where a level plane has a surface, from the points [H, W, 3]; return None if that is too small."""
     frame = frame_with_z(plane.normal, plane.normal * plane.offset)
@@ -68,7 +71,7 @@ def outline(
     local = np.zeros((*shape, 3))
     local[..., :2] = np.moveaxis(np.indices(shape), 0, -1) * cell
     row, column, in_view = camera.pixels(apply(inverse(base_T_optical) @ frame, local))
-    height, tolerance = plane.height(points[row, column]), plane.tolerance(depth[row, column])
+    height, tolerance = plane.height(points[row, column]), noise.tolerance(depth[row, column])
 
     # Opening drops the lines where the plane merely cuts a wall or an object.
     level: Array = (in_view & (np.abs(height) < 1.5 * tolerance)).astype(np.uint8)
@@ -96,6 +99,7 @@ def outline(
     )
     return Support(
         plane=plane,
+        noise=noise,
         base_T_support=frame,
         cell=cell,
         edge=edge.astype(np.float32),

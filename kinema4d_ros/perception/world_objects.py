@@ -34,9 +34,14 @@ class WorldObject:
         return np.isfinite(self._tree.query(points, distance_upper_bound=MAX_MISPLACEMENT_M)[0])
 
     @cached_property
-    def _tree(self) -> KDTree:
+    def surface_points(self) -> Array:
+        """Return base-frame points [N, 3] on its surface, within `box`."""
         triangles = [apply(pose, shape.vertices)[shape.faces] for shape, pose in self.colliders]
-        return KDTree(_sample_surface(np.concatenate(triangles), *self.box))
+        return _sample_surface(np.concatenate(triangles), *self.box)
+
+    @cached_property
+    def _tree(self) -> KDTree:
+        return KDTree(self.surface_points)
 
 
 def place_objects(scene: Scene, planning: PlanningScene, low: Array, high: Array) -> tuple[WorldObject, ...]:

@@ -79,8 +79,8 @@ def _changes(context: CheckContext, checked: Evidence, later: Mapping[str, Snaps
             return [Finding("changed", Severity.UNKNOWN, message)]
         if travel := check_base(base_travel(robot, earlier.root_T_base, snapshot.root_T_base)):
             return travel
-        if snapshot.stamp != earlier.stamp:
-            findings += check_changes(context.swept_volume, snapshot.observation)
+        if snapshot.stamp != earlier.stamp and camera in context.scene.scene_map.sights:
+            findings += check_changes(context.swept_volume, snapshot.observation, camera)
     return findings
 
 

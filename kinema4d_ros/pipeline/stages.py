@@ -22,6 +22,7 @@ from kinema4d_ros.core.plugins import USER_CODE_ERRORS
 from kinema4d_ros.core.settings import Settings
 from kinema4d_ros.core.verdict import Verdict
 from kinema4d_ros.geometry.observation import Observation
+from kinema4d_ros.perception.mapper import with_scene_map
 from kinema4d_ros.pipeline.user_checks import UserCheck, valid_findings
 from kinema4d_ros.prediction.audit_result import AuditResult
 from kinema4d_ros.prediction.world_model import Prediction, ProgressCallback, WorldModel, name_of
@@ -75,6 +76,7 @@ def run_geometric_checks(
         can_go_on = _run_checks(PLAN_CHECKS, context, findings)
     if can_go_on:
         with _stage("scene", on_stage, timings):
+            context.observation = with_scene_map(robot, observation, settings)
             _ = context.scene
         with _stage("geometry", on_stage, timings):
             can_go_on = _run_checks(GEOMETRIC_CHECKS, context, findings)

@@ -22,7 +22,7 @@ def backdrop(scene: Scene, camera: Camera, color: Array, depth: Array, lifted: A
     for support in scene.supports:
         slope = camera.rays @ (support.plane.normal @ base_T_optical[:3, :3])
         z = support.plane.height(base_T_optical[:3, 3]) / np.maximum(-slope, 1e-3)
-        on_support = source & (np.abs(depth - z) * np.abs(slope) < support.plane.tolerance(z))
+        on_support = source & (np.abs(depth - z) * np.abs(slope) < support.noise.tolerance(z))
         gap = hole.copy()
         gap[hole] = support.above(apply(base_T_optical, camera.rays[hole] * z[hole, None]), -0.01, 0.01, 0)
         # A surface is taken to continue where it is occluded, but not through the walls around the gap.

@@ -81,12 +81,12 @@ def _examine_image(robot: Robot, observation: Observation) -> Iterator[Line]:
             f"{len(scene.objects)}."
         )
         yield Line("ok" if scene.supports else "note", "scene", text)
-        for tool in scene.tools:
-            link = robot.link_names[tool.sdf.link]
+        for tool in (*scene.tools, *scene.in_doubt):
+            link, length = tool.companion.link, tool.length(robot)
             yield Line(
                 "note",
                 "scene",
-                f"Something that the URDF lacks sticks out {tool.length * 100:.0f} cm from {link}.",
+                f"Something that the URDF lacks sticks out {length * 100:.0f} cm from {link}.",
             )
 
 

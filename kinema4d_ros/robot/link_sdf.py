@@ -2,19 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import trimesh
 from scipy import ndimage
 
 from kinema4d_ros.geometry.compiled import kernel
-from kinema4d_ros.geometry.transforms import Array, hull_vertices, voxel_downsample
+from kinema4d_ros.geometry.transforms import Array, apply, hull_vertices, inverse, voxel_downsample
 from kinema4d_ros.geometry.vectors import move
 from kinema4d_ros.robot.penetration import Collider
 
 MIN_VOXEL_M = 0.003
 SDF_PADDING_M = 0.04  # m by which the grid extends beyond the surface
 _MIN_SAMPLE_SPACING_M = 0.005
+_INTERIOR_SPACING_M = 0.009
 _MAX_VOXELS = 600_000
 
 
@@ -109,6 +111,24 @@ class LinkSDF:
         points = np.ascontiguousarray(points, dtype=np.float64)
         return _distances(self.field, self.origin, self.cell, points)
 
+    def lower(self, base_T_link: Array, points: Array, within: float, distance: Array, link: Array) -> None:
+        """Write this link into `distance` and `link` [N], for the base-frame points that it is nearer to.
+
+        Points that are not `within` (m) of it are passed over.
+        """
+        corners = apply(base_T_link, self.corners)
+        box = np.array([corners.min(axis=0) - within, corners.max(axis=0) + within])
+        grid = self.field, self.origin, self.cell
+        _lower(*grid, inverse(base_T_link), box, points, within, self.link, distance, link)
+
+    @cached_property
+    def interior(self) -> Array:
+        """Return points [N, 3] that fill the link, at most 9 mm or one cell apart."""
+        step = max(int(_INTERIOR_SPACING_M / self.cell), 1)
+        return np.asarray(
+            self.origin + np.argwhere(self.field[::step, ::step, ::step] < 0) * step * self.cell
+        )
+
 
 @kernel
 def _mark_surface(triangles: Array, nearest: Array) -> None:
@@ -167,6 +187,28 @@ def posed_distance(field: Array, origin: Array, cell: float, link_T_frame: Array
     """Return the `field_distance` of a point given in another frame."""
     x, y, z = move(link_T_frame, (point[0], point[1], point[2]))
     return field_distance(field, origin, cell, x, y, z)
+
+
+@kernel
+def _lower(
+    field: Array,
+    origin: Array,
+    cell: float,
+    link_T_base: Array,
+    box: Array,
+    points: Array,
+    within: float,
+    own_link: int,
+    distance: Array,
+    link: Array,
+) -> None:
+    for index in range(len(points)):
+        x, y, z = points[index, 0], points[index, 1], points[index, 2]
+        if box[0, 0] < x < box[1, 0] and box[0, 1] < y < box[1, 1] and box[0, 2] < z < box[1, 2]:
+            x, y, z = move(link_T_base, (x, y, z))
+            gap = field_distance(field, origin, cell, x, y, z)
+            if gap < min(within, distance[index]):
+                distance[index], link[index] = gap, own_link
 
 
 @kernel

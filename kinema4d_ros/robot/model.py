@@ -26,7 +26,7 @@ from kinema4d_ros.robot.parts import Part, mesh_of
 from kinema4d_ros.robot.penetration import Collider
 
 _MAX_BASE_SIZE_M = 0.6  # a static link longer than this is furniture
-_BASE_RADIUS_M = 0.25  # from a first joint, within which a static link is the robot's own base
+BASE_RADIUS_M = 0.25  # from a first joint, within which a static link is the robot's own base
 _MAX_HAND_LENGTH_M = 0.35  # from the wrist to the last finger joint
 _FIXTURE_TOLERANCE_M = 0.01  # covers the spacing of its points and the noise of a reading
 _MAX_LINK_SIZE_M = 30.0
@@ -280,7 +280,7 @@ class Robot:
         local = apply(inverse(rest[link]), np.array(shoulders))
         low, high = mesh.vertices.min(axis=0), mesh.vertices.max(axis=0)
         gap = np.linalg.norm(local - np.clip(local, low, high), axis=1).min()
-        return bool(gap > _BASE_RADIUS_M or (high - low).max() > _MAX_BASE_SIZE_M)
+        return bool(gap > BASE_RADIUS_M or (high - low).max() > _MAX_BASE_SIZE_M)
 
 
 def _load_links(
@@ -320,6 +320,17 @@ def _occupied_mesh(rendered: Mesh, collision_parts: Sequence[Part]) -> Mesh:
     if np.array_equal(rendered.vertices, collision.vertices):
         return rendered
     return Mesh.join([rendered, collision])
+
+
+def nearest_link(
+    sdfs: Sequence[LinkSDF], base_T_link: Array, points: Array, within: float
+) -> tuple[Array, Array]:
+    """Return what `distance_to` does, faster, but infinity and -1 for points not `within` (m) of a link."""
+    points = np.ascontiguousarray(points, dtype=np.float32)
+    distance, link = np.full(len(points), np.inf, np.float32), np.full(len(points), -1, np.int16)
+    for sdf in sdfs:
+        sdf.lower(base_T_link[sdf.link], points, within, distance, link)
+    return distance, link
 
 
 def distance_to(sdfs: Sequence[LinkSDF], base_T_link: Array, points: Array) -> tuple[Array, Array]:

@@ -100,7 +100,7 @@ def with_recovered_motion(robot: Robot, episode: Episode) -> Episode:
         episode.frame_times, episode.color, episode.depth, links, strict=True
     ):
         depth = np.where(millimetres > 0, depth_in_metres(millimetres), np.nan)
-        depth = without_flying_pixels(depth, camera)[TRACKED_PIXELS]
+        depth = without_flying_pixels(depth, scene.noise)[TRACKED_PIXELS]
         rendered = render(mesh, optical_T_base @ base_T_link, coarse)
         tracker.add(time, color[TRACKED_PIXELS], coarse.rays * depth[..., None], rendered.depth)
     motions = tracker.motions

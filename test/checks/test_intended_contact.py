@@ -102,4 +102,4 @@ def test_a_change_counts_along_the_sweep_and_not_elsewhere(check):
         (observe(), True),
         (replace(seen, depth=glass), True),
     ):
-        assert bool(check_changes(swept, later)) == changed
+        assert bool(check_changes(swept, later, "main")) == changed

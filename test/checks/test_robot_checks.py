@@ -4,6 +4,7 @@ import mujoco
 import numpy as np
 import pytest
 from cells import FLAT, POSE, START, TALL, URDF, kinds, observe, path, probe
+from kinema4d_ros.perception.occlusion import OcclusionModel
 
 from kinema4d_ros import CheckContext, Settings, check_plan
 from kinema4d_ros.checks.efforts import check_efforts
@@ -12,7 +13,6 @@ from kinema4d_ros.checks.swept_volume import SweptVolume
 from kinema4d_ros.checks.unobserved import _doubts
 from kinema4d_ros.core.plan import Plan, Trajectory, Waypoint
 from kinema4d_ros.core.planning_scene import PlanningScene
-from kinema4d_ros.perception.occlusion import OcclusionModel
 from kinema4d_ros.perception.scene import perceive
 from kinema4d_ros.robot.model import Robot
 from kinema4d_ros.robot.spline import TrajectorySpline

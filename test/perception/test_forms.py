@@ -6,14 +6,14 @@ import trimesh
 from cells import FLAT, TALL, box_depth, observe, probe
 from hypothesis import given
 from hypothesis import strategies as st
+from kinema4d_ros.perception.extents import find_extent
+from kinema4d_ros.perception.occlusion import OcclusionModel
 
 from kinema4d_ros.geometry.mesh import Mesh
 from kinema4d_ros.geometry.render import render
 from kinema4d_ros.geometry.transforms import apply, inverse, transform, voxel_downsample
-from kinema4d_ros.perception.extents import find_extent
 from kinema4d_ros.perception.fitting import fit_form
 from kinema4d_ros.perception.forms import ROUND
-from kinema4d_ros.perception.occlusion import OcclusionModel
 from kinema4d_ros.perception.scene import perceive
 from kinema4d_ros.sim.props import Prop, vessel
 from kinema4d_ros.sim.sensor import look_at, pinhole

@@ -30,7 +30,7 @@ def mismatch_share(
     """
     interior = np.flatnonzero(cv2.erode(observed.mask, np.ones((3, 3), np.uint8)))
     tolerance = (
-        np.maximum(item.support.plane.tolerance(observed.depth[interior]), _MIN_DEPTH_TOLERANCE_M) + noise
+        np.maximum(item.support.noise.tolerance(observed.depth[interior]), _MIN_DEPTH_TOLERANCE_M) + noise
     )
     moved = np.abs(first.depth[interior] - observed.depth[interior]) > tolerance
     # The camera's own noise can raise a patch of a far surface into an object.

@@ -1,0 +1,136 @@
+"""Holds the swept volume against the scene map, to find the unknown space that counts against a plan."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from kinema4d_ros.checks.swept_volume import SweptVolume
+from kinema4d_ros.geometry.free_space import VOXEL_M
+from kinema4d_ros.geometry.noise import MAX_TOLERANCE_M, MIN_TOLERANCE_M
+from kinema4d_ros.geometry.sight import Cover
+from kinema4d_ros.geometry.transforms import Array, apply, voxel_downsample
+from kinema4d_ros.perception.hiding import ADJOINING_M, Reason, grid_around, hiding_places
+from kinema4d_ros.perception.scene import FIXED, Scene
+from kinema4d_ros.robot.model import BASE_RADIUS_M, nearest_link
+from kinema4d_ros.robot.octomap import occupied_cells
+from kinema4d_ros.robot.placing import matrix_of
+
+
+@dataclass(frozen=True, eq=False)
+class BlindSpot:
+    """Describes the first entry of a `link` into unknown space that counts, at a `sample` of the sweep.
+
+    `position` [3] is where, and `extent` [3] (m) and `volume` (m^3) measure that space, near the sweep.
+    """
+
+    link: int
+    sample: int
+    position: Array
+    reason: Reason
+    extent: Array
+    volume: float
+
+
+@dataclass(frozen=True, eq=False)
+class Coverage:
+    """Says what evidence there is for the space that a plan takes the robot into.
+
+    `seen` is the share of it that is known to be free, and `in_sight` the share that is either that or hidden
+    by the robot alone. `places` [N, 3] are the voxels of all unknown space that counts and that it enters.
+    """
+
+    seen: float
+    in_sight: float
+    first: BlindSpot | None
+    places: Array
+
+
+def find_coverage(swept: SweptVolume, handled: Collection[int]) -> Coverage:
+    """Return the evidence for a plan. `handled` are the loose objects that it touches or may grasp."""
+    scene, settings = swept.scene, swept.settings
+    scene_map, total, in_shadow = scene.scene_map, 0, 0
+    batches = [(np.empty(0, int), np.empty(0, int), np.empty((0, 3), np.float32))]
+    for link, samples, points in swept.surface_points():
+        # The robot itself shows that nothing is where it stands.
+        is_new = np.isinf(nearest_link(scene.sdfs, swept.poses[0], points, VOXEL_M)[0])
+        samples, points, total = samples[is_new], points[is_new], total + is_new.sum()
+        unknown = np.flatnonzero(~scene_map.is_free(points, settings.memory))
+        batches.append((np.full(len(unknown), link), samples[unknown], points[unknown]))
+    links, samples, points = map(np.concatenate, zip(*batches, strict=True))
+    if not len(points):
+        return Coverage(1.0, 1.0, None, np.empty((0, 3)))
+    in_shadow = np.any(
+        [sight.covers(points) == Cover.ROBOT for sight in scene_map.sights.values()], axis=0
+    ).sum()
+    seen, in_sight = 1 - len(points) / total, 1 - (len(points) - in_shadow) / total
+
+    grid = grid_around(scene, points)
+    reasons = hiding_places(scene, grid, *_obstacles(swept, handled), settings.memory, settings.workspace)
+    voxels = grid.index(points)[0]
+    found = np.flatnonzero(reasons.ravel()[voxels])
+    # Every push away from the camera enters the object's own shadow, which is the model's to judge.
+    for index in handled:
+        found = found[scene.objects[index].distance(points[found]) > ADJOINING_M]
+    found = found[
+        ~_is_at_shoulder(scene, links[found], points[found])
+        | (reasons.ravel()[voxels[found]] != Reason.STANDS)
+    ]
+    for link in np.unique(links[found]).tolist():
+        found = found[(links[found] != link) | ~swept.on_allowed_fixture(link, points[found])]
+    if not len(found):
+        return Coverage(seen, in_sight, None, np.empty((0, 3)))
+
+    first, centres = found[samples[found].argmin()], grid.centres()
+    regions = ndimage.label(reasons, np.ones((3, 3, 3)))[0].ravel()
+    region = centres[regions == regions[voxels[first]]]
+    spot = BlindSpot(
+        link=int(links[first]),
+        sample=int(samples[first]),
+        position=points[first],
+        reason=Reason(reasons.ravel()[voxels[first]]),
+        extent=np.ptp(region, axis=0) + VOXEL_M,
+        volume=len(region) * VOXEL_M**3,
+    )
+    return Coverage(seen, in_sight, spot, centres[np.isin(regions, regions[voxels[found]])])
+
+
+def _is_at_shoulder(scene: Scene, links: Array, points: Array) -> Array:
+    """Return which points [N, 3] of the `links` [N] are an arm's first two links, turning beside its base."""
+    kinematics, at_shoulder = scene.robot.kinematics, np.zeros(len(points), dtype=bool)
+    mounts = dict(zip(scene.robot.link_names, kinematics.mount.tolist(), strict=True))
+    for joint in kinematics.moving:
+        if joint.kind != "prismatic" and not mounts[joint.parent]:
+            body = mounts[joint.child]
+            bodies = [
+                body,
+                *(mounts[other.child] for other in kinematics.moving if mounts[other.parent] == body),
+            ]
+            offset = points - scene.base_T_link[scene.robot.link_names.index(joint.child), :3, 3]
+            radius = np.linalg.norm(np.cross(offset, scene.up), axis=1)
+            at_shoulder |= np.isin(kinematics.mount[links], bodies) & (radius < BASE_RADIUS_M)
+    return at_shoulder
+
+
+def _obstacles(swept: SweptVolume, handled: Collection[int]) -> tuple[Array, Array]:
+    """Return points [N, 3] of the obstacles that may go on where they are hidden, and of all the others."""
+    scene, (points, instance_ids) = swept.scene, swept.scene.obstacles
+    chosen = voxel_downsample(points, VOXEL_M / 2)
+    points, instance_ids = points[chosen], instance_ids[chosen]
+    is_whole = np.isin(instance_ids, list(handled))
+    for plane in scene.scene_map.planes:
+        if plane.is_level(scene.up):
+            is_whole |= (instance_ids == FIXED) & (
+                np.abs(plane.height(points)) < MAX_TOLERANCE_M - MIN_TOLERANCE_M
+            )
+    for link in scene.robot.fixtures:
+        is_whole[~is_whole] = scene.robot.on_fixture(link, points[~is_whole])
+    declared = []
+    for world_object in swept.world_objects:
+        is_whole[~is_whole] = world_object.holds(points[~is_whole])
+        declared.append(world_object.surface_points)
+    if octomap := swept.planning.octomap:
+        cells = occupied_cells(octomap.data, octomap.binary)
+        declared.append(apply(matrix_of(octomap.origin), cells[:, :3] * octomap.resolution))
+    return points[~is_whole], np.concatenate([points[is_whole], *declared])

@@ -1,0 +1,81 @@
+"""Checks what is against the hand and is not declared, both as an obstacle and as a tool."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from kinema4d_ros.checks.collisions import check_collisions
+from kinema4d_ros.checks.context import CheckContext
+from kinema4d_ros.checks.measured_contact import approaches
+from kinema4d_ros.checks.self_collision import check_self_collision
+from kinema4d_ros.checks.swept_volume import Obstacles
+from kinema4d_ros.checks.unobserved import check_unobserved
+from kinema4d_ros.core.findings import Finding, Severity, place
+from kinema4d_ros.geometry.transforms import apply
+from kinema4d_ros.perception.companions import Tool
+
+_REMEDY = (
+    "If it is a tool, add it to the URDF, attach it in the planning scene, or let a camera see it move with "
+    "the hand. If not, remove it."
+)
+
+
+def check_tools(context: CheckContext) -> Iterator[Finding]:
+    """Yield a finding for each such thing. It blocks if both readings do, and is doubt if only one does."""
+    for tool in context.scene.tools:
+        yield _finding(context, tool, Severity.INFO, "It was seen to move with that link, and is checked.")
+    for tool in context.scene.in_doubt:
+        as_obstacle, as_tool = _as_obstacle(context, tool), _as_tool(context, tool)
+        readings = [f"As an obstacle: {as_obstacle}"] if as_obstacle else []
+        readings += [f"As a tool: {as_tool.message}"] if as_tool else []
+        if as_obstacle and as_tool and as_tool.blocking:
+            yield _finding(context, tool, Severity.UNSAFE, " ".join(readings))
+        elif readings:
+            yield _finding(context, tool, Severity.UNKNOWN, " ".join([*readings, _REMEDY]))
+        else:
+            yield _finding(context, tool, Severity.INFO, "The plan is clear whether or not it moves along.")
+
+
+def _as_obstacle(context: CheckContext, tool: Tool) -> str:
+    """Return a sentence on the first link that would hit it if it stayed, or an empty string."""
+    swept, points = context.swept_volume, tool.companion.points
+    obstacles, hits = Obstacles.of(points, np.zeros(len(points), int)), []
+    for sdf in swept.sdfs:
+        when = approaches(swept, sdf, obstacles, swept.settings.contact_margin)[0]
+        hits += [(when[when >= 0].min(), sdf.link)] if (when >= 0).any() else []
+    if not hits:
+        return ""
+    sample, link = min(hits)
+    return f"{context.robot.link_names[link]} hits it at {swept.times[sample]:.2f} s."
+
+
+def _as_tool(context: CheckContext, tool: Tool) -> Finding | None:
+    """Return the worst finding that carrying it would add. No model has seen it push, so any touch is one."""
+    carrying = context.with_scene(replace(context.scene, tools=(*context.scene.tools, tool)))
+    added = []
+    for check in (check_collisions, check_self_collision, check_unobserved):
+        before, after = (
+            {
+                (item.kind, item.object, item.severity): item
+                for item in check(one)
+                if item.kind != "not_checked"
+            }
+            for one in (context, carrying)
+        )
+        added += [finding for key, finding in after.items() if key not in before]
+    return max(added, key=lambda finding: finding.blocking, default=None)
+
+
+def _finding(context: CheckContext, tool: Tool, severity: Severity, more: str) -> Finding:
+    robot, item = context.robot, tool.companion
+    length = tool.length(robot)
+    return Finding(
+        "unmodelled_tool",
+        severity,
+        f"Something that the URDF lacks sticks out {length * 100:.0f} cm from {item.link}. {more}",
+        link=item.link,
+        position=place(apply(context.swept_volume.poses[0, tool.link], item.hull).mean(axis=0)),
+        frame=robot.base_frame,
+        value=length,
+    )

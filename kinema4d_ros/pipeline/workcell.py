@@ -1,0 +1,74 @@
+"""Provides the Workcell, which remembers what its cameras have seen and checks plans against that."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from kinema4d_ros.checks.context import Check
+from kinema4d_ros.core.plan import Plan
+from kinema4d_ros.core.planning_scene import PlanningScene
+from kinema4d_ros.core.settings import Settings
+from kinema4d_ros.geometry.observation import Observation
+from kinema4d_ros.geometry.scene_map import MAIN_CAMERA
+from kinema4d_ros.perception.mapper import SceneMapper
+from kinema4d_ros.pipeline.pipeline import Pipeline
+from kinema4d_ros.pipeline.stages import Result
+from kinema4d_ros.prediction.world_model import WorldModel
+from kinema4d_ros.robot.model import Robot
+from kinema4d_ros.robot.object_shapes import with_attached_objects
+from kinema4d_ros.robot.placing import placed
+
+
+class Workcell:
+    """Holds one robot's scene map. Time is that of the observations' stamps, on one clock for all cameras.
+
+    Args:
+        robot: The robot, whose base stays where it is.
+        model: A world model, or its name.
+        settings: The settings of every check, with the map's `memory`.
+        checks: Further checks, as a `Pipeline` takes them.
+    """
+
+    def __init__(
+        self,
+        robot: Robot,
+        model: WorldModel | str = "compact",
+        settings: Settings | None = None,
+        *,
+        checks: Iterable[Check | str] = (),
+    ) -> None:
+        self.robot, self.settings = robot, settings or Settings()
+        self._pipeline, self._mapper = Pipeline(model, checks), SceneMapper()
+        self._newest: Observation | None = None
+
+    def observe(self, observation: Observation, camera: str = MAIN_CAMERA) -> None:
+        """Take a frame of the named camera into the map, after any `views` that it carries.
+
+        Raises InputError if it is older than that camera's last frame, or its joints do not fit the robot.
+        """
+        planning = observation.planning_scene or PlanningScene()
+        planning = placed(planning, self.robot, self.robot.positions(observation.joints))
+        self._mapper.observe(with_attached_objects(self.robot, planning), observation, camera, self.settings)
+        if self._newest is None or observation.stamp >= self._newest.stamp:
+            scene = observation.planning_scene or (self._newest or observation).planning_scene
+            self._newest = replace(observation, views=(), planning_scene=scene)
+
+    def forget(self) -> None:
+        """Empty the map, as is needed after the base has moved or the clock was set back."""
+        self._mapper.forget()
+        self._newest = None
+
+    def check(self, plan: Plan, planning_scene: PlanningScene | None = None) -> Result:
+        """Check a plan from the newest joints, by default in the newest planning scene that was observed.
+
+        Raises InputError if nothing has been observed, or the plan does not fit the robot.
+        """
+        observation = self._mapper.evidence()[1]
+        newest = self._newest or observation
+        return self._pipeline.check(
+            self.robot,
+            observation,
+            plan,
+            self.settings,
+            planning_scene=planning_scene or newest.planning_scene,
+            current_joints=newest.joints,
+        )
