@@ -9,7 +9,8 @@ from kinema4d_ros.geometry.transforms import Array
 
 _STYLE = """
 body { font: 16px/1.45 system-ui, sans-serif; max-width: 60rem; margin: 2rem auto; padding: 0 1rem; }
-h1 { margin-bottom: 0; } video, canvas { max-width: 100%; }
+h1 { margin-bottom: 0; } video, canvas, img { max-width: 100%; }
+#map img { max-height: 25rem; outline: 1px solid #ccc; }
  table { border-collapse: collapse; width: 100%; }
 td, th { border-bottom: 1px solid #ccc; padding: .35rem .6rem; text-align: left; vertical-align: top; }
 .safe { color: #176b2c; } .unsafe { color: #b3261e; } .unknown { color: #8a5a00; }

@@ -11,6 +11,7 @@ from kinema4d_ros.formats.predictions import prediction_writer
 from kinema4d_ros.formats.video import video_writer
 from kinema4d_ros.pipeline.stages import Result
 from kinema4d_ros.report.html import clearance_chart, player, render_report
+from kinema4d_ros.report.map_view import MapView
 from kinema4d_ros.report.point_view import PointView
 
 
@@ -40,7 +41,8 @@ def save_result(folder: Path, result: Result, with_bag: bool = False) -> None:
                 for sink in frame_sinks:
                     sink(frame)
         figures = player(video.read_bytes()) + view.html(verdict)
-    if swept is not None:
+    if result.context is not None and swept is not None:
+        figures += MapView.of(swept, result.context.blind_spots).html()
         figures += clearance_chart(*clearance_over_time(swept), swept.settings.contact_margin)
     write_text(folder / "report.html", render_report(verdict, figures))
     write_text(folder / "verdict.json", verdict.to_json() + "\n")
