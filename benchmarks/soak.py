@@ -1,10 +1,16 @@
-"""Many plans through the predictor and the gate, beside the simulated cell and a stalled subscriber."""
+"""Many plans through the predictor and the gate, beside three cameras and a stalled subscriber."""
 
 import argparse
 import json
+import os
 import re
+import subprocess
+import sys
 import tempfile
+import time
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +22,23 @@ from kinema4d_ros.ros.portable.build import ensure_ros
 def megabytes(pid: int, field: str = "VmRSS") -> float:
     """A process's memory."""
     return int(re.findall(rf"{field}:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) / 1024
+
+
+def processor_seconds(pid: int) -> float:
+    """The time that a process has computed for."""
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+@contextmanager
+def further_cameras(namespace: str) -> Iterator[None]:
+    """Play the cameras `side` and `wrist` for the length of the block."""
+    command = [sys.executable, str(Path(__file__).with_name("further_cameras.py")), "--ros-args"]
+    with subprocess.Popen([*command, "-r", f"__ns:={namespace}", "-r", "/tf_static:=tf_static"]) as process:
+        try:
+            yield
+        finally:
+            process.terminate()
 
 
 def main() -> None:
@@ -51,7 +74,8 @@ def main() -> None:
 
     with (
         tempfile.TemporaryDirectory() as logs,
-        running_cell(Path(logs), ("sim", "predictor", "gate")) as cell,
+        running_cell(Path(logs), ("sim", "predictor", "gate"), cameras=("main", "side", "wrist")) as cell,
+        further_cameras(cell.node.get_namespace()),
     ):
         node, announced, statuses = cell.node, Counter[str](), Counter[str]()
 
@@ -67,6 +91,11 @@ def main() -> None:
         gate = ActionClient(node, FollowJointTrajectory, GATE_ACTION)
         cell.wait_until_ready()
         cell.wait(lambda: check.server_is_ready() and gate.server_is_ready(), "the actions")
+
+        predictor, began = cell.processes["predictor"].pid, time.monotonic()
+        computed = processor_seconds(predictor)
+        cell.wait(lambda: time.monotonic() > began + 10, "the predictor to idle")
+        idle_cores = (processor_seconds(predictor) - computed) / (time.monotonic() - began)
 
         def results(sent: list[Any]) -> list[Any]:
             ends = []
@@ -95,6 +124,7 @@ def main() -> None:
         given = re.findall(r"\]: (?:safe|unsafe|unknown): ", (Path(logs) / "predictor.log").read_text())
         added = re.findall(r"the gate added ([\d.]+) ms", (Path(logs) / "gate.log").read_text())
         peak = megabytes(cell.processes["gate"].pid, "VmHWM")
+        predictor_peak = megabytes(predictor, "VmHWM")
         stalled.destroy_node()
     warm = {name: sizes[min(2, len(sizes) - 1) :] for name, sizes in memory.items()}
     figures = {
@@ -109,6 +139,8 @@ def main() -> None:
             zip(("median", "95%", "most"), np.percentile(np.array(added, float), [50, 95, 100]), strict=True)
         ),
         "gate_peak_mb": peak,
+        "predictor_peak_mb": predictor_peak,
+        "idle_predictor_cores": idle_cores,
     }
     print(json.dumps(figures, indent=2))
 

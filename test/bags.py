@@ -20,6 +20,8 @@ def message_of(store, kind, fields):
             return message_of(store, detail, given or {})
         if form.name == "BASE":
             return given or ("" if detail[0] == "string" else 0)
+        if isinstance(given, bytes):
+            return np.frombuffer(given, np.uint8)
         items = [value(*detail[0], item) for item in given or ()]
         is_numbers = detail[0][0].name == "BASE" and detail[0][1][0] != "string"
         return np.array(items, dtype=detail[0][1][0]) if is_numbers else items
@@ -27,6 +29,17 @@ def message_of(store, kind, fields):
     return store.types[kind](
         **{name: value(*form, fields.get(name)) for name, form in store.fielddefs[kind][1]}
     )
+
+
+def write_bag(path, messages):
+    """Each message is (time in ns, topic, (type, fields))."""
+    store, connections = message_types(), {}
+    with rosbag2.Writer(path, version=9, storage_plugin=rosbag2.StoragePlugin.MCAP) as writer:
+        for now, topic, (kind, fields) in messages:
+            if topic not in connections:
+                connections[topic] = writer.add_connection(topic, kind, typestore=store)
+            writer.write(connections[topic], now, store.serialize_cdr(message_of(store, kind, fields), kind))
+    return path
 
 
 def record(path, storage, scenes, compressed=False, description=True, extras=()):

@@ -91,7 +91,7 @@ class Cell:
         self.verdicts = self.listen(DiagnosticArray, "kinema4d/verdict", LATCHED)
         self.health = self.listen(DiagnosticArray, "/diagnostics", 5)
         self.action = ActionClient(node, ExecuteTrajectory, "kinema4d/check_trajectory")
-        node.create_timer(0.15, self.publish)
+        self.timer = node.create_timer(0.15, self.publish)
 
     def _usual(self):
         sensors = {"camera_on": True, "depth_on": True, "tf_on": True, "frame": "eye", "noise": _nothing}
@@ -246,7 +246,7 @@ def destroy(node):
 
 
 @contextmanager
-def running_cell(log, *arguments):
+def running_cell(log, *arguments, ready="ready"):
     """Ends with Ctrl-C, which the node must take cleanly. A test may put another process in its place."""
     import rclpy
 
@@ -262,7 +262,7 @@ def running_cell(log, *arguments):
         stack.callback(destroy, node)
         cell = Cell(node, process, log)
         stack.callback(cell.executor.shutdown)  # until then it keeps the node's publishers in the graph
-        cell.await_health("ready")
+        cell.await_health(ready)
         assert not cell.verdicts
         yield cell
         stop_cleanly(cell.process, cell.log)

@@ -43,7 +43,8 @@ def bag_options(
 ) -> "BagOptions":
     """Validate the flags that describe a bag or a live cell, and return them as BagOptions."""
     from kinema4d_ros.formats.bag_inputs import BagOptions
-    from kinema4d_ros.geometry.observation import CAMERA_AXES, MAIN_CAMERA
+    from kinema4d_ros.geometry.observation import CAMERA_AXES
+    from kinema4d_ros.geometry.scene_map import MAIN_CAMERA
     from kinema4d_ros.messages.cameras import CAMERA_ROLES, SensorOptions, parse_cameras
 
     named, roles = dict(given.partition("=")[::2] for given in topics or ()), ("joints", *CAMERA_ROLES)

@@ -102,7 +102,7 @@ def _listen(options: "BagOptions", preset_name: str, arguments: list[str], secon
     """Listen to the live cell. A driver's preset gives those of main's topics that no flag has."""
     from kinema4d_ros.core.text import read_documents
     from kinema4d_ros.formats.descriptions import read_robot
-    from kinema4d_ros.geometry.observation import MAIN_CAMERA
+    from kinema4d_ros.geometry.scene_map import MAIN_CAMERA
     from kinema4d_ros.ros.portable.build import ensure_ros
 
     presets = read_documents(share_file("config/cameras.yaml"))[0]

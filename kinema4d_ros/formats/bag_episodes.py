@@ -16,7 +16,8 @@ from kinema4d_ros.core.plan import Plan
 from kinema4d_ros.formats.bag_inputs import BagInputs, BagOptions
 from kinema4d_ros.formats.bags import opened, plan_of, plan_topics
 from kinema4d_ros.formats.episodes import Episode
-from kinema4d_ros.geometry.observation import MAIN_CAMERA, Observation
+from kinema4d_ros.geometry.observation import Observation
+from kinema4d_ros.geometry.scene_map import MAIN_CAMERA
 from kinema4d_ros.geometry.transforms import Array
 from kinema4d_ros.messages.cameras import CAMERA_ROLES
 from kinema4d_ros.messages.fields import stamp_of

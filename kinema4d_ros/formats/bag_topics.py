@@ -7,7 +7,7 @@ from typing import Any
 
 from kinema4d_ros.core.errors import InputError
 from kinema4d_ros.formats.bag_messages import messages_on, topics_of_type
-from kinema4d_ros.geometry.observation import MAIN_CAMERA
+from kinema4d_ros.geometry.scene_map import MAIN_CAMERA
 from kinema4d_ros.messages.cameras import CameraOptions, info_topic_beside
 from kinema4d_ros.messages.clouds import is_organised
 from kinema4d_ros.messages.images import is_depth

@@ -18,7 +18,8 @@ from kinema4d_ros.formats.captures import read_capture
 from kinema4d_ros.formats.check_record import CheckRecord, read_check
 from kinema4d_ros.formats.planning_scenes import read_planning_scene
 from kinema4d_ros.formats.plans import read_motion
-from kinema4d_ros.geometry.observation import MAIN_CAMERA, Observation, View
+from kinema4d_ros.geometry.observation import Observation, View
+from kinema4d_ros.geometry.scene_map import MAIN_CAMERA
 from kinema4d_ros.pipeline.mapping import Snapshots, describe_faults
 from kinema4d_ros.robot.model import Robot
 from kinema4d_ros.robot.spline import TrajectorySpline

@@ -93,8 +93,10 @@ class CameraBuffer:
     def exposure(self, image: Any, options: CameraOptions, tree: FrameTree, explain: Explain) -> Exposure:
         """Return one of the `frames` with the messages that go with it. Raises InputError."""
         depth = image if self.frame_role == "depth" else None
-        color_info, color_frame = self._infos.get("camera_info"), self._color_frame()
+        color_info = self._infos.get("camera_info")
         color, color_problem = self._color_for(image, options.max_age)
+        color_frames = [frame_of(one) for one in (color, color_info) if one is not None]
+        color_frame = next(filter(None, color_frames), "")
         depth_frame = frame_of(image) or color_frame
         color_T_depth = tree.between(color_frame or depth_frame, depth_frame)
         is_one_frame = color_T_depth is not None and np.allclose(
@@ -124,11 +126,6 @@ class CameraBuffer:
         if color_info is None:
             raise InputError(explain("camera_info"))
         raise InputError(self._explain_mismatch(image, color_frame, is_one_frame))
-
-    def _color_frame(self) -> str:
-        """Return the frame of the colour images, or else of their CameraInfo; or an empty string."""
-        messages = [*list(self._images["color"])[-1:], self._infos.get("camera_info")]
-        return next((frame_of(one) for one in messages if one is not None and frame_of(one)), "")
 
     def _color_for(self, image: Any, max_age: float) -> tuple[Any | None, str]:
         """Return the colour image nearest in time, or None and the reason."""

@@ -6,8 +6,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from kinema4d_ros.core import bounds
 from kinema4d_ros.core.errors import InputError
-from kinema4d_ros.geometry.observation import CAMERA_AXES, MAIN_CAMERA
+from kinema4d_ros.geometry.observation import CAMERA_AXES
+from kinema4d_ros.geometry.scene_map import MAIN_CAMERA
 
 CAMERA_ROLES = ("color", "depth", "camera_info", "depth_info")
 """A camera has a topic for each. `camera_info` is colour's, and serves depth that is aligned to it."""
@@ -66,6 +68,7 @@ class SensorOptions:
 
 def require_camera_names(names: Sequence[str]) -> None:
     """Refuse names that cannot be part of a topic, a parameter and a folder, or that come twice."""
+    bounds.require_at_most(len(names), bounds.CAMERAS, "There are {} cameras", "use fewer")
     for name in names:
         if not re.fullmatch("[A-Za-z][A-Za-z0-9_]*", name):
             raise InputError(f"A camera cannot be called '{name}': use a letter, then letters, digits or _.")

@@ -5,10 +5,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
-import numpy as np
-
 from kinema4d_ros.core.errors import InputError
-from kinema4d_ros.geometry.observation import CAMERA_AXES, Mount, Observation
+from kinema4d_ros.geometry.observation import CAMERA_AXES, Mount, Observation, shaded
 from kinema4d_ros.geometry.transforms import Array
 from kinema4d_ros.messages.camera_buffer import CameraBuffer
 from kinema4d_ros.messages.cameras import CameraOptions, SensorOptions
@@ -211,7 +209,7 @@ def _observation(
     rgbd = exposure.decode(projector, options.camera_axes)
     frame_T_optical = CAMERA_AXES[rgbd.axes]
     return Observation(
-        color=np.full((*rgbd.camera.shape, 3), 128, np.uint8) if rgbd.color is None else rgbd.color,
+        color=shaded(rgbd.depth) if rgbd.color is None else rgbd.color,
         depth=rgbd.depth,
         camera=rgbd.camera,
         base_T_optical=placement.base_T_frame @ frame_T_optical,

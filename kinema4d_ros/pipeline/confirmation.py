@@ -17,7 +17,7 @@ from kinema4d_ros.messages.joint_history import STILL_TOLERANCE
 from kinema4d_ros.messages.sensor_buffer import Snapshot
 from kinema4d_ros.pipeline.clock import Clock
 from kinema4d_ros.pipeline.live_cell import LiveCell
-from kinema4d_ros.pipeline.mapping import Evidence, describe_faults
+from kinema4d_ros.pipeline.mapping import Evidence
 from kinema4d_ros.prediction.world_model import ProgressCallback
 from kinema4d_ros.robot.model import Robot
 
@@ -79,7 +79,7 @@ def _changes(context: CheckContext, checked: Evidence, later: Mapping[str, Snaps
             return [Finding("changed", Severity.UNKNOWN, message)]
         if travel := check_base(base_travel(robot, earlier.root_T_base, snapshot.root_T_base)):
             return travel
-        if snapshot.stamp != earlier.stamp and camera in context.scene.scene_map.sights:
+        if snapshot.stamp != earlier.stamp:
             findings += check_changes(context.swept_volume, snapshot.observation, camera)
     return findings
 
@@ -112,7 +112,9 @@ def _later_snapshots(
             try:
                 snapshots[camera] = later_of(robot, camera)
             except InputError as error:
-                raise InputError(describe_faults({camera: str(error)})) from error
+                if len(cell.cameras) == 1:
+                    raise
+                raise InputError(f"Camera '{camera}': {error}") from error
         return snapshots
 
     while any(cell.newest_stamp(camera) < stamp for camera, stamp in after.items()) and clock.now() < until:

@@ -115,7 +115,7 @@ class LiveChecker:
         job.answer(verdict, _stamped(result.prediction, evidence))
 
         live = [finding for finding in verdict.findings if finding not in result.verdict.findings]
-        blind_spots = np.empty((0, 3))
+        blind_spots = np.empty((0, 3)) if result.context is None else result.context.blind_spots
         self._on_checked(
             LiveCheck(robot, evidence, plan, basis, verdict, (*live, *result.user_findings), blind_spots)
         )

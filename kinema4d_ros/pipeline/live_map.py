@@ -116,10 +116,15 @@ class LiveMap:
         with suppress(InputError):  # a check refuses such an SRDF by name
             robot = self._cell.declared(robot, basis)
         last, snapshot = self._keeper.frames().get(camera), self._snapshot(robot, camera)
+        if isinstance(snapshot, InputError) and last is not None and self._is_fresh(last):
+            return False  # dropping a camera erases what it showed to be free, which a hiccup should not
         self._update(robot, basis, {camera: snapshot})
         if last is None or isinstance(snapshot, InputError) or last.joints.keys() != snapshot.joints.keys():
             return False
         return bool(moved_joint(robot, last.joints, snapshot.joints))
+
+    def _is_fresh(self, snapshot: Snapshot) -> bool:
+        return abs(self._cell.sensor_time() - snapshot.stamp) <= snapshot.options.max_age * 1e9
 
     def _update(self, robot: Robot, basis: Basis, snapshots: Mapping[str, Snapshot | InputError]) -> None:
         clear_at, self._clear_at = self._clear_at, None

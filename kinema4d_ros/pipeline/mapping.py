@@ -10,7 +10,8 @@ from kinema4d_ros.core.findings import Finding, Severity
 from kinema4d_ros.core.plan import START_TOLERANCE
 from kinema4d_ros.core.planning_scene import PlanningScene
 from kinema4d_ros.core.settings import Settings
-from kinema4d_ros.geometry.observation import MAIN_CAMERA, Observation
+from kinema4d_ros.geometry.observation import Observation
+from kinema4d_ros.geometry.scene_map import MAIN_CAMERA
 from kinema4d_ros.geometry.transforms import Array
 from kinema4d_ros.messages.frame_tree import base_travel
 from kinema4d_ros.messages.sensor_buffer import Snapshot
@@ -100,15 +101,15 @@ class MapKeeper:
 
     def evidence(self, now: int) -> Evidence:
         """Return the map as of `now`. Raises InputError if no camera has a frame that still counts."""
-        frames, faults = self.frames(), self.faults()
-        if frames:
+        if frames := self.frames():
             camera, observation = self._mapper.evidence(now / 1e9)
             # The check finds a wrong calibration for itself, but cannot tell that a frame is stale.
             if camera in frames:
-                counted = {name: one for name, one in frames.items() if name == camera or name not in faults}
+                seeing = observation.scene_map.sights if observation.scene_map else ()
+                counted = {name: one for name, one in frames.items() if name == camera or name in seeing}
                 findings = (*check_base(self._base_moved), *_notes(counted, now))
                 return Evidence(camera, observation, counted, self._current_joints, findings)
-        raise InputError(describe_faults(faults))
+        raise InputError(describe_faults(self.faults()))
 
     def frames(self) -> dict[str, Snapshot]:
         """Return the last frame that was integrated, of each camera that has not been dropped since."""

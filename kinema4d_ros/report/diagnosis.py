@@ -11,7 +11,8 @@ from scipy.spatial.transform import Rotation
 
 from kinema4d_ros.core.errors import InputError
 from kinema4d_ros.formats.pictures import write_picture
-from kinema4d_ros.geometry.observation import MAIN_CAMERA, Mount, Observation, View
+from kinema4d_ros.geometry.observation import Mount, Observation, View
+from kinema4d_ros.geometry.scene_map import MAIN_CAMERA
 from kinema4d_ros.geometry.transforms import inverse
 from kinema4d_ros.perception.calibration import (
     MIN_AREA_M2,

@@ -1,12 +1,14 @@
 """The live pipeline's faults, on a clock that only moves when it is slept on."""
 
+import itertools
 from dataclasses import replace
 
 import numpy as np
 import pytest
+from cameras import ACROSS, OPPOSITE, SCREEN
 from cells import JOINTS, START, TALL, URDF, kinds, observe, path, probe
 
-from kinema4d_ros import InputError, Pipeline, Settings
+from kinema4d_ros import InputError, Pipeline, Robot, Settings
 from kinema4d_ros.core.planning_scene import PlanningScene
 from kinema4d_ros.geometry.transforms import transform
 from kinema4d_ros.messages.cameras import CameraOptions
@@ -149,6 +151,100 @@ def test_what_changes_during_a_check_makes_it_unknown_and_is_logged(live, field,
     verdict = live.verdict()
     assert (verdict.status, words in verdict.summary) == ("unknown", True), verdict.summary
     assert [finding.message for finding in live.logged[0].live_findings] == [verdict.summary]
+
+
+@pytest.fixture
+def pair(model):
+    return Live(model, {"main": FakeCamera(), "side": FakeCamera(observe(TALL, pose=OPPOSITE))})
+
+
+def names(verdict, camera):
+    return any(f"'{camera}'" in finding.message for finding in verdict.findings)
+
+
+@pytest.mark.parametrize("camera", ["main", "side"])
+def test_a_camera_that_dies_before_the_confirmation_fails_that_goal_and_the_other_goes_on(pair, camera):
+    pair.during = lambda: setattr(pair.cell.by_name[camera], "stops", 100.0)
+    verdict = pair.verdict()
+    assert (verdict.status, f"Camera '{camera}': No new depth" in verdict.summary) == ("unknown", True)
+    verdict = pair.verdict()
+    assert (verdict.status, names(verdict, camera), list(pair.checker.map.faults())) == (
+        "safe",
+        True,
+        [camera],
+    )
+
+
+def test_a_change_that_only_the_second_camera_sees_is_not_confirmed(pair):
+    later = observe(TALL, ((-0.17, -0.15, 0), (-0.13, -0.11, 0.16)), pose=OPPOSITE)
+    pair.during = lambda: setattr(pair.cell.by_name["side"], "seen", later)
+    verdict = pair.verdict()
+    assert (verdict.status, "The scene changed" in verdict.summary) == ("unknown", True)
+
+
+def test_a_stale_frame_is_not_used_even_if_the_only_other_camera_is_knocked(pair):
+    assert pair.verdict(is_preview=True).status == "safe"
+    side = pair.cell.by_name["side"]
+    side.seen, pair.main.stops = replace(side.seen, depth=side.seen.depth + 0.06), 100.0
+    pair.clock.sleep(2)
+    verdict = pair.verdict(is_preview=True)
+    assert (verdict.status, "out of calibration" in verdict.summary) == ("unknown", True)
+
+
+def test_a_shot_is_confirmed_by_stillness_until_memory_ends_or_the_map_is_cleared(model):
+    live = Live(model, {"main": FakeCamera(triggered=True)})
+    live.main.stops, live.clock.time = 100.0, 120.0
+    verdict = live.verdict()
+    assert (verdict.status, verdict.observation_stamp, verdict.confirmed_stamp) == ("safe", 100, 120)
+    assert names(verdict, "main")
+    live.clock.time = 131.0
+    assert "memory is 30 s" in live.verdict().summary
+    live.main.stops = 131.0
+    assert live.verdict().status == "safe"
+    live.checker.map.clear()
+    assert "cleared since the shot" in live.verdict().summary
+
+
+@pytest.mark.parametrize(
+    ("change", "status"),
+    [
+        (lambda live: None, "safe"),
+        (lambda live: live.clock.sleep(31), "unknown"),
+        (lambda live: live.checker.map.clear(), "unknown"),
+        (lambda live: setattr(live.cell, "epoch", 1), "unknown"),
+        (lambda live: setattr(live.cell, "root_T_base", transform(translation=(0.002, 0, 0))), "safe"),
+        (lambda live: setattr(live.cell, "root_T_base", transform(translation=(0.02, 0, 0))), "unknown"),
+        (lambda live: setattr(live.cell, "loaded", Robot(URDF + " ")), "unknown"),
+    ],
+    ids=["remembered", "expired", "cleared", "clock", "jitter", "base", "description"],
+)
+def test_what_was_mapped_before_any_plan_counts_until_it_is_forgotten(live, change, status):
+    live.main.seen = observe()
+    live.checker.map.step(0.25)
+    live.clock.sleep(2)
+    change(live)
+    live.main.seen, live.cell.told = observe(SCREEN), replace(TOLD, description=live.cell.loaded.urdf)
+    verdict = live.verdict(read=lambda: Request(ACROSS))
+    assert (verdict.status, verdict.only_unobserved) == (status, status == "unknown"), verdict.summary
+    assert (len(live.logged[-1].blind_spots) > 0) == (status == "unknown")
+
+
+def test_clearing_the_map_during_a_check_makes_it_unknown(live):
+    live.during = live.checker.map.clear
+    assert "cleared during the check" in live.verdict().summary
+
+
+def test_the_map_takes_each_cameras_newest_frame_in_turn_rests_and_yields_to_a_check(pair, monkeypatch):
+    monkeypatch.setattr("time.thread_time", itertools.count(step=0.1).__next__)
+    rests = [pair.checker.map.step(0.25) for _ in range(3)]
+    assert (pair.cell.decoded, rests[:2]) == (["main", "side"], pytest.approx([0.3, 0.3]))
+    pair.clock.sleep(0.75)
+    pair.main.seen = observe(TALL, at=(-0.2, 0, 0.12))
+    with pair.checker.map.yielding():
+        pair.checker.map.step(0.25)
+    assert pair.cell.decoded == ["main", "side"]
+    assert pair.checker.map.step(0.25) == pytest.approx(0.1)
+    assert pair.checker.map.frames()["main"].stamp == 100_700_000_000
 
 
 def test_a_job_that_outlives_its_deadline_is_answered_once_and_never_safe(live):

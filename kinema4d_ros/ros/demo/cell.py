@@ -32,9 +32,15 @@ _FRAME_COUNT = 49
 
 @contextmanager
 def running_cell(
-    logs: Path, nodes: Sequence[str] = ("sim", "predictor"), planning_scene: str = "ignore"
+    logs: Path,
+    nodes: Sequence[str] = ("sim", "predictor"),
+    planning_scene: str = "ignore",
+    cameras: Sequence[str] = ("main",),
 ) -> Iterator["CellClient"]:
-    """Start the nodes with the shipped parameters, by default without MoveIt. They end with the block."""
+    """Start the nodes with the shipped parameters, by default without MoveIt. They end with the block.
+
+    The simulated cell has only the camera `main`: the caller plays any other of the `cameras`.
+    """
     # The client executes motions, so it stays on this machine and out of the user's own ROS domain.
     others = [domain for domain in range(20, 100) if str(domain) != os.environ.get("ROS_DOMAIN_ID")]
     os.environ.update(ROS_AUTOMATIC_DISCOVERY_RANGE="LOCALHOST", ROS_DOMAIN_ID=str(secrets.choice(others)))
@@ -43,6 +49,7 @@ def running_cell(
     namespace = f"/demo_{secrets.token_hex(4)}"
     arguments = ["--params-file", str(share_file("config/kinema4d.yaml")), "-r", f"__ns:={namespace}"]
     arguments += ["-r", "/tf:=tf", "-r", "/tf_static:=tf_static", "-p", f"planning_scene:={planning_scene}"]
+    arguments += ["-p", f"cameras:=[{', '.join(cameras)}]"]
     with ExitStack() as stack:
         processes = {
             name: stack.enter_context(node_process(name, arguments, logs / f"{name}.log")) for name in nodes

@@ -7,7 +7,7 @@ from rclpy.exceptions import NameValidationException
 from rclpy.node import Node
 
 from kinema4d_ros.core.errors import InputError
-from kinema4d_ros.geometry.observation import MAIN_CAMERA
+from kinema4d_ros.geometry.scene_map import MAIN_CAMERA
 from kinema4d_ros.messages.cameras import CameraOptions, info_topic_beside
 from kinema4d_ros.ros.topics import CAMERA_INFO, COLOR, DEPTH, Topic
 

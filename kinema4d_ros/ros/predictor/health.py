@@ -9,7 +9,8 @@ from rclpy.node import Node
 from tf2_msgs.msg import TFMessage
 
 from kinema4d_ros.core.errors import InputError
-from kinema4d_ros.geometry.observation import MAIN_CAMERA, X_FORWARD_T_OPTICAL
+from kinema4d_ros.geometry.observation import X_FORWARD_T_OPTICAL
+from kinema4d_ros.geometry.scene_map import MAIN_CAMERA
 from kinema4d_ros.messages.sensor_buffer import OWN_OPTICAL
 from kinema4d_ros.perception.calibration import depth_residual
 from kinema4d_ros.pipeline.live import LiveChecker

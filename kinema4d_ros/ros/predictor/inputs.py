@@ -12,7 +12,7 @@ from std_msgs.msg import String
 from tf2_msgs.msg import TFMessage
 
 from kinema4d_ros.core.errors import InputError
-from kinema4d_ros.geometry.observation import MAIN_CAMERA
+from kinema4d_ros.geometry.scene_map import MAIN_CAMERA
 from kinema4d_ros.geometry.transforms import Array
 from kinema4d_ros.messages.camera_buffer import CameraBuffer
 from kinema4d_ros.messages.cameras import CameraOptions, SensorOptions

@@ -11,7 +11,8 @@ from kinema4d_ros.audit.limits import require_limits_for
 from kinema4d_ros.core.errors import InputError
 from kinema4d_ros.core.settings import Settings
 from kinema4d_ros.formats.descriptions import read_joint_limits
-from kinema4d_ros.geometry.observation import CAMERA_AXES, MAIN_CAMERA
+from kinema4d_ros.geometry.observation import CAMERA_AXES
+from kinema4d_ros.geometry.scene_map import MAIN_CAMERA
 from kinema4d_ros.messages.cameras import CAMERA_HELP, CameraOptions, SensorOptions, require_camera_names
 from kinema4d_ros.models.options import VIDEO_HELP, VideoOptions
 from kinema4d_ros.models.registry import family_of
