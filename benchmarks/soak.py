@@ -18,6 +18,8 @@ import numpy as np
 
 from kinema4d_ros.ros.portable.build import ensure_ros
 
+ROUTINE = ("not_checked", "clearance")
+
 
 def megabytes(pid: int, field: str = "VmRSS") -> float:
     """A process's memory."""
@@ -106,14 +108,16 @@ def main() -> None:
             return [end.result().result for end in ends]
 
         memory: dict[str, list[float]] = {"predictor": [], "gate": []}
-        goals = 0
+        goals, kinds = 0, Counter[str]()
         while goals < arguments.plans:
             sent = []
             for _ in range(arguments.burst):
                 goal = ExecuteTrajectory.Goal()
                 goal.trajectory.joint_trajectory = there_and_back(0.5, 1.0)
                 sent.append(check.send_goal_async(goal))
-            statuses.update(json.loads(result.error_code.message)["status"] for result in results(sent))
+            for verdict in (json.loads(result.error_code.message) for result in results(sent)):
+                statuses[verdict["status"]] += 1
+                kinds.update({one["kind"] for one in verdict["findings"] if one["kind"] not in ROUTINE})
             goals += len(sent)
             for _ in range(arguments.burst // 4 + 1):
                 goal = FollowJointTrajectory.Goal(trajectory=there_and_back(0.03, 0.05))
@@ -133,11 +137,13 @@ def main() -> None:
         "verdicts_given": len(given),
         "goals_announced_twice": sum(count > 1 for count in announced.values()),
         "answers": statuses,
+        "checks_with_finding": kinds,
         "memory_mb_per_round": memory,
         "largest_over_first_warm_round": {name: max(sizes) / sizes[0] for name, sizes in warm.items()},
-        "gate_adds_ms": dict(
-            zip(("median", "95%", "most"), np.percentile(np.array(added, float), [50, 95, 100]), strict=True)
-        ),
+        "gate_adds_ms": {
+            name: np.percentile(np.array(added, float), percent) if added else None
+            for name, percent in (("median", 50), ("95%", 95), ("most", 100))
+        },
         "gate_peak_mb": peak,
         "predictor_peak_mb": predictor_peak,
         "idle_predictor_cores": idle_cores,

@@ -35,5 +35,7 @@ def node(name: Annotated[NodeName, typer.Argument(help="Which node; --ros-args m
         run_node(GateNode, sys.argv)
     else:
         from kinema4d_ros.ros.predictor.node import PredictorNode
+        from kinema4d_ros.ros.processes import share_one_heap
 
+        share_one_heap()
         run_node(PredictorNode, sys.argv)

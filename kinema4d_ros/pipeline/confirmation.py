@@ -27,11 +27,13 @@ _POLL_PERIOD_S = 0.005
 _EXTRA_WAIT_S = 1.0  # for a later frame, beyond the camera's max_age
 
 
-def moved_joint(robot: Robot, before: Mapping[str, float], after: Mapping[str, float]) -> str:
-    """Return the name of a joint that is not where it was, if there is one."""
+def moved_joint(
+    robot: Robot, before: Mapping[str, float], after: Mapping[str, float], share: float = 1.0
+) -> str:
+    """Return the name of a joint that has moved by over this `share` of its tolerance, if there is one."""
     for joint in robot.kinematics.joints:
         gap = joint_gap(before[joint.name], after[joint.name], wraps=joint.kind == "continuous")
-        if gap > STILL_TOLERANCE[joint.unit]:
+        if gap > share * STILL_TOLERANCE[joint.unit]:
             return joint.name
     return ""
 

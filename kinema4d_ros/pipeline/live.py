@@ -26,7 +26,9 @@ from kinema4d_ros.prediction.world_model import Prediction
 from kinema4d_ros.robot.model import Robot
 
 _INPUT_WAIT_S = 1.0
-_STILLNESS_WAIT_S = 0.5  # for an image of the arm as it now stands
+_POLL_PERIOD_S = 0.02
+_PREVIEW_WAIT_S = 0.5  # for the arm to settle; MoveIt may be running the plan already
+_SETTLED_SHARE = 0.2  # of the tolerance for standing still, all of which would swing a wrist camera too far
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +83,7 @@ class LiveChecker:
             job.digest = request.plan.digest
         progress("inputs")
         clearings = self.map.clearings
-        robot, evidence, basis = self._inputs()
+        robot, evidence, basis = self._inputs(job)
         joints = evidence.current_joints
         plan = request.plan if isinstance(request.plan, Plan) else request.plan(robot, joints)
         job.digest = plan.digest
@@ -123,22 +125,34 @@ class LiveChecker:
             for_frames = _Progress(self, job, gives_way=job.is_preview and cascade.is_slow)
             job.on_frames(_stamped(self._pipeline.second_prediction(result, for_frames), evidence))
 
-    def _inputs(self) -> tuple[Robot, Evidence, Basis]:
-        """Wait for the inputs. Images lag, so just after a motion the newest show the arm on its way."""
-        until = self._clock.now() + _STILLNESS_WAIT_S
+    def _inputs(self, job: Job) -> tuple[Robot, Evidence, Basis]:
+        """Wait for the inputs, and put every camera's newest frame into the map."""
+        began = self._clock.now()
 
-        def settled() -> tuple[Robot, Evidence, Basis]:
+        def gathered() -> tuple[Robot, Evidence, Basis]:
             self._cell.load_robot()
             # The basis comes first, so that a change in between shows as one.
             basis, robot = self._cell.basis(), self._cell.robot()
-            frames = [one for one in self.map.snapshots(robot).values() if isinstance(one, Snapshot)]
-            moving = [name for one in frames if (name := moved_joint(robot, one.joints, one.current_joints))]
-            if moving and self._clock.now() < until:
-                raise InputError(f"{moving[0]} is still moving.")
+            while self._is_settling(robot, job, self._clock.now() - began):
+                self._clock.sleep(_POLL_PERIOD_S)
             robot = self._cell.declared(robot, basis)
             return robot, self.map.evidence(robot, basis), replace(basis, description=robot.urdf)
 
-        return self._clock.retry(settled, _INPUT_WAIT_S)
+        return self._clock.retry(gathered, _INPUT_WAIT_S)
+
+    def _is_settling(self, robot: Robot, job: Job, waited: float) -> bool:
+        """Return whether to wait longer than `waited` (s) for images of the arm as it now stands.
+
+        Images lag, so just after a motion the newest show it on its way, and no later one would confirm them.
+        """
+        for frame in self.map.snapshots(robot).values():
+            if isinstance(frame, Snapshot) and not frame.options.triggered:
+                patience = _PREVIEW_WAIT_S if job.is_preview else frame.options.max_age
+                if waited < patience and moved_joint(
+                    robot, frame.joints, frame.current_joints, _SETTLED_SHARE
+                ):
+                    return True
+        return False
 
     def _changes_since(self, basis: Basis, clearings: int) -> list[Finding]:
         if self.map.clearings != clearings:

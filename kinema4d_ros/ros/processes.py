@@ -1,4 +1,4 @@
-"""Runs nodes as child processes that do not outlive their parent."""
+"""Runs nodes as child processes that do not outlive their parent, and sets up a node's own process."""
 
 import ctypes
 import signal
@@ -9,6 +9,22 @@ from contextlib import contextmanager
 from pathlib import Path
 
 _PR_SET_PDEATHSIG = 1
+_M_ARENA_MAX = -8
+
+
+def share_one_heap() -> None:
+    """Have all threads that start from now on allocate from one heap.
+
+    glibc gives each its own, and every one of those then keeps the room of its largest images.
+    """
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_ARENA_MAX, 1)
+
+
+def trim_heap() -> None:
+    """Give the heap's free pages back to the system. glibc does that by itself only at the heap's top."""
+    if malloc_trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        malloc_trim(0)
 
 
 @contextmanager

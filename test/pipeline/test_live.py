@@ -229,6 +229,17 @@ def test_what_was_mapped_before_any_plan_counts_until_it_is_forgotten(live, chan
     assert (len(live.logged[-1].blind_spots) > 0) == (status == "unknown")
 
 
+def test_a_goal_waits_for_a_slow_cameras_image_of_the_arm_at_rest(live, monkeypatch):
+    def sleep(seconds):
+        live.clock.time += seconds
+        live.main.seen = SEEN if live.clock.time > 100.8 else live.main.seen
+
+    live.main.seen = observe(TALL, at=(-0.148, 0, 0.12))
+    monkeypatch.setattr(live.clock, "sleep", sleep)
+    verdict = live.verdict()
+    assert (verdict.status, verdict.observation_stamp) == ("safe", 100.8)
+
+
 def test_clearing_the_map_during_a_check_makes_it_unknown(live):
     live.during = live.checker.map.clear
     assert "cleared during the check" in live.verdict().summary

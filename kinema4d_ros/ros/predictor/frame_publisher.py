@@ -19,6 +19,7 @@ from kinema4d_ros.ros.conversion.messages import header
 # Keep-last never blocks the publisher, and this depth holds the longest prediction whole.
 _QUEUE_DEPTH = 241
 _PREVIEW_FRAMES = 61
+_WAITING_PREDICTIONS = 3  # each holds on to its scene and its map
 
 
 class FramePublisher:
@@ -35,7 +36,7 @@ class FramePublisher:
         self._robot = node.create_publisher(PointCloud2, "kinema4d/prediction/robot_points", _QUEUE_DEPTH)
         self._preview_image = node.create_publisher(Image, "kinema4d/preview/image", 2)
         self._preview_points = node.create_publisher(PointCloud2, "kinema4d/preview/points", 2)
-        self._waiting: deque[StampedPrediction] = deque(maxlen=8)
+        self._waiting: deque[StampedPrediction] = deque(maxlen=_WAITING_PREDICTIONS)
         self._newest: StampedPrediction | None = None
         self._loop: tuple[StampedPrediction, list[tuple[float, Array, Array]]] | None = None
         self._wake, self._closed = threading.Event(), False

@@ -11,6 +11,7 @@ from nav_msgs.msg import Path as PathMessage
 from rclpy.clock import Clock as RosClock
 from rclpy.clock import ClockType
 from rclpy.node import Node
+from threadpoolctl import threadpool_limits
 
 from kinema4d_ros.core.errors import InputError
 from kinema4d_ros.formats.check_log import log_check
@@ -31,6 +32,9 @@ from kinema4d_ros.ros.predictor.map_server import MapServer
 from kinema4d_ros.ros.predictor.parameters import declare_parameters
 from kinema4d_ros.ros.predictor.requests import request_of
 from kinema4d_ros.ros.predictor.tool_paths import ToolPaths
+from kinema4d_ros.ros.processes import trim_heap
+
+_TRIM_PERIOD_S = 10.0
 
 
 class PredictorNode(Node):
@@ -44,6 +48,8 @@ class PredictorNode(Node):
         self._declared = parameters = declare_parameters(self)
         values = parameters.values
         forward_logs(self)
+        # Idle BLAS threads spin, which would take whole cores beside the map's share of one.
+        threadpool_limits(limits=1, user_api="blas")
         self._pipeline = Pipeline(
             values.model, values.checks, samples=values.samples, options=values.video, refine=values.refine
         )
@@ -63,6 +69,7 @@ class PredictorNode(Node):
         self.create_subscription(DisplayTrajectory, "display_planned_path", self._on_display, 10)
         self.create_subscription(PathMessage, "kinema4d/tool_path", self._on_tool_path, 10)
         self.create_timer(0.1, self._expire, clock=RosClock(clock_type=ClockType.STEADY_TIME))
+        self.create_timer(_TRIM_PERIOD_S, trim_heap, clock=RosClock(clock_type=ClockType.STEADY_TIME))
         self._health = HealthReporter(self, self._cell, inputs, self._checker, self._announcer, cascade.name)
         self._thread = threading.Thread(target=self._check_jobs, name="checker", daemon=True)
         self._thread.start()
