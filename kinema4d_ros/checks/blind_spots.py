@@ -6,16 +6,20 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
+from kinema4d_ros.checks.allowed_contact import is_allowed_contact
 from kinema4d_ros.checks.swept_volume import SweptVolume
 from kinema4d_ros.geometry.free_space import VOXEL_M
 from kinema4d_ros.geometry.noise import MAX_TOLERANCE_M, MIN_TOLERANCE_M
 from kinema4d_ros.geometry.sight import Cover
 from kinema4d_ros.geometry.transforms import Array, apply, voxel_downsample
-from kinema4d_ros.perception.hiding import ADJOINING_M, Reason, grid_around, hiding_places
+from kinema4d_ros.perception.hiding import Reason, grid_around, hiding_places
 from kinema4d_ros.perception.scene import FIXED, Scene
 from kinema4d_ros.robot.model import BASE_RADIUS_M, nearest_link
 from kinema4d_ros.robot.octomap import occupied_cells
 from kinema4d_ros.robot.placing import matrix_of
+
+_NUDGE_M = 0.1  # around an object that the robot handles, in which unknown space is excused
+_IN_SIGHT = (Cover.ROBOT, Cover.BACKDROP)
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,8 +41,8 @@ class BlindSpot:
 class Coverage:
     """Says what evidence there is for the space that a plan takes the robot into.
 
-    `seen` is the share of it that is known to be free, and `in_sight` the share that is either that or hidden
-    by the robot alone. `places` [N, 3] are the voxels of all unknown space that counts and that it enters.
+    `seen` is the share of it that is known to be free. `in_sight` adds what only the robot hides, and what
+    lies before a backdrop. `places` [N, 3] are the voxels of the unknown space that counts against it.
     """
 
     seen: float
@@ -50,7 +54,7 @@ class Coverage:
 def find_coverage(swept: SweptVolume, handled: Collection[int]) -> Coverage:
     """Return the evidence for a plan. `handled` are the loose objects that it touches or may grasp."""
     scene, settings = swept.scene, swept.settings
-    scene_map, total, in_shadow = scene.scene_map, 0, 0
+    scene_map, total = scene.scene_map, 0
     batches = [(np.empty(0, int), np.empty(0, int), np.empty((0, 3), np.float32))]
     for link, samples, points in swept.surface_points():
         # The robot itself shows that nothing is where it stands.
@@ -62,7 +66,7 @@ def find_coverage(swept: SweptVolume, handled: Collection[int]) -> Coverage:
     if not len(points):
         return Coverage(1.0, 1.0, None, np.empty((0, 3)))
     in_shadow = np.any(
-        [sight.covers(points) == Cover.ROBOT for sight in scene_map.sights.values()], axis=0
+        [np.isin(sight.covers(points), _IN_SIGHT) for sight in scene_map.sights.values()], axis=0
     ).sum()
     seen, in_sight = 1 - len(points) / total, 1 - (len(points) - in_shadow) / total
 
@@ -72,18 +76,25 @@ def find_coverage(swept: SweptVolume, handled: Collection[int]) -> Coverage:
     found = np.flatnonzero(reasons.ravel()[voxels])
     # Every push away from the camera enters the object's own shadow, which is the model's to judge.
     for index in handled:
-        found = found[scene.objects[index].distance(points[found]) > ADJOINING_M]
+        found = found[scene.objects[index].distance(points[found]) > _NUDGE_M]
     found = found[
         ~_is_at_shoulder(scene, links[found], points[found])
         | (reasons.ravel()[voxels[found]] != Reason.STANDS)
     ]
-    for link in np.unique(links[found]).tolist():
-        found = found[(links[found] != link) | ~swept.on_allowed_fixture(link, points[found])]
+    for sdf in swept.sdfs:
+        own = found[links[found] == sdf.link]
+        may_touch = is_allowed_contact(swept, sdf, points[own], np.full(len(own), FIXED))
+        found = np.setdiff1d(found, own[may_touch | swept.on_allowed_fixture(sdf.link, points[own])])
     if not len(found):
         return Coverage(seen, in_sight, None, np.empty((0, 3)))
 
     first, centres = found[samples[found].argmin()], grid.centres()
-    regions = ndimage.label(reasons, np.ones((3, 3, 3)))[0].ravel()
+    # The inside of a table joins all that could stand on it, and would swamp the picture.
+    counts = (reasons.ravel() > 0) & (
+        centres @ scene.up > min(grid.floor, (points[found] @ scene.up).min() - VOXEL_M) + VOXEL_M / 2
+    )
+    counts[voxels[found]] = True
+    regions = ndimage.label(counts.reshape(grid.shape), np.ones((3, 3, 3)))[0].ravel()
     region = centres[regions == regions[voxels[first]]]
     spot = BlindSpot(
         link=int(links[first]),
@@ -98,18 +109,10 @@ def find_coverage(swept: SweptVolume, handled: Collection[int]) -> Coverage:
 
 def _is_at_shoulder(scene: Scene, links: Array, points: Array) -> Array:
     """Return which points [N, 3] of the `links` [N] are an arm's first two links, turning beside its base."""
-    kinematics, at_shoulder = scene.robot.kinematics, np.zeros(len(points), dtype=bool)
-    mounts = dict(zip(scene.robot.link_names, kinematics.mount.tolist(), strict=True))
-    for joint in kinematics.moving:
-        if joint.kind != "prismatic" and not mounts[joint.parent]:
-            body = mounts[joint.child]
-            bodies = [
-                body,
-                *(mounts[other.child] for other in kinematics.moving if mounts[other.parent] == body),
-            ]
-            offset = points - scene.base_T_link[scene.robot.link_names.index(joint.child), :3, 3]
-            radius = np.linalg.norm(np.cross(offset, scene.up), axis=1)
-            at_shoulder |= np.isin(kinematics.mount[links], bodies) & (radius < BASE_RADIUS_M)
+    at_shoulder = np.zeros(len(points), dtype=bool)
+    for link, pivot in scene.robot.shoulders.items():
+        radius = np.linalg.norm(np.cross(points - scene.base_T_link[pivot, :3, 3], scene.up), axis=1)
+        at_shoulder |= (links == link) & (radius < BASE_RADIUS_M)
     return at_shoulder
 
 

@@ -85,5 +85,5 @@ def _depth_of_change(scene: Scene, earlier: Sight, image: FilteredImage) -> Arra
     changed = ndimage.binary_opening(appeared | vanished, np.ones((2, 2)))
     labels = ndimage.label(changed)[0]
     changed &= (np.bincount(labels.ravel()) >= _MIN_CHANGE_PX)[labels]
-    blanked = wide_holes((later.cover >= Cover.HOLE) & np.isfinite(old), image, _MAX_FLICKER_WIDTH_M)
+    blanked = wide_holes((later.cover >= Cover.BACKDROP) & np.isfinite(old), image, _MAX_FLICKER_WIDTH_M)
     return np.where(blanked, 0, np.where(changed, closer, np.inf)).astype(np.float32)

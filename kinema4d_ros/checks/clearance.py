@@ -1,5 +1,8 @@
 """Measures how near a plan without contact comes to anything."""
 
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
 import numpy as np
 from scipy.spatial import KDTree
 
@@ -19,14 +22,36 @@ from kinema4d_ros.geometry.transforms import Array, apply, inverse, voxel_downsa
 from kinema4d_ros.robot.link_sdf import LinkSDF, posed_distance
 
 
-def check_clearance(context: CheckContext) -> list[Finding]:
-    """Return the closest approach to a measured point, leaving out what the robot only leaves or skirts."""
+def check_clearance(context: CheckContext) -> Iterator[Finding]:
+    """Yield the closest approach to a measured point, leaving out what the robot only leaves or skirts.
+
+    One that is smaller than the camera's error on the robot is doubt, but for the shoulder over its mounting.
+    """
     if context.contacts:
-        return []
-    swept = context.swept_volume
-    least, nearest = CLEARANCE_RANGE_M, None
+        return
+    swept, offset = context.swept_volume, context.calibration.offset
+    closest = _closest_approach(swept, swept.sdfs, CLEARANCE_RANGE_M)
+    if closest is None:
+        message = f"The robot approaches nothing within {CLEARANCE_RANGE_M * 1000:.0f} mm."
+        yield Finding(
+            "clearance", Severity.INFO, message, value=CLEARANCE_RANGE_M, limit=swept.settings.contact_margin
+        )
+        return
+    arm = [sdf for sdf in swept.sdfs if sdf.link not in context.robot.shoulders]
+    if doubtful := _closest_approach(swept, arm, offset):
+        message = (
+            f"{doubtful.message} The camera misplaces the robot by {offset * 1000:.0f} mm, so that may be a "
+            "touch: keep further away, or fit its pose again with `kinema4d doctor --refine`."
+        )
+        closest = replace(doubtful, severity=Severity.UNKNOWN, message=message, limit=offset)
+    yield closest
+
+
+def _closest_approach(swept: SweptVolume, sdfs: Sequence[LinkSDF], least: float) -> Finding | None:
+    """Return a note on the closest approach of these links, if that is under `least` (m)."""
+    nearest = None
     # The hand is usually nearest, and a low bound early prunes the other links.
-    for sdf in reversed(swept.sdfs):
+    for sdf in reversed(sdfs):
         distance, sample, point = _closest_to(swept, sdf, swept.obstacles, least)
         if swept.on_allowed_fixture(sdf.link, point).any():
             points, instance_ids = swept.obstacles[:2]
@@ -36,25 +61,21 @@ def check_clearance(context: CheckContext) -> list[Finding]:
             )
         if len(point):
             least, nearest = distance, (sdf.link, sample, point[0])
-    limit = swept.settings.contact_margin
     if nearest is None:
-        message = f"The robot approaches nothing within {CLEARANCE_RANGE_M * 1000:.0f} mm."
-        return [Finding("clearance", Severity.INFO, message, value=CLEARANCE_RANGE_M, limit=limit)]
+        return None
     robot = swept.scene.robot
     link, time = robot.link_names[nearest[0]], float(swept.times[nearest[1]])
-    return [
-        Finding(
-            "clearance",
-            Severity.INFO,
-            f"{link} passes {least * 1000:.0f} mm from the scene at {time:.2f} s.",
-            link=link,
-            time=time,
-            position=place(nearest[2]),
-            frame=robot.base_frame,
-            value=float(least),
-            limit=limit,
-        )
-    ]
+    return Finding(
+        "clearance",
+        Severity.INFO,
+        f"{link} passes {least * 1000:.0f} mm from the scene at {time:.2f} s.",
+        link=link,
+        time=time,
+        position=place(nearest[2]),
+        frame=robot.base_frame,
+        value=float(least),
+        limit=swept.settings.contact_margin,
+    )
 
 
 def clearance_over_time(swept: SweptVolume, count: int = 100) -> tuple[Array, Array]:

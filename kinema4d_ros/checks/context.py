@@ -18,6 +18,7 @@ from kinema4d_ros.core.planning_scene import PlanningScene
 from kinema4d_ros.core.settings import Settings
 from kinema4d_ros.geometry.observation import Observation
 from kinema4d_ros.geometry.transforms import Array
+from kinema4d_ros.perception.calibration import Calibration, assess_calibration
 from kinema4d_ros.perception.scene import Scene, perceive
 from kinema4d_ros.prediction.world_model import Outcome, Prediction
 from kinema4d_ros.robot.model import Robot
@@ -46,6 +47,11 @@ class CheckContext:
     def scene(self) -> Scene:
         """The observation as supporting surfaces, loose objects and fixed points, without the robot."""
         return perceive(self.robot, self.observation, self.settings)
+
+    @cached_property
+    def calibration(self) -> Calibration:
+        """What the robot's own image says of the camera's pose and depth."""
+        return assess_calibration(self.robot, self.observation, self.scene.rendered)
 
     @cached_property
     def swept_volume(self) -> SweptVolume:

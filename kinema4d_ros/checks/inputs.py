@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator
 
-import numpy as np
-
 from kinema4d_ros.checks.context import CheckContext
 from kinema4d_ros.core.findings import Finding, Severity
 
@@ -15,7 +13,8 @@ def check_inputs(context: CheckContext) -> Iterator[Finding]:
     robot, observation, scene = context.robot, context.observation, context.scene
     for note in context.plan.notes:
         yield Finding("not_checked", Severity.INFO, note)
-    if (share := float(np.isfinite(observation.depth).mean())) < _MIN_READINGS_SHARE:
+    share = max(float((sight.depth > 0).mean()) for sight in scene.scene_map.sights.values())
+    if share < _MIN_READINGS_SHARE:
         message = f"Only {share:.0%} of the depth image has readings: check the camera and its range."
         yield Finding("bad_input", Severity.UNKNOWN, message, value=share, limit=_MIN_READINGS_SHARE)
     if (mount := observation.mount) and robot.kinematics.mount[robot.link_names.index(mount.link)]:

@@ -24,6 +24,10 @@ _CAUSE_AND_REMEDY = {
     Cover.OUT_OF_VIEW: ("has it out of view", "Turn a camera to it, or add one"),
     Cover.ROBOT: ("has the robot in the way", "Move the arm aside for a moment, or add a camera"),
     Cover.SURFACE: ("has something in the way", "Remove that, or show the place from another side"),
+    Cover.BACKDROP: (
+        "gets no depth there",
+        "Put a surface behind it, within the camera's range, or add a camera",
+    ),
     Cover.HOLE: _NO_DEPTH,
     Cover.DARK: _NO_DEPTH,
 }

@@ -17,7 +17,7 @@ _BLOCK_M = BLOCK * VOXEL_M
 _MAX_RANGE_M = 6.0  # from a camera; depth beyond it is too coarse to remember
 _KEY_BITS = 20
 _KEY_OFFSET = 1 << (_KEY_BITS - 1)
-_HOLE = int(Cover.HOLE)
+_NO_READING = int(Cover.BACKDROP)  # and all above it
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,5 +146,7 @@ def _project_voxels(
                 continue
             if z < depth[pixel]:
                 stamps[row, voxel], sources[row, voxel] = stamp, source
-            elif z < depth[pixel] + voids[pixel] or (cover[pixel] >= _HOLE and sources[row, voxel] == source):
+            elif z < depth[pixel] + voids[pixel] or (
+                cover[pixel] >= _NO_READING and sources[row, voxel] == source
+            ):
                 stamps[row, voxel] = -np.inf

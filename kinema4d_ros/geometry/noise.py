@@ -18,7 +18,7 @@ class DepthNoise:
 
     `axial` (1/m) is the standard deviation of a reading over its depth squared, as triangulation gives.
     `outline` (px) is how far the camera may fatten an outline. `bias` (m) is how far its readings of the
-    robot may lie outside the robot, which takes in gloss and the calibration.
+    robot may lie from the robot, which takes in gloss and the calibration.
     """
 
     focal: float

@@ -18,10 +18,12 @@ class Cover(IntEnum):
     OUT_OF_VIEW = 0
     ROBOT = 1
     SURFACE = 2
-    HOLE = 3
-    """The ray gave no reading."""
-    DARK = 4
-    """The ray gave no reading, though near surfaces are seen all around: something absorbed it."""
+    BACKDROP = 3
+    """The ray gave no reading, in a hole too wide for any one object: the room is out of range."""
+    HOLE = 4
+    """The ray gave no reading, because of something near or far."""
+    DARK = 5
+    """The ray gave no reading, though it should have met a near surface or the robot."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,33 +2,35 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
+from kinema4d_ros.geometry.noise import MAX_TOLERANCE_M, MIN_TOLERANCE_M
 from kinema4d_ros.geometry.observation import X_FORWARD_T_OPTICAL, Observation
 from kinema4d_ros.geometry.render import Pointmap, render
 from kinema4d_ros.geometry.transforms import Array, apply, inverse, transform, unit
+from kinema4d_ros.perception.noise import MAX_BIAS_M, fit_axial
 from kinema4d_ros.robot.model import Robot
 
-MAX_RESIDUAL_M = 0.025  # m
+MAX_RESIDUAL_M = 0.025
 _MAX_SEEN_THROUGH_FRACTION = 0.25
 _OUTLINE_MISMATCH_FRACTION = 0.03  # seeing through more of the robot than this shows that its outline is off
-_MAX_TRANSLATION_ERROR_M = 0.03
+_MIN_GAIN = 0.8  # a refined pose counts if it leaves less than this share of the residual
 _MAX_ROLL_ERROR_RAD = np.radians(1.5)
 _TIGHT_RESIDUAL_M = 0.006
-_SEEN_THROUGH_MARGIN_M = 0.04  # a reading this far behind the modelled robot sees through it
 _OCCLUSION_MARGIN_M = 0.1  # a reading this far in front of it is an occluder
 MIN_AREA_M2 = 0.005  # of the robot that must be seen
+_SLIVER_M2 = MIN_AREA_M2 / 4
 _MIN_DEPTH_M = 0.07  # nearer, as a wrist is to its camera, a few mm of error move a part out of view
 NEAREST_READING_M = 0.4  # nearer than this, many depth cameras give no reading
 _MIN_PIXELS = 100  # of the robot, for a median that means something
 _ICP_SAMPLES = 700
-_CAUCHY_SCALE_M = 0.004
 _SHIFT_REGULARISATION = 0.01  # pulls a shift that the robot's shape does not constrain to zero
-# ICP correspondence gates, round by round.
-_ICP_GATES_M = (0.1, 0.07, 0.05, 0.035, 0.025, 0.02, 0.015, 0.015, 0.015, 0.015)
+# ICP correspondence gates, which shrink round by round until they are as wide as the noise.
+_ICP_GATES_M = np.maximum(_OCCLUSION_MARGIN_M / np.sqrt(2) ** np.arange(10), MAX_TOLERANCE_M / 2)
 
 
 @dataclass(frozen=True)
@@ -37,16 +39,26 @@ class DepthResidual:
 
     `residual` is the median |measured - rendered| depth (m) over the robot's unoccluded pixels.
     `seen_through` is the share of them at which the camera sees well past it, and `area` their size (m^2).
+    `noise` (m) is the standard deviation of a reading at the robot's distance.
     """
 
     residual: float
     seen_through: float
     area: float
+    noise: float
 
     @property
     def confirms(self) -> bool:
         """Return whether the robot is where it should be. The less of it is seen, the closer it must be."""
-        return self.residual < (MAX_RESIDUAL_M if self.area > MIN_AREA_M2 else _TIGHT_RESIDUAL_M)
+        return self.residual < self.noise + (MAX_RESIDUAL_M if self.area > MIN_AREA_M2 else _TIGHT_RESIDUAL_M)
+
+    def is_as_good_as(self, other: "DepthResidual") -> bool:
+        """Return whether it confirms the robot, and is no worse than the other but for noise."""
+        return (
+            self.confirms
+            and self.residual < other.residual + MIN_TOLERANCE_M
+            and self.seen_through < other.seen_through + _OUTLINE_MISMATCH_FRACTION
+        )
 
 
 def render_robot(robot: Robot, observation: Observation) -> Pointmap:
@@ -71,74 +83,98 @@ def depth_residual(
     area = float(((depth[unoccluded] / observation.camera.fx) ** 2).sum())
     if unoccluded.sum() < _MIN_PIXELS:
         return None
+    noise = min(
+        fit_axial(observation.depth, observation.camera) * float(np.median(depth)) ** 2, MAX_TOLERANCE_M / 2
+    )
     return DepthResidual(
         residual=float(np.median(np.abs(behind[unoccluded]))),
-        seen_through=float((behind[unoccluded] > _SEEN_THROUGH_MARGIN_M).mean()),
+        seen_through=float((behind[unoccluded] > MAX_BIAS_M + 4 * noise).mean()),
         area=area,
+        noise=noise,
     )
+
+
+class Calibration(NamedTuple):
+    """Holds what is wrong with a camera, if anything, and by how much (m) it misplaces the robot."""
+
+    fault: str
+    offset: float
 
 
 def calibration_fault(robot: Robot, observation: Observation, rendered: Pointmap | None = None) -> str:
-    """Return a sentence on what is wrong with the camera's pose, or an empty string."""
+    """Return a sentence on why the image is no evidence, or an empty string."""
+    return assess_calibration(robot, observation, rendered or render_robot(robot, observation)).fault
+
+
+def assess_calibration(robot: Robot, observation: Observation, rendered: Pointmap) -> Calibration:
+    """Hold the depth against the `rendered` robot, which it must confirm if that is in view."""
     fit = depth_residual(robot, observation, rendered)
-    if fit and fit.residual < _TIGHT_RESIDUAL_M and fit.seen_through < 0.05:
-        return ""
-    symptom = _symptom(robot, observation, fit) if fit else ""
-    if symptom or not fit:
-        x_forward = replace(observation, base_T_optical=observation.base_T_optical @ X_FORWARD_T_OPTICAL)
-        x_forward_fit = depth_residual(robot, x_forward)
-        if x_forward_fit and x_forward_fit.confirms:
-            return (
-                "The camera's frame has x forward, not z: set camera_axes to x_forward, or name its "
-                "optical frame."
-            )
-    if not fit and _should_be_seen(rendered or render_robot(robot, observation), observation):
-        return (
+    if fit and fit.residual < _TIGHT_RESIDUAL_M and fit.seen_through < _OUTLINE_MISMATCH_FRACTION:
+        return Calibration("", fit.residual)
+    symptom, offset = _symptom(robot, observation, rendered, fit) if fit else ("", 0.0)
+    if fit and not symptom:
+        return Calibration("", offset)
+    x_forward = replace(observation, base_T_optical=observation.base_T_optical @ X_FORWARD_T_OPTICAL)
+    x_forward_fit, fault = depth_residual(robot, x_forward), ""
+    if x_forward_fit and x_forward_fit.confirms:
+        fault = (
+            "The camera's frame has x forward, not z: set camera_axes to x_forward, or name its "
+            "optical frame."
+        )
+    elif symptom:
+        fault = (
+            f"The camera is out of calibration: {symptom}. Check the joint states and the depth's unit, and "
+            "fit its pose again with `kinema4d doctor --refine`."
+        )
+    elif _is_missing(rendered, observation):
+        fault = (
             "The camera should see the robot, and its depth does not show it: check that nothing covers the "
             "camera, the depth's unit, the camera's pose and the joint states."
         )
-    if not symptom:
-        return ""
-    return (
-        f"The camera is out of calibration: {symptom}. Check the joint states and the depth's unit, and fit "
-        "its pose again with `kinema4d doctor --refine`."
-    )
+    return Calibration(fault, offset)
 
 
-def _should_be_seen(rendered: Pointmap, observation: Observation) -> bool:
-    """Return whether so much of the robot is in view and in range that depth must show some of it."""
-    depth = rendered.depth[rendered.depth > NEAREST_READING_M]
-    return bool(
-        len(depth) > 2 * _MIN_PIXELS and ((depth / observation.camera.fx) ** 2).sum() > MIN_AREA_M2 / 4
-    )
+def _is_missing(rendered: Pointmap, observation: Observation) -> bool:
+    """Return whether depth lacks a robot of which so much is in view and in range that some must show."""
+    expected = rendered.depth > NEAREST_READING_M
+    depth = rendered.depth[expected]
+    if len(depth) > 2 * _MIN_PIXELS and ((depth / observation.camera.fx) ** 2).sum() > _SLIVER_M2:
+        return True
+    # A sliver at the border may be off the image by calibration alone, but a small, whole robot may not.
+    is_whole = len(depth) > 0 and rendered.mask[1:-1, 1:-1].sum() == rendered.mask.sum()
+    return bool(is_whole and not (np.abs(observation.depth[expected] - depth) < MAX_RESIDUAL_M).any())
 
 
-def _symptom(robot: Robot, observation: Observation, fit: DepthResidual) -> str:
-    if fit.residual > (MAX_RESIDUAL_M if fit.area > MIN_AREA_M2 else 2 * MAX_RESIDUAL_M):
-        return f"depth lies {fit.residual * 1000:.0f} mm from the robot"
+def _symptom(
+    robot: Robot, observation: Observation, rendered: Pointmap, fit: DepthResidual
+) -> tuple[str, float]:
+    """Return what shows the camera to be out of calibration, or an empty string, and by how far (m)."""
+    limit = MAX_RESIDUAL_M + fit.noise
+    if fit.residual > (limit if fit.area > _SLIVER_M2 else 2 * limit):
+        return f"depth lies {fit.residual * 1000:.0f} mm from the robot", fit.residual
     if fit.area < MIN_AREA_M2:
-        return ""
+        return "", fit.residual
     if fit.seen_through > _MAX_SEEN_THROUGH_FRACTION:
-        return f"it sees past {fit.seen_through:.0%} of the robot"
+        return f"it sees past {fit.seen_through:.0%} of the robot", fit.residual
     # A shift along the arm, or a turn about the line of sight, hardly shows in the residual.
     correction = refine_extrinsics(robot, [observation])
-    refined_fit = depth_residual(
+    refined = depth_residual(
         robot, replace(observation, base_T_optical=observation.base_T_optical @ correction)
     )
-    rendered = render_robot(robot, observation)
-    points = rendered.points[rendered.mask][::7]
+    if not (refined and refined.residual < _MIN_GAIN * fit.residual):
+        return "", fit.residual
+    points = rendered.points[rendered.mask]
     shift = float(np.linalg.norm(apply(inverse(correction), points) - points, axis=1).mean())
     roll = float(abs(Rotation.from_matrix(correction[:3, :3]).as_rotvec() @ unit(points.mean(axis=0))))
-    # One pose tells the turn only to a degree or so, so the outline must be off too.
-    is_far = shift > _MAX_TRANSLATION_ERROR_M or (
-        roll > _MAX_ROLL_ERROR_RAD and fit.seen_through > _OUTLINE_MISMATCH_FRACTION
-    )
-    if is_far and refined_fit and refined_fit.residual < 0.8 * fit.residual:
+    # One pose tells the turn only to a degree or so, so the fit must mend the outline too.
+    mends_outline = fit.seen_through > max(_OUTLINE_MISMATCH_FRACTION, 2 * refined.seen_through)
+    if shift > MAX_TOLERANCE_M + fit.noise or (roll > _MAX_ROLL_ERROR_RAD and mends_outline):
         return (
             f"the robot is seen {shift * 1000:.0f} mm and {np.degrees(roll):.1f} degrees from "
-            "where it should be"
+            "where it should be",
+            shift,
         )
-    return ""
+    return "", max(shift, fit.residual)
 
 
 def estimate_depth_offset(rendered: Pointmap, observation: Observation) -> Array:
@@ -155,7 +191,7 @@ def estimate_depth_offset(rendered: Pointmap, observation: Observation) -> Array
         return np.zeros(3)
     normals, gaps, shift = normals[near], gaps[near], np.zeros(3)
     for _ in range(4):
-        weighted = normals.T / (1 + ((gaps - normals @ shift) / _CAUCHY_SCALE_M) ** 2)
+        weighted = normals.T / (1 + ((gaps - normals @ shift) / MIN_TOLERANCE_M) ** 2)
         shift = np.linalg.solve(
             weighted @ normals + _SHIFT_REGULARISATION * len(gaps) * np.eye(3), weighted @ gaps
         )

@@ -15,7 +15,7 @@ from kinema4d_ros.perception.calibration import render_robot
 from kinema4d_ros.perception.depth import back_project, without_flying_pixels
 from kinema4d_ros.perception.noise import fit_noise
 from kinema4d_ros.perception.planes import find_planes, find_up
-from kinema4d_ros.perception.self_filter import filter_robot
+from kinema4d_ros.perception.self_filter import filter_robot, split_readings
 from kinema4d_ros.perception.silhouette import Silhouette
 from kinema4d_ros.perception.supports import Support, outline
 from kinema4d_ros.perception.tool import MAX_PIECE_GAP_M, HandPatch, find_hand_patches
@@ -76,13 +76,17 @@ def filter_image(
     points[np.isnan(depth)], distance[np.isnan(depth)] = np.nan, np.inf
     # An attached object's pose in the hand is not known exactly.
     distance[np.isin(link, list(robot.attached))] -= MIN_TOLERANCE_M
-    is_robot, labels = filter_robot(depth, distance, silhouette, noise)
+    split = split_readings(depth, distance, silhouette, noise)
 
     # A far room would crowd the cell's own surfaces out of the search.
     centre, radius = robot.reach
     offset = points - centre.astype(np.float32)
-    is_relevant = (labels > 0) & (np.einsum("ijk,ijk->ij", offset, offset) < (radius + TALLEST_UNSEEN_M) ** 2)
-    planes = find_planes(points, depth, is_relevant, camera, pose[:3, 3], noise)
+    in_cell = np.einsum("ijk,ijk->ij", offset, offset) < (radius + TALLEST_UNSEEN_M) ** 2
+    planes = find_planes(points, depth, split.kept & in_cell, camera, pose[:3, 3], noise)
+    is_near, on_plane = np.isfinite(distance), np.zeros(camera.shape, dtype=bool)
+    for plane in planes:
+        on_plane[is_near] |= np.abs(plane.height(points[is_near])) < noise.tolerance(depth[is_near])
+    is_robot, labels = filter_robot(split, silhouette.away > 0, is_near & (distance > noise.bias), on_plane)
     upward = find_up(planes, pose) if up is None else unit(np.array(up, dtype=float))
     outlines = [
         outline(plane, points, depth, camera, pose, noise) for plane in planes if plane.is_level(upward)
@@ -103,7 +107,7 @@ def filter_image(
         link=link,
         is_robot=is_robot,
         is_scene=labels > 0,
-        is_relevant=is_relevant,
+        is_relevant=in_cell & (labels > 0),
         up=upward,
         planes=tuple(planes),
         supports=tuple(supports),

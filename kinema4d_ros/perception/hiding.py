@@ -23,7 +23,9 @@ from kinema4d_ros.robot.model import nearest_link
 SMALLEST_M = 0.03
 """This is the width of the smallest thing that is reckoned with where no part of it is seen."""
 SMALLEST_DARK_M = 0.06  # in free air, where a narrower hole is a stereo shadow or a dropout
-ADJOINING_M = 0.09
+TALLEST_BEHIND_ROBOT_M = 0.18
+"""This is the height of the tallest thing that an arm is taken to hide wholly."""
+ADJOINING_M = 0.075
 """This is how far a seen obstacle may go on into unknown space, in any direction."""
 _LINE_PROBES = 12
 
@@ -41,10 +43,14 @@ class Reason(IntEnum):
 
 @dataclass(frozen=True, eq=False)
 class UprightGrid:
-    """Describes voxels of VOXEL_M whose last axis points up. Voxel (0, 0, 0) is at the frame's origin."""
+    """Describes voxels of VOXEL_M whose last axis points up. Voxel (0, 0, 0) is at the frame's origin.
+
+    `floor` is the height (m) of the surface that it reaches down to, which is infinite if there is none.
+    """
 
     base_T_grid: Array
     shape: tuple[int, ...]
+    floor: float
 
     @classmethod
     def around(cls, points: Array, up: Array, floor: float) -> "UprightGrid":
@@ -55,7 +61,7 @@ class UprightGrid:
         low[2] = min(low[2] + ADJOINING_M - TALLEST_UNSEEN_M, floor) - VOXEL_M
         first, last = np.floor(low / VOXEL_M), np.ceil(high / VOXEL_M)
         frame[:3, 3] = frame[:3, :3] @ (first + 0.5) * VOXEL_M
-        return cls(frame, tuple((last - first + 1).astype(int).tolist()))
+        return cls(frame, tuple((last - first + 1).astype(int).tolist()), floor)
 
     def centres(self) -> Array:
         """Return the voxels' centres [N, 3] in the base frame, in the order of `ravel`."""
@@ -117,15 +123,19 @@ def hiding_places(
     roomy = _opened(unknown, SMALLEST_M)
     reasons = np.zeros(grid.shape, np.uint8)
     solid = obstacle | grid.mask(declared) | ground.reshape(grid.shape)
-    reasons[_standing(roomy, solid, cover >= Cover.SURFACE)] = Reason.STANDS
+    adjoining = _adjoining(obstacle, unknown, (roomy | (cover == Cover.SURFACE)) & (cover != Cover.BACKDROP))
+    standing = _standing(roomy | (cover == Cover.DARK), solid, adjoining | obstacle, cover)
+    # A thing that shows nowhere at all keeps back from the edge of what is seen.
+    is_inner = ndimage.binary_erosion(standing | solid, border_value=1) | (cover >= Cover.BACKDROP)
+    reasons[standing & is_inner] = Reason.STANDS
+    posts = _standing(roomy, obstacle, adjoining | obstacle, cover) & (cover == Cover.OUT_OF_VIEW)
+    reasons[ndimage.binary_dilation(posts, mask=roomy)] = Reason.STANDS
     if workspace is not None:
         inside = scene.in_workspace(centres, workspace).reshape(grid.shape)
         reasons[roomy & (cover != Cover.ROBOT) & (reasons == Reason.NONE)] = Reason.WORKSPACE
         reasons[~inside] = Reason.NONE
     reasons[_opened(cover == Cover.DARK, SMALLEST_DARK_M)] = Reason.ABSORBS
-    reasons[_adjoining(obstacle, unknown, roomy | (cover == Cover.SURFACE)) & (reasons == Reason.NONE)] = (
-        Reason.ADJOINS
-    )
+    reasons[adjoining & (reasons == Reason.NONE)] = Reason.ADJOINS
     reasons[continued.reshape(grid.shape) & roomy] = Reason.CONTINUES
     return reasons
 
@@ -135,18 +145,23 @@ def _opened(mask: Array, width: float) -> Array:
     return np.asarray(ndimage.grey_opening(mask, size=(round(width / VOXEL_M) + 1,) * 3))
 
 
-def _standing(roomy: Array, solid: Array, is_blocked: Array) -> Array:
+def _standing(roomy: Array, solid: Array, adjoining: Array, cover: Array) -> Array:
     """Return the voxels that a column of roomy ones joins to a solid one below.
 
-    A column rises by TALLEST_UNSEEN_M, and as far again as the solid under it is high. Where the view
-    `is_blocked` something is there for sure, and the column goes on without limit.
+    Out of view a column rises by TALLEST_UNSEEN_M, or as far again as the solid under it is high. Where
+    something else than the robot blocks the view, that could be the thing itself, so there is no limit.
+    A column that is `adjoining` a seen obstacle ends where a backdrop shows that obstacle's outline.
     """
+    cost = np.select(
+        [cover == Cover.OUT_OF_VIEW, cover == Cover.ROBOT], [1, TALLEST_UNSEEN_M / TALLEST_BEHIND_ROBOT_M]
+    )
     budget, height, standing = np.zeros(roomy.shape[:2]), np.zeros(roomy.shape[:2]), np.zeros_like(roomy)
-    for level in range(roomy.shape[2]):
-        standing[..., level] = roomy[..., level] & (budget > 0)
-        left = np.where(standing[..., level], budget - VOXEL_M * ~is_blocked[..., level], 0)
-        height = np.where(solid[..., level], height + VOXEL_M, 0)
-        budget = np.where(solid[..., level], np.maximum(height, TALLEST_UNSEEN_M), left)
+    for level in range(1, roomy.shape[2]):
+        height = np.where(solid[..., level - 1], height + VOXEL_M, 0)
+        budget = np.where(solid[..., level - 1], np.maximum(height, TALLEST_UNSEEN_M), budget)
+        has_ended = adjoining[..., level - 1] & (cover[..., level] == Cover.BACKDROP)
+        standing[..., level] = roomy[..., level] & (budget > 0) & ~has_ended
+        budget = np.where(standing[..., level], budget - VOXEL_M * cost[..., level], 0)
     return standing
 
 

@@ -11,7 +11,7 @@ from kinema4d_ros.core.settings import Settings
 from kinema4d_ros.geometry.observation import Observation
 from kinema4d_ros.geometry.scene_map import MAIN_CAMERA, SIMULTANEOUS_S, SceneMap
 from kinema4d_ros.geometry.transforms import Array, apply
-from kinema4d_ros.perception.calibration import calibration_fault
+from kinema4d_ros.perception.calibration import MIN_AREA_M2, DepthResidual, calibration_fault, depth_residual
 from kinema4d_ros.perception.companions import carried_sdfs
 from kinema4d_ros.perception.filtered import NEAR_ROBOT_M, FilteredImage, filter_image
 from kinema4d_ros.perception.integration import remembering, with_image
@@ -27,6 +27,7 @@ class SceneMapper:
         self._lock = threading.Lock()
         self._map, self._memory = SceneMap(), 0.0
         self._newest: dict[str, Observation] = {}
+        self._passed: dict[str, DepthResidual] = {}
 
     def observe(self, robot: Robot, observation: Observation, camera: str, settings: Settings) -> None:
         """Integrate a frame, after its `views`. `robot` has its attached objects as links.
@@ -51,7 +52,7 @@ class SceneMapper:
                     "than its last: give frames in order, or clear the map if the clock was set back."
                 )
             image = filter_image(robot, observation, settings.up, carried_sdfs(self._map, robot))
-            if fault := calibration_fault(robot, observation, image.rendered):
+            if fault := self._fault(image, camera):
                 scene_map = _without_camera(self._map, camera, fault)
             else:
                 scene_map, tools = with_image(self._map, image, camera, settings.memory)
@@ -64,6 +65,17 @@ class SceneMapper:
             )
             self._newest[camera] = observation
 
+    def _fault(self, image: FilteredImage, camera: str) -> str:
+        """Return why a frame is no evidence. ICP is slow, so a fit as good as one that passed passes."""
+        inputs = image.robot, image.observation, image.rendered
+        fit, passed = depth_residual(*inputs), self._passed.get(camera)
+        if fit and passed and fit.is_as_good_as(passed):
+            return ""
+        fault = calibration_fault(*inputs)
+        if fit and not fault and fit.area > MIN_AREA_M2:
+            self._passed[camera] = fit
+        return fault
+
     def drop(self, camera: str, reason: str) -> None:
         """Stop taking a camera for evidence until its next frame. `reason` is a sentence for the verdict."""
         with self._lock:
@@ -72,7 +84,7 @@ class SceneMapper:
     def forget(self) -> None:
         """Start again with an empty map, as after the clock has jumped back or the base has moved."""
         with self._lock:
-            self._map, self._newest = SceneMap(), {}
+            self._map, self._newest, self._passed = SceneMap(), {}, {}
 
     def faults(self) -> dict[str, str]:
         """Return why each camera that is no evidence is none."""

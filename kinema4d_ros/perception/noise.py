@@ -18,10 +18,10 @@ _TAIL_FACTOR = 3.5  # the worst error on the robot, over a large one: stereo err
 
 def fit_noise(depth: Array, camera: Camera, silhouette: Silhouette, distance: Array) -> DepthNoise:
     """Fit the model. `distance` [H, W] (m) is that of each reading from the robot, negative inside it."""
-    on_robot = distance[(silhouette.away == 0) & (np.abs(distance) < MAX_BIAS_M)]
+    on_robot = np.abs(distance[(silhouette.away == 0) & (np.abs(distance) < MAX_BIAS_M)])
     bias = _TAIL_FACTOR * np.percentile(on_robot, 90) if len(on_robot) else 0.0
     return DepthNoise(
-        focal=camera.fx,
+        focal=float(camera.fx),
         axial=fit_axial(depth, camera),
         outline=_TAIL_FACTOR * _fattening(depth, camera, silhouette),
         bias=float(np.clip(bias, 2 * MIN_TOLERANCE_M, MAX_BIAS_M)),

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from kinema4d_ros.core.settings import Settings
+from kinema4d_ros.geometry.free_space import VOXEL_M
 from kinema4d_ros.geometry.noise import MIN_TOLERANCE_M, DepthNoise
 from kinema4d_ros.geometry.observation import Observation
 from kinema4d_ros.geometry.plane import Plane
@@ -19,7 +20,7 @@ from kinema4d_ros.perception.integration import with_image
 from kinema4d_ros.perception.objects import MAX_OBJECT_SIZE_M, MERGE_DISTANCE_M, LooseObject, find_objects
 from kinema4d_ros.perception.supports import Support
 from kinema4d_ros.robot.link_sdf import LinkSDF
-from kinema4d_ros.robot.model import Robot
+from kinema4d_ros.robot.model import BASE_RADIUS_M, Robot
 
 FIXED = -1
 """This is the instance id of points that belong to no loose object."""
@@ -106,7 +107,10 @@ class Scene:
         instance_ids = np.pad(known_ids, (0, len(points) - len(known_ids)), constant_values=FIXED)
         # A plane fitted to thousands of readings is surer than any one of them.
         depth = apply(inverse(self.observation.base_T_optical).astype(np.float32), points)[:, 2]
-        tolerance = np.minimum(self.noise.tolerance(depth), 2 * MIN_TOLERANCE_M)
+        tolerance = self.noise.tolerance(depth)
+        # Away from the base, what stands out further than the margin of contact may be a flat object.
+        is_away = np.linalg.norm(points - self.robot.reach[0].astype(np.float32), axis=1) > BASE_RADIUS_M
+        tolerance[is_away] = np.minimum(tolerance[is_away], 2 * MIN_TOLERANCE_M)
         for support in self.supports:
             height = support.plane.height(points)
             on_plane = (np.abs(height) < tolerance) & (instance_ids == FIXED)
@@ -124,8 +128,10 @@ class Scene:
         return instance_ids
 
     def _occluded_points(self, support: Support) -> Array:
-        """Return the support's unseen points [N, 3], less those by which its grid overshoots a fixture."""
+        """Return the support's unseen points [N, 3], less those seen to be air, or just beside a fixture."""
         points = support.unseen_points()
+        under = points - 2 * VOXEL_M * support.plane.normal
+        points = points[np.isinf(self.scene_map.free_space.last_free(under))]
         steps = support.cell * support.base_T_support[:3, :2].T
         for link in self.robot.fixtures:
             outside = np.flatnonzero(~self.robot.on_fixture(link, points))

@@ -5,6 +5,8 @@ which gives an envelope around the robot. A reading in the envelope is the robot
 continuous with the robot's, unless that surface goes on out of the envelope, as an object's does.
 """
 
+from typing import NamedTuple
+
 import cv2
 import numpy as np
 
@@ -18,16 +20,25 @@ _BLUR_PX = 2.0  # by which any camera mixes an outline with what lies behind it
 _WEB_SHARE = 0.75  # of the bias
 _MAX_SMEAR_M = 0.2  # by which a mixed pixel may lie behind the robot and still be joined to it
 _SPECK_M = 0.01  # beside the robot, a patch smaller than a square of this side is a shred of its outline
+_SPECK_SHARE = 0.65  # of the blur, where that makes a larger square
 _MIN_PATCH_PX = 3  # a smaller patch is speckle
 
 
-def filter_robot(
-    depth: Array, distance: Array, silhouette: Silhouette, noise: DepthNoise
-) -> tuple[Array, Array]:
-    """Return the robot's readings [H, W], and labels of the other patches of surface, from 1.
+class Split(NamedTuple):
+    """Holds masks [H, W] of readings: surely the robot's (`core`), `suspect` to be, and `kept`.
 
-    `distance` [H, W] (m) is each reading's from the robot, negative inside it.
+    `labels` numbers the patches of surface from 1, and `rim` (px) is the envelope's width in the image.
     """
+
+    core: Array
+    suspect: Array
+    kept: Array
+    labels: Array
+    rim: Array
+
+
+def split_readings(depth: Array, distance: Array, silhouette: Silhouette, noise: DepthNoise) -> Split:
+    """Split the readings by the envelope. `distance` [H, W] (m) is each one's from the robot, signed."""
     has_reading, core = np.isfinite(depth), distance < MIN_TOLERANCE_M
     pixel_size = np.minimum(silhouette.depth, np.nan_to_num(depth)) / noise.focal
     aside, behind = np.minimum(silhouette.away, sum(depth.shape)) * pixel_size, depth - silhouette.depth
@@ -41,16 +52,31 @@ def filter_robot(
     is_joined = _any_of(labels, _continues(core, depth, noise))
     # Nothing can be seen through the robot, so a patch that is wholly behind it is an error.
     is_impossible = ~_any_of(labels, (silhouette.away > 0) | (behind < 0))
-    hugs = ~_any_of(labels, distance > rim)
+    hugs = ~_any_of(labels, distance > np.maximum(blur, noise.bias / 2))
     suspect = (labels > 0) & (in_envelope & is_joined | is_impossible | hugs)
 
     beyond = patches(depth, (labels > 0) & ~suspect, noise)
-    is_speck = _sum_of(beyond, pixel_size**2) < np.maximum(blur / 2, _SPECK_M) ** 2
+    # What sticks out of the envelope sideways is the tip of something larger.
+    is_tip = is_joined & _any_of(beyond, aside > rim)
+    is_speck = (
+        _sum_of(beyond, pixel_size**2) < np.maximum(np.where(is_tip, 0, blur * _SPECK_SHARE), _SPECK_M) ** 2
+    )
     kept = (beyond > 0) & ~(is_speck & ~_any_of(beyond, aside > 2 * rim))
-    # An object keeps its near side too.
-    is_near_side = suspect & (silhouette.away > 0) & _any_of(labels, kept)
-    kept |= is_near_side & (distance_from(kept & np.isfinite(distance)) * pixel_size <= rim)
-    is_robot = core | (suspect & ~kept)
+    return Split(core, suspect, kept, labels, rim / np.maximum(pixel_size, np.finfo(np.float32).tiny))
+
+
+def filter_robot(split: Split, beside: Array, is_near: Array, on_plane: Array) -> tuple[Array, Array]:
+    """Return the robot's readings [H, W], and labels of the other patches of surface, from 1.
+
+    Of the suspect readings `beside` the silhouette, an object that `is_near` the robot gets back its near
+    side. A large plane gets back only what lies `on_plane`, since stereo joins it to the arm by a ramp.
+    """
+    labels, kept = split.labels, split.kept
+    for seeds, candidates in ((kept & is_near & ~on_plane, beside), (kept & on_plane, beside & on_plane)):
+        kept = kept | (
+            split.suspect & candidates & _any_of(labels, seeds) & (distance_from(seeds) <= split.rim)
+        )
+    is_robot = split.core | (split.suspect & ~kept)
     return is_robot, np.where(kept & (_sum_of(labels, kept) >= _MIN_PATCH_PX), labels, 0)
 
 

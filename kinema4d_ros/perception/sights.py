@@ -6,12 +6,15 @@ from scipy import ndimage
 
 from kinema4d_ros.geometry.sight import Cover, Sight
 from kinema4d_ros.geometry.transforms import Array
+from kinema4d_ros.perception.calibration import NEAREST_READING_M
 from kinema4d_ros.perception.filtered import FilteredImage
 from kinema4d_ros.perception.noise import MAX_RANGE_M
 from kinema4d_ros.perception.silhouette import nearest_value
 
 NARROWEST_M = 0.02
 """A hole in the depth that is narrower than this is taken to hide nothing."""
+_MIN_BACKDROP_M2 = 0.1  # larger than a black post or a crate
+_MAX_LOST_SHARE = 0.3  # of the robot, that its black parts and its outline may lose
 MAX_BASELINE_M = 0.075  # between a stereo camera's two lenses, and so the widest shadow of a near thing
 
 
@@ -26,9 +29,9 @@ def sight_of(image: FilteredImage) -> Sight:
     depth = np.where(is_hole, 0, np.fmin(beside, np.where(is_inside, silhouette.depth, np.inf)))
     is_shadow = silhouette.away * silhouette.depth < MAX_BASELINE_M * observation.camera.fx
     cover = np.full(depth.shape, Cover.SURFACE, np.uint8)
-    cover[is_hole] = Cover.HOLE
-    cover[_enclosed(is_hole & ~is_shadow, is_hole, image.depth)] = Cover.DARK
-    cover[is_shadow & ~image.is_scene] = Cover.ROBOT
+    cover[is_hole] = _kinds_of_hole(is_hole, image)[is_hole]
+    is_shadow &= ~image.is_scene & ((silhouette.away == 0) | (cover != Cover.BACKDROP))
+    cover[is_shadow] = Cover.ROBOT
     for patch in image.hand_patches:
         cover[patch.pixels] = Cover.ROBOT
     pose, stamp = observation.base_T_optical, observation.stamp
@@ -37,17 +40,27 @@ def sight_of(image: FilteredImage) -> Sight:
 
 def wide_holes(missing: Array, image: FilteredImage, width: float) -> Array:
     """Return the `missing` pixels in holes of this width (m) at the cell's distance, by an opening."""
-    readings = image.depth[image.is_relevant | image.is_robot]
-    if not len(readings):
-        return missing
-    radius = width / 2 * image.noise.focal / float(np.median(readings))
+    radius = width / 2 / _pixel_size(image)
     square = np.ones((2 * max(round(radius), 1) + 1,) * 2, np.uint8)
     return cv2.morphologyEx(missing.astype(np.uint8), cv2.MORPH_OPEN, square) > 0
 
 
-def _enclosed(chosen: Array, is_hole: Array, depth: Array) -> Array:
-    """Return the chosen pixels of holes that meet neither the image's border nor the end of its range."""
-    labels = ndimage.label(is_hole)[0]
-    is_open = cv2.dilate((depth > MAX_RANGE_M).astype(np.uint8), np.ones((3, 3), np.uint8)) > 0
+def _pixel_size(image: FilteredImage) -> float:
+    """Return the width (m) of a pixel at the cell's typical distance, or at MAX_RANGE_M."""
+    readings = image.depth[image.is_relevant | image.is_robot]
+    return float(np.median(readings) if len(readings) else MAX_RANGE_M) / image.noise.focal
+
+
+def _kinds_of_hole(is_hole: Array, image: FilteredImage) -> Array:
+    """Return the Cover [H, W] of each pixel's hole, by its size and by what is seen around it."""
+    labels, count = ndimage.label(is_hole)
+    is_open = cv2.dilate((image.depth > MAX_RANGE_M).astype(np.uint8), np.ones((3, 3), np.uint8)) > 0
     is_open[[0, -1]] = is_open[:, [0, -1]] = True
-    return np.asarray(chosen & ~np.isin(labels, labels[is_open & is_hole]))
+    kinds = np.full(count + 1, Cover.DARK, np.uint8)
+    kinds[labels[is_open]] = Cover.HOLE
+    areas = np.bincount(labels.ravel(), minlength=count + 1) * _pixel_size(image) ** 2
+    kinds[(kinds == Cover.HOLE) & (areas > _MIN_BACKDROP_M2)] = Cover.BACKDROP
+    # A hole that takes in much of the robot is no backdrop, but a part of the image that has failed.
+    on_robot = labels[image.rendered.depth > NEAREST_READING_M]
+    kinds[np.bincount(on_robot, minlength=count + 1) > _MAX_LOST_SHARE * len(on_robot)] = Cover.DARK
+    return np.asarray(kinds[labels])

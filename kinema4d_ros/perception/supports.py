@@ -79,7 +79,13 @@ def outline(
     surface = level * cv2.morphologyEx(closed, cv2.MORPH_OPEN, np.ones((5, 5), np.uint8))
     _, components, stats, _ = cv2.connectedComponentsWithStats(surface)
     area = stats[:, cv2.CC_STAT_AREA] * cell**2 * (np.arange(len(stats)) > 0)
-    seen = np.isin(components, np.flatnonzero(area > MIN_AREA_M2 / 4))
+    # A noisy wall is cut in a wide band, but few of its readings face upwards as the samples do.
+    sample_cells = np.clip(np.rint((flat - low) / cell).astype(int), 0, np.array(shape) - 1)
+    shares = np.bincount(components[tuple(sample_cells.T)], minlength=len(stats)) / len(flat)
+    seen = np.isin(
+        components,
+        np.flatnonzero((area > MIN_AREA_M2 / 4) & (shares > area / max(area.sum(), MIN_AREA_M2) / 4)),
+    )
     if seen.sum() * cell**2 < MIN_AREA_M2:
         return None
     hull = np.zeros(shape, np.uint8)

@@ -127,7 +127,7 @@ class Robot:
         robot.link_meshes = self.link_meshes | {link: mesh}
         robot.collision_parts = self.collision_parts | {link: list(parts)}
         robot.mesh = Mesh.join(list(robot.link_meshes.values()))
-        for stale in ("hand_links", "reach"):
+        for stale in ("hand_links", "shoulders", "reach"):
             vars(robot).pop(stale, None)
         sdf = LinkSDF.from_triangles(link, mesh.vertices, mesh.faces)
         robot._sdfs, robot._padded = (*self._sdfs, (sdf, sdf)), {}
@@ -231,6 +231,23 @@ class Robot:
             if branches == 0 or (branches > 1 and compact):
                 hands |= carried[joint.child]
         return tuple(sorted(self.link_names.index(name) for name in hands))
+
+    @cached_property
+    def shoulders(self) -> dict[int, int]:
+        """Map each link that only an arm's first two joints turn to the link that the first one does."""
+        mount = dict(zip(self.link_names, self.kinematics.mount.tolist(), strict=True))
+        shoulders: dict[int, int] = {}
+        for first in self.kinematics.moving:
+            if first.kind != "prismatic" and not mount[first.parent]:
+                seconds = [
+                    joint for joint in self.kinematics.moving if mount[joint.parent] == mount[first.child]
+                ]
+                bodies = [mount[joint.child] for joint in (first, *seconds)]
+                links = np.flatnonzero(np.isin(self.kinematics.mount, bodies)).tolist()
+                shoulders |= {
+                    link: self.link_names.index(first.child) for link in links if link not in self.hand_links
+                }
+        return shoulders
 
     @cached_property
     def reach(self) -> tuple[Array, float]:

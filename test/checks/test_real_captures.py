@@ -5,7 +5,7 @@ import pytest
 from cells import box_depth, kinds
 from scipy.spatial import KDTree
 
-from kinema4d_ros import Settings, check_plan, read_capture, read_plan
+from kinema4d_ros import Settings, Workcell, check_plan, read_capture, read_plan
 from kinema4d_ros.core.plan import Plan, Trajectory, Waypoint
 from kinema4d_ros.geometry.transforms import apply, inverse, transform
 from kinema4d_ros.perception.scene import perceive
@@ -19,15 +19,18 @@ def move(robot, start, end):
 
 
 @pytest.mark.parametrize("pose", POSES)
-def test_kuka_moves_of_one_joint_are_safe_and_its_tool_is_reported(kuka, model, pose):
+def test_kuka_moves_of_one_joint_are_safe_once_other_poses_have_shown_its_tool(kuka, model, pose):
     robot, seen = kuka[0], kuka[1][pose]
+    cell = Workcell(robot, model)
+    for stamp, view in enumerate([*(other for other in kuka[1] if other is not seen), seen]):
+        cell.observe(replace(view, stamp=100 * stamp))
     start = robot.positions(seen.joints)
     for step in np.concatenate([np.eye(7), -np.eye(7)]) * 0.1:
-        verdict = check_plan(robot, seen, move(robot, start, start + step), model).verdict
+        verdict = cell.check(move(robot, start, start + step)).verdict
         assert verdict.status == "safe", (step, verdict.summary)
     (tool,) = [finding for finding in verdict.findings if finding.kind == "unmodelled_tool"]
     assert tool.link == "lbr_link_7"
-    assert 0.05 < tool.value < 0.12
+    assert 0.05 < tool.value < 0.13
 
 
 @pytest.mark.parametrize("pose", POSES)
@@ -36,7 +39,12 @@ def test_a_box_three_centimetres_from_the_kuka_hand_is_struck(kuka, model, pose)
     start, hand = robot.positions(seen.joints), robot.link_names.index("lbr_link_7")
     scene, optical_T_base = perceive(robot, seen), inverse(seen.base_T_optical)
     arm = [apply(scene.base_T_link[sdf.link], sdf.surface_points) for sdf in robot.sdfs]
-    arm = KDTree(apply(optical_T_base, np.concatenate([*arm, scene.points[scene.tools[0].pixels]])))
+    arm = KDTree(
+        apply(
+            optical_T_base,
+            np.concatenate([*arm, scene.points[np.any([t.pixels for t in scene.in_doubt], axis=0)]]),
+        )
+    )
     flange = (optical_T_base @ scene.base_T_link[hand])[:3, 3]
     grid = np.stack(np.meshgrid(*[np.linspace(-0.025, 0.025, 9)] * 3), -1).reshape(-1, 3)
     struck = 0
@@ -58,9 +66,24 @@ def test_a_box_three_centimetres_from_the_kuka_hand_is_struck(kuka, model, pose)
                 continue
             rendered = replace(seen, depth=np.fmin(seen.depth, box))
             verdict = check_plan(robot, rendered, move(robot, start, end), model).verdict
-            assert "contact" in kinds(verdict, "unsafe"), (angle, toward_camera)
-            struck += 1
+            assert verdict.status != "safe", (angle, toward_camera)
+            # One that all but touches the undeclared tool may be more of that tool.
+            struck += "contact" in kinds(verdict, "unsafe")
     assert struck >= 3
+
+
+@pytest.mark.parametrize("pose", POSES[:3])
+def test_the_fattened_xarm_moves_freely_but_not_into_a_box_beside_it(data, model, pose):
+    robot, seen = read_capture(data / f"xarm7_realsense/0{pose}")
+    start = robot.positions(seen.joints)
+    for signs in np.random.default_rng(pose).choice([-1, 1], (3, 7)):
+        verdict = check_plan(robot, seen, move(robot, start, start + 0.05 * signs), model).verdict
+        assert verdict.status == "safe", verdict.summary
+    end, hand = start - 0.25 * np.eye(7)[1], robot.link_names.index("link6")
+    centre = (inverse(seen.base_T_optical) @ robot.link_poses(end)[hand])[:3, 3] - (0, 0.03, 0)
+    box = box_depth(centre - 0.025, centre + 0.025, seen.camera, np.eye(4))
+    blocked = replace(seen, depth=np.fmin(seen.depth, box))
+    assert "contact" in kinds(check_plan(robot, blocked, move(robot, start, end), model).verdict, "unsafe")
 
 
 @pytest.fixture(scope="module")

@@ -3,17 +3,13 @@ from dataclasses import replace
 import mujoco
 import numpy as np
 import pytest
-from cells import FLAT, POSE, START, TALL, URDF, kinds, observe, path, probe
-from kinema4d_ros.perception.occlusion import OcclusionModel
+from cells import FLAT, TALL, URDF, kinds, observe, path, probe
 
 from kinema4d_ros import CheckContext, Settings, check_plan
 from kinema4d_ros.checks.efforts import check_efforts
 from kinema4d_ros.checks.self_collision import check_self_collision
-from kinema4d_ros.checks.swept_volume import SweptVolume
-from kinema4d_ros.checks.unobserved import _doubts
 from kinema4d_ros.core.plan import Plan, Trajectory, Waypoint
 from kinema4d_ros.core.planning_scene import PlanningScene
-from kinema4d_ros.perception.scene import perceive
 from kinema4d_ros.robot.model import Robot
 from kinema4d_ros.robot.spline import TrajectorySpline
 from kinema4d_ros.sim.arms import load_arm
@@ -106,21 +102,6 @@ def test_one_object_knocks_into_another(model):
     assert next(f for f in verdict.findings if f.kind == "knock").position[0] == pytest.approx(
         0.095, abs=0.01
     )
-
-
-def test_a_wall_goes_on_behind_the_arm():
-    wall = ((-1, 0.2, -0.7), (1, 0.25, 1.5))
-    scene = perceive(probe(), observe(wall))
-    swept = SweptVolume.of(
-        scene,
-        TrajectorySpline(probe(), path((-0.15, 0.0, 0.13)), np.array(START)),
-        Settings(),
-        PlanningScene(),
-    )
-    behind_arm = POSE[:3, 3] + np.outer((1.2, 1.32), np.add(START, (0, 0, 0.02)) - POSE[:3, 3])
-    sight = OcclusionModel(scene)
-    assert sight.look(behind_arm).shadowed.all()
-    assert _doubts(swept, sight, behind_arm, sight.look(behind_arm), []).any(axis=0).tolist() == [False, True]
 
 
 def test_a_wall_goes_on_above_the_image(model):

@@ -1,4 +1,4 @@
-"""The labelled cases of what is declared, and of what must not be passed over."""
+"""The labelled cases of what is declared, of what must not be passed over, and of evidence."""
 
 import json
 import re
@@ -10,7 +10,7 @@ from kinema4d_ros import InputError, Settings, check_plan, read_capture, read_pl
 STATUS = {0: "safe", 1: "unsafe", 2: "refused", 3: "unknown"}
 
 
-@pytest.mark.parametrize("group", ["geometry", "omissions"])
+@pytest.mark.parametrize("group", ["geometry", "omissions", "evidence"])
 @pytest.mark.lengthy
 def test_each_case_gets_its_verdict(data, model, command, tmp_path, monkeypatch, group):
     files, wrong = sorted((data / "cases" / group).glob("*/case.json")), []

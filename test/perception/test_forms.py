@@ -1,17 +1,13 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 import trimesh
-from cells import FLAT, TALL, box_depth, observe, probe
+from cells import FLAT, TALL, observe, probe
 from hypothesis import given
 from hypothesis import strategies as st
-from kinema4d_ros.perception.extents import find_extent
-from kinema4d_ros.perception.occlusion import OcclusionModel
 
 from kinema4d_ros.geometry.mesh import Mesh
 from kinema4d_ros.geometry.render import render
-from kinema4d_ros.geometry.transforms import apply, inverse, transform, voxel_downsample
+from kinema4d_ros.geometry.transforms import apply, inverse, voxel_downsample
 from kinema4d_ros.perception.fitting import fit_form
 from kinema4d_ros.perception.forms import ROUND
 from kinema4d_ros.perception.scene import perceive
@@ -65,35 +61,3 @@ def test_objects_that_touch_are_parted_and_one_that_a_hole_cuts_is_joined():
     seen.depth[:, 236:245] = np.nan
     (bar,) = perceive(probe(), seen).objects
     assert np.ptp(bar.outline, axis=0) == pytest.approx((0.16, 0.04, 0.04), abs=0.005)
-
-
-def test_an_object_may_go_on_only_where_its_end_is_not_seen():
-    whole, cut = observe(TALL), observe(TALL)
-    cut.depth[np.isfinite(box_depth((-0.06, -0.03, 0.13), (0.06, 0.03, 0.3)))] = np.nan
-    places = np.array([(0, 0, 0.17), (0, 0, 0.205), (0.06, 0, 0.05)])
-    for seen, expected in ((whole, [True, False, False]), (cut, [True, True, False])):
-        scene = perceive(probe(), seen)
-        assert OcclusionModel(scene).could_continue(places, scene.objects).tolist() == expected
-
-
-@pytest.mark.parametrize("jutting", [0, 0.02])
-@pytest.mark.parametrize("top_is_seen", [True, False])
-def test_only_empty_space_over_the_object_itself_shows_where_it_ends(jutting, top_is_seen):
-    (item,) = perceive(probe(), observe(FLAT)).objects
-    aside = item.support.support_T_base[:3, :3] @ (jutting, 0, 0)
-    item = replace(item, form=replace(item.form, pose=transform(translation=aside) @ item.form.pose))
-    low, high = np.array(FLAT)
-
-    def is_empty(points):
-        beside = ((points[:, :2] < low[:2]) | (points[:, :2] > high[:2])).any(axis=1)
-        return beside | (top_is_seen & (points[:, 2] > high[2]))
-
-    over_a_corner = np.array([[0.033, 0.036, high[2] + 0.05]])
-    assert find_extent(item, is_empty).holds(over_a_corner)[0] != top_is_seen
-
-
-def test_what_is_hidden_reaches_as_far_on_a_slant_as_straight_out():
-    (item,) = perceive(probe(), observe(FLAT)).objects
-    places = np.array([(0.11, 0, 0.03), (0, 0, 0.13), (0.085, -0.085, 0.06), (0.11, -0.11, 0.12)])
-    extent = find_extent(item, lambda points: np.zeros(len(points), dtype=bool))
-    assert extent.holds(places).tolist() == [True, True, True, False]

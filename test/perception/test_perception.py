@@ -9,6 +9,7 @@ from scipy.spatial.transform import Rotation
 from kinema4d_ros import read_capture
 from kinema4d_ros.core.errors import InputError
 from kinema4d_ros.geometry.camera import undistort
+from kinema4d_ros.geometry.noise import DepthNoise
 from kinema4d_ros.geometry.transforms import apply, transform
 from kinema4d_ros.perception.depth import without_flying_pixels
 from kinema4d_ros.perception.scene import perceive
@@ -25,7 +26,7 @@ def test_the_table_its_edge_and_its_objects_are_found_but_a_wall_is_no_object():
     table = scene.supports[0]
     local = apply(table.support_T_base, np.array([[0.3, 0.1, 0], [0.4, 0.1, 0], [0, 0.15, 0]]))
     np.testing.assert_allclose(table.edge[table.cells(local)], [0.05, -0.05, 0.15], atol=0.012)
-    assert not scene.tools
+    assert not scene.in_doubt
 
 
 def test_up_is_found_under_a_tilted_base():
@@ -39,22 +40,22 @@ def test_up_is_found_under_a_tilted_base():
 def test_the_robot_goes_and_an_object_a_centimetre_from_it_stays_whole():
     scene = perceive(probe(), observe(TALL, at=(-0.045, 0, 0.05)))
     assert not (scene.is_scene & scene.rendered.mask).any()
-    assert not scene.tools
+    assert not scene.in_doubt
     (item,) = scene.objects
     assert scene.points.reshape(-1, 3)[item.pixels, 0].min() == pytest.approx(-0.025, abs=0.003)
 
 
-def test_what_hangs_from_the_hand_is_a_tool():
+def test_what_hangs_from_the_hand_may_be_a_tool():
     x, y, z = START
     scene = perceive(probe(), observe(((x - 0.015, y - 0.015, z - 0.07), (x + 0.015, y + 0.015, z))))
-    (tool,) = scene.tools
-    assert tool.length == pytest.approx(0.07, abs=0.006)
+    (tool,) = scene.in_doubt
+    assert tool.length(probe()) == pytest.approx(0.07, abs=0.015)  # its far side is guessed
     assert not scene.objects
 
 
 def test_an_object_that_the_hand_touches_is_no_tool():
     scene = perceive(probe(), observe(TALL, at=(-0.035, 0, 0.08)))
-    assert (len(scene.tools), len(scene.objects)) == (0, 1)
+    assert (len(scene.in_doubt), len(scene.objects)) == (0, 1)
 
 
 def test_a_post_that_the_urdf_holds_is_fixed():
@@ -119,7 +120,7 @@ def test_real_frames_have_one_table_their_wall_and_their_objects(data, name, wal
 def test_a_flying_pixel_is_dropped_on_the_border_too():
     depth = np.where(np.arange(CAMERA.width) < 100, 0.5, 1.0) * np.ones((CAMERA.height, 1), np.float32)
     depth[:, 100] = 0.75
-    assert (np.isnan(without_flying_pixels(depth, CAMERA)) == (depth == 0.75)).all()
+    assert (np.isnan(without_flying_pixels(depth, DepthNoise(CAMERA.fx, 0))) == (depth == 0.75)).all()
 
 
 @pytest.mark.parametrize(("seed", "number"), [(0, 441), (11, 3995)])
