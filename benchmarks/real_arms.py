@@ -17,6 +17,7 @@ from kinema4d_ros.robot.model import distance_to
 
 ARMS = ("xarm7_realsense", "kuka_med7_zed2i")
 BALL_RADIUS_M = 0.025
+TOOL_LINK, TOOL_RADIUS_M, TOOL_LENGTH_M = "lbr_link_7", 0.05, 0.14  # the KUKA's tool, where no ball can be
 STEPS_RAD = (0.05, 0.1)
 
 
@@ -35,6 +36,10 @@ def with_ball(robot: Robot, seen: Observation, plan: Plan, rng: Generator) -> Ob
     before, after = (
         distance_to(robot.visible_sdfs, poses, centres)[0] - BALL_RADIUS_M for poses in (first, last)
     )
+    if TOOL_LINK in robot.link_names:
+        local = apply(inverse(first[robot.link_names.index(TOOL_LINK)]), centres)
+        axis_gap = np.linalg.norm(local - np.clip(local, 0, (0, 0, TOOL_LENGTH_M)), axis=1)
+        before = np.minimum(before, axis_gap - TOOL_RADIUS_M - BALL_RADIUS_M)
     rays = seen.camera.rays
     squares = (rays**2).sum(axis=2)
     for centre in apply(inverse(seen.base_T_optical), centres[(before > 0.01) & (after < -0.005)][:20]):

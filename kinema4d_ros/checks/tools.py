@@ -3,17 +3,15 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-import numpy as np
-
 from kinema4d_ros.checks.collisions import check_collisions
 from kinema4d_ros.checks.context import CheckContext
-from kinema4d_ros.checks.measured_contact import approaches
 from kinema4d_ros.checks.self_collision import check_self_collision
-from kinema4d_ros.checks.swept_volume import Obstacles
 from kinema4d_ros.checks.unobserved import check_unobserved
 from kinema4d_ros.core.findings import Finding, Severity, place
+from kinema4d_ros.geometry.scene_map import Occupied
 from kinema4d_ros.geometry.transforms import apply
 from kinema4d_ros.perception.companions import Tool
+from kinema4d_ros.perception.scene import Scene
 
 _REMEDY = (
     "If it is a tool, add it to the URDF, attach it in the planning scene, or let a camera see it move with "
@@ -26,10 +24,11 @@ def check_tools(context: CheckContext) -> Iterator[Finding]:
     for tool in context.scene.tools:
         yield _finding(context, tool, Severity.INFO, "It was seen to move with that link, and is checked.")
     for tool in context.scene.in_doubt:
-        as_obstacle, as_tool = _as_obstacle(context, tool), _as_tool(context, tool)
-        readings = [f"As an obstacle: {as_obstacle}"] if as_obstacle else []
+        as_obstacle = _worst_change(context, _as_obstacle(context.scene, tool))
+        as_tool = _worst_change(context, replace(context.scene, tools=(*context.scene.tools, tool)))
+        readings = [f"As an obstacle: {as_obstacle.message}"] if as_obstacle else []
         readings += [f"As a tool: {as_tool.message}"] if as_tool else []
-        if as_obstacle and as_tool and as_tool.blocking:
+        if as_obstacle and as_tool and as_obstacle.blocking and as_tool.blocking:
             yield _finding(context, tool, Severity.UNSAFE, " ".join(readings))
         elif readings:
             yield _finding(context, tool, Severity.UNKNOWN, " ".join([*readings, _REMEDY]))
@@ -37,23 +36,15 @@ def check_tools(context: CheckContext) -> Iterator[Finding]:
             yield _finding(context, tool, Severity.INFO, "The plan is clear whether or not it moves along.")
 
 
-def _as_obstacle(context: CheckContext, tool: Tool) -> str:
-    """Return a sentence on the first link that would hit it if it stayed, or an empty string."""
-    swept, points = context.swept_volume, tool.companion.points
-    obstacles, hits = Obstacles.of(points, np.zeros(len(points), int)), []
-    for sdf in swept.sdfs:
-        when = approaches(swept, sdf, obstacles, swept.settings.contact_margin)[0]
-        hits += [(when[when >= 0].min(), sdf.link)] if (when >= 0).any() else []
-    if not hits:
-        return ""
-    sample, link = min(hits)
-    return f"{context.robot.link_names[link]} hits it at {swept.times[sample]:.2f} s."
+def _as_obstacle(scene: Scene, tool: Tool) -> Scene:
+    """Return the scene in which it stays where it was seen."""
+    occupied = scene.scene_map.occupied.joined(Occupied.of(tool.companion.points, tool.companion.stamp))
+    return replace(scene, scene_map=replace(scene.scene_map, occupied=occupied))
 
 
-def _as_tool(context: CheckContext, tool: Tool) -> Finding | None:
-    """Return the worst finding that carrying it would add. No model has seen it push, so any touch is one."""
-    carrying = context.with_scene(replace(context.scene, tools=(*context.scene.tools, tool)))
-    added = []
+def _worst_change(context: CheckContext, scene: Scene) -> Finding | None:
+    """Return the worst finding that this scene adds. No model has seen it, so an allowed touch counts too."""
+    other, added = context.with_scene(scene), []
     for check in (check_collisions, check_self_collision, check_unobserved):
         before, after = (
             {
@@ -61,7 +52,7 @@ def _as_tool(context: CheckContext, tool: Tool) -> Finding | None:
                 for item in check(one)
                 if item.kind != "not_checked"
             }
-            for one in (context, carrying)
+            for one in (context, other)
         )
         added += [finding for key, finding in after.items() if key not in before]
     return max(added, key=lambda finding: finding.blocking, default=None)

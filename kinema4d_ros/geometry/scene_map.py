@@ -26,6 +26,17 @@ class Occupied(NamedTuple):
     sources: Array = np.empty(0, np.uint8)
     lasting: Array = np.empty(0, bool)
 
+    @classmethod
+    def of(cls, points: Array, stamp: float, source: int = 0) -> "Occupied":
+        """Return lasting points [N, 3] that one camera measured at one time (s)."""
+        count = len(points)
+        return cls(
+            points.astype(np.float32),
+            np.full(count, stamp),
+            np.full(count, source, np.uint8),
+            np.ones(count, bool),
+        )
+
     def where(self, chosen: Array) -> "Occupied":
         """Return the points that a mask or indices choose."""
         return Occupied(*(values[chosen] for values in self))

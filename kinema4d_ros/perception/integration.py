@@ -33,9 +33,7 @@ def with_image(
     tools, left = track_companions(scene_map.companions, image, sight, now - memory)
     occupied = scene_map.occupied
     for item in left:
-        occupied = occupied.joined(
-            _measured(item.points, item.stamp, source, np.ones(len(item.points), bool))
-        )
+        occupied = occupied.joined(Occupied.of(item.points, item.stamp, source))
     updated = replace(
         scene_map,
         now=now,
@@ -74,7 +72,7 @@ def remembering(
     reach = robot.reach[0], robot.reach[1] + TALLEST_UNSEEN_M
     free_space = scene_map.free_space.updated(sight, source, voids, inside, reach, scene_map.now - memory)
 
-    measured = _measured(points, sight.stamp, source, lasting)
+    measured = Occupied.of(points, sight.stamp, source)._replace(lasting=lasting)
     measured = measured.where(voxel_downsample(points, MIN_TOLERANCE_M))
     # One old point to a voxel, so that noise cannot pile up out of sight.
     older = scene_map.occupied
@@ -82,13 +80,6 @@ def remembering(
     old = older.where(is_old)
     older = older.where(~is_old).joined(old.where(voxel_downsample(old.points, MIN_TOLERANCE_M)))
     return replace(scene_map, free_space=free_space, occupied=measured.joined(older))
-
-
-def _measured(points: Array, stamp: float, source: int, lasting: Array) -> Occupied:
-    count = len(points)
-    return Occupied(
-        points.astype(np.float32), np.full(count, stamp), np.full(count, source, np.uint8), lasting
-    )
 
 
 def _is_overruled(

@@ -143,7 +143,7 @@ def test_a_good_fit_does_not_hide_a_failure(capture, command, tmp_path, monkeypa
         "kinema4d_ros.report.diagnosis.examine", lambda *_: [Line("FAIL", "camera", "No depth.")]
     )
     monkeypatch.setattr(
-        "kinema4d_ros.report.diagnosis.refine", lambda _, seen: (seen, [Line("ok", "refine", "")])
+        "kinema4d_ros.report.diagnosis._refine", lambda _, seen: (seen, [Line("ok", "refine", "")])
     )
     assert command("doctor", capture, "--refine", "--overlay", tmp_path / "overlay.png")[0] == 1
 

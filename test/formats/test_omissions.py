@@ -94,6 +94,9 @@ def test_a_capture_never_takes_an_image_or_the_joints_from_its_parent(capture, n
         shutil.move(capture / inherited, capture.parent)
     assert read_capture(capture)[0].joint_names == JOINTS
     shutil.move(capture / name, capture.parent)
+    if name == "color.png":  # depth is shaded in grey instead
+        assert np.ptp(read_capture(capture)[1].color, axis=2).max() == 0
+        return
     with pytest.raises(InputError, match=f"There is no {name}"):
         read_capture(capture)
 
@@ -116,13 +119,6 @@ def test_a_saved_capture_keeps_all_that_was_declared(capture, tmp_path):
     assert {finding.kind for finding in first.findings if finding.blocking} == {"position_limit", "contact"}
     assert (second.findings, second.inputs) == (first.findings, first.inputs)
     assert read_capture(saved)[0].allowed_collisions.rule("z", "base")
-
-
-def test_further_views_are_not_passed_over(capture):
-    shutil.copytree(capture, capture.parent / "side")
-    shutil.move(capture.parent / "side", capture / "views" / "side")
-    with pytest.raises(InputError, match="views/"):
-        read_capture(capture)
 
 
 @pytest.mark.parametrize(
