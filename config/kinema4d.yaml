@@ -72,8 +72,8 @@
     # The same seed gives the same prediction.
     seed: 0
 
-    # Unseen space makes a plan unknown only inside this box: x, y, z low, then x, y, z high.
-    # If it is not set, it is the 30 cm above the supporting surfaces in view.
+    # Hidden things are reckoned with only inside this box: x, y, z low, then x, y, z high.
+    # If it is not set, they may stand on any surface.
     # workspace: [0.2, -0.5, 0.0, 0.9, 0.5, 0.5]
 
     # The direction against gravity. If it is not set, it is estimated from those surfaces.

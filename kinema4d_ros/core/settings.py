@@ -13,9 +13,9 @@ class Settings:
     allow_contact: touching and pushing a loose object does not block.
     contact_margin: passing nearer than this to a measured point counts as contact.
     risk_threshold: the share of samples from which a topple or a fall blocks.
-    workspace: (x, y, z low, x, y, z high) of the box in which unseen space matters; by default the
-        30 cm above the supporting surfaces in view.
-    up: the direction against gravity; by default it is estimated from those surfaces.
+    workspace: (x, y, z low, x, y, z high) of the box in which unseen space matters; by default,
+        wherever something could stand.
+    up: the direction against gravity; by default it is estimated from the surfaces in view.
     contact_links: links that may touch and push loose objects.
     contact_regions: boxes, six numbers each like `workspace`, in which anything may be touched.
     audit_limits: the file that `kinema4d calibrate-audit` wrote; without it, the default limits hold.

@@ -19,7 +19,7 @@ class Cover(IntEnum):
     ROBOT = 1
     SURFACE = 2
     BACKDROP = 3
-    """The ray gave no reading, in a hole too wide for any one object: the room is out of range."""
+    """The ray gave no reading, in a wide hole among far readings: the room is out of range."""
     HOLE = 4
     """The ray gave no reading, because of something near or far."""
     DARK = 5

@@ -126,7 +126,7 @@ def hiding_places(
     adjoining = _adjoining(obstacle, unknown, (roomy | (cover == Cover.SURFACE)) & (cover != Cover.BACKDROP))
     standing = _standing(roomy | (cover == Cover.DARK), solid, adjoining | obstacle, cover)
     # A thing that shows nowhere at all keeps back from the edge of what is seen.
-    is_inner = ndimage.binary_erosion(standing | solid, border_value=1) | (cover >= Cover.BACKDROP)
+    is_inner = ndimage.binary_erosion(standing | solid, border_value=1) | (cover >= Cover.HOLE)
     reasons[standing & is_inner] = Reason.STANDS
     posts = _standing(roomy, obstacle, adjoining | obstacle, cover) & (cover == Cover.OUT_OF_VIEW)
     reasons[ndimage.binary_dilation(posts, mask=roomy)] = Reason.STANDS

@@ -54,13 +54,14 @@ def _pixel_size(image: FilteredImage) -> float:
 def _kinds_of_hole(is_hole: Array, image: FilteredImage) -> Array:
     """Return the Cover [H, W] of each pixel's hole, by its size and by what is seen around it."""
     labels, count = ndimage.label(is_hole)
-    is_open = cv2.dilate((image.depth > MAX_RANGE_M).astype(np.uint8), np.ones((3, 3), np.uint8)) > 0
-    is_open[[0, -1]] = is_open[:, [0, -1]] = True
+    is_far = cv2.dilate((image.depth > MAX_RANGE_M).astype(np.uint8), np.ones((3, 3), np.uint8)) > 0
     kinds = np.full(count + 1, Cover.DARK, np.uint8)
-    kinds[labels[is_open]] = Cover.HOLE
     areas = np.bincount(labels.ravel(), minlength=count + 1) * _pixel_size(image) ** 2
-    kinds[(kinds == Cover.HOLE) & (areas > _MIN_BACKDROP_M2)] = Cover.BACKDROP
-    # A hole that takes in much of the robot is no backdrop, but a part of the image that has failed.
+    kinds[np.concatenate([labels[[0, -1]].ravel(), labels[:, [0, -1]].ravel()])] = Cover.HOLE
+    # Only far readings at its rim tell a room that is out of range from a part of the image that has failed.
+    beside_far = labels[is_far]
+    kinds[beside_far] = np.where(areas[beside_far] > _MIN_BACKDROP_M2, Cover.BACKDROP, Cover.HOLE)
+    # A hole that takes in much of the robot has failed, whatever is around it.
     on_robot = labels[image.rendered.depth > NEAREST_READING_M]
     kinds[np.bincount(on_robot, minlength=count + 1) > _MAX_LOST_SHARE * len(on_robot)] = Cover.DARK
     return np.asarray(kinds[labels])

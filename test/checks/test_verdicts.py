@@ -209,11 +209,14 @@ def test_bad_settings_are_named(bad):
         Settings(**bad)
 
 
-def test_an_object_ends_at_a_backdrop_that_is_out_of_range(judge):
+def test_an_object_ends_at_a_backdrop_but_not_where_depth_is_missing(judge):
     rod = (-0.008, -0.002, 0), (0.008, 0.002, 0.18)
     seen, over = observe(rod, at=(-0.15, 0, 0.24)), path((0.1, 0, 0.24), start=(-0.15, 0, 0.24))
     far = ~(seen.depth < 0.8) & (np.arange(CAMERA.height) < 135)[:, None]
-    assert judge(replace(seen, depth=np.where(far, np.nan, seen.depth)), over).status == "safe"
+    missing = replace(seen, depth=np.where(far, np.nan, seen.depth))
+    assert judge(missing, over).status == "unknown"
+    missing.depth[:135, :20] = 3.9
+    assert judge(missing, over).status == "safe"
 
 
 def test_a_motion_without_any_evidence_is_unknown_wherever_it_is(judge):
