@@ -13,7 +13,7 @@ from kinema4d_ros.perception.silhouette import nearest_value
 
 NARROWEST_M = 0.02
 """A hole in the depth that is narrower than this is taken to hide nothing."""
-_MIN_BACKDROP_M2 = 0.1  # larger than a black post or a crate
+_MIN_BACKDROP_M2 = 0.05  # larger than most things that could stand on another
 _MAX_LOST_SHARE = 0.3  # of the robot, that its black parts and its outline may lose
 MAX_BASELINE_M = 0.075  # between a stereo camera's two lenses, and so the widest shadow of a near thing
 
