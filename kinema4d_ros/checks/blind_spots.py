@@ -19,6 +19,7 @@ from kinema4d_ros.robot.octomap import occupied_cells
 from kinema4d_ros.robot.placing import matrix_of
 
 _NUDGE_M = 0.1  # around an object that the robot handles, in which unknown space is excused
+_TILE_M = 2.0
 _IN_SIGHT = (Cover.ROBOT, Cover.BACKDROP)
 
 
@@ -27,6 +28,7 @@ class BlindSpot:
     """Describes the first entry of a `link` into unknown space that counts, at a `sample` of the sweep.
 
     `position` [3] is where, and `extent` [3] (m) and `volume` (m^3) measure that space, near the sweep.
+    `places` [N, 3] are its voxels, and those of the like spaces that are entered later.
     """
 
     link: int
@@ -35,6 +37,7 @@ class BlindSpot:
     reason: Reason
     extent: Array
     volume: float
+    places: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,8 +73,29 @@ def find_coverage(swept: SweptVolume, handled: Collection[int]) -> Coverage:
     ).sum()
     seen, in_sight = 1 - len(points) / total, 1 - (len(points) - in_shadow) / total
 
+    # One grid around a long, slanting sweep would be mostly empty, and huge.
+    tiles = np.unique((points - points.min(axis=0)) // _TILE_M @ (1, 1 << 8, 1 << 16), return_inverse=True)[1]
+    obstacles, spots = _obstacles(swept, handled), []
+    for tile in range(tiles.max() + 1):
+        own = tiles == tile
+        if spot := _first_entry(swept, handled, obstacles, links[own], samples[own], points[own]):
+            spots.append(spot)
+    places = np.concatenate([np.empty((0, 3)), *(spot.places for spot in spots)])
+    return Coverage(seen, in_sight, min(spots, key=lambda spot: spot.sample, default=None), places)
+
+
+def _first_entry(
+    swept: SweptVolume,
+    handled: Collection[int],
+    obstacles: tuple[Array, Array],
+    links: Array,
+    samples: Array,
+    points: Array,
+) -> BlindSpot | None:
+    """Return the first of the unknown points [N, 3], of `links` [N] at `samples` [N], that counts."""
+    scene, settings = swept.scene, swept.settings
     grid = grid_around(scene, points)
-    reasons = hiding_places(scene, grid, *_obstacles(swept, handled), settings.memory, settings.workspace)
+    reasons = hiding_places(scene, grid, *obstacles, settings.memory, settings.workspace)
     voxels = grid.index(points)[0]
     found = np.flatnonzero(reasons.ravel()[voxels])
     # Every push away from the camera enters the object's own shadow, which is the model's to judge.
@@ -86,7 +110,7 @@ def find_coverage(swept: SweptVolume, handled: Collection[int]) -> Coverage:
         may_touch = is_allowed_contact(swept, sdf, points[own], np.full(len(own), FIXED))
         found = np.setdiff1d(found, own[may_touch | swept.on_allowed_fixture(sdf.link, points[own])])
     if not len(found):
-        return Coverage(seen, in_sight, None, np.empty((0, 3)))
+        return None
 
     first, centres = found[samples[found].argmin()], grid.centres()
     # The inside of a table joins all that could stand on it, and would swamp the picture.
@@ -96,15 +120,15 @@ def find_coverage(swept: SweptVolume, handled: Collection[int]) -> Coverage:
     counts[voxels[found]] = True
     regions = ndimage.label(counts.reshape(grid.shape), np.ones((3, 3, 3)))[0].ravel()
     region = centres[regions == regions[voxels[first]]]
-    spot = BlindSpot(
+    return BlindSpot(
         link=int(links[first]),
         sample=int(samples[first]),
         position=points[first],
         reason=Reason(reasons.ravel()[voxels[first]]),
         extent=np.ptp(region, axis=0) + VOXEL_M,
         volume=len(region) * VOXEL_M**3,
+        places=centres[np.isin(regions, regions[voxels[found]])],
     )
-    return Coverage(seen, in_sight, spot, centres[np.isin(regions, regions[voxels[found]])])
 
 
 def _is_at_shoulder(scene: Scene, links: Array, points: Array) -> Array:

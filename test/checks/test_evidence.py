@@ -4,10 +4,23 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from cells import CAMERA, POSE, START, TALL, box_depth, kinds, observe, path, probe, true_gap, write_capture
+from cells import (
+    CAMERA,
+    POSE,
+    START,
+    TALL,
+    URDF,
+    box_depth,
+    kinds,
+    observe,
+    path,
+    probe,
+    true_gap,
+    write_capture,
+)
 from random_cells import random_cell
 
-from kinema4d_ros import InputError, Settings, View, Workcell, check_plan, read_capture
+from kinema4d_ros import InputError, Robot, Settings, View, Workcell, check_plan, read_capture
 from kinema4d_ros.core.planning_scene import PlanningScene
 from kinema4d_ros.formats import captures
 from kinema4d_ros.geometry.transforms import transform
@@ -155,6 +168,16 @@ def test_a_hole_in_free_air_is_a_thing(cell):
     seen.depth[np.isfinite(box_depth((0, -0.2, 0.15), (0.1, -0.1, 0.25)))] = np.nan
     verdict = verdict_after(cell, seen, plan=path((0.05, -0.15, 0.17), start=(-0.2, 0, 0.25)))
     assert (verdict.status, "no depth" in verdict.summary) == ("unknown", True)
+
+
+def test_a_sweep_of_many_metres_is_judged_to_its_end():
+    gantry, high = Robot(URDF.replace('lower="-1" upper="1"', 'lower="-9" upper="9"')), (-0.2, 0, 0.3)
+    places = [*[(-0.2, -0.2, 0.1), (0.2, -0.2, 0.1), (0.2, 0.2, 0.1), LOW] * 2, high, (5, 5, 0.5)]
+    far_box = Settings(workspace=(4.9, 4.9, 0, 5.1, 5.1, 0.2))
+    for end, status in (((5, 5, 0.4), "safe"), ((5, 5, 0.1), "unknown")):
+        verdict = run_geometric_checks(gantry, at(0), path(*places, end, start=LOW), far_box).verdict
+        assert verdict.status == status, verdict.summary
+    assert verdict.findings[0].position[:2] == pytest.approx((5, 5), abs=0.02)
 
 
 def test_a_capture_with_views_reads_back_and_a_view_borrows_what_it_lacks(tmp_path, model):
