@@ -42,7 +42,7 @@ def test_a_box_three_centimetres_from_the_kuka_hand_is_struck(kuka, model, pose)
     arm = KDTree(
         apply(
             optical_T_base,
-            np.concatenate([*arm, scene.points[np.any([t.pixels for t in scene.in_doubt], axis=0)]]),
+            np.concatenate([*arm, *(scene.points[tool.pixels] for tool in scene.in_doubt)]),
         )
     )
     flange = (optical_T_base @ scene.base_T_link[hand])[:3, 3]
@@ -79,7 +79,8 @@ def test_the_fattened_xarm_moves_freely_but_not_into_a_box_beside_it(data, model
     for signs in np.random.default_rng(pose).choice([-1, 1], (3, 7)):
         verdict = check_plan(robot, seen, move(robot, start, start + 0.05 * signs), model).verdict
         assert verdict.status == "safe", verdict.summary
-    end, hand = start - 0.25 * np.eye(7)[1], robot.link_names.index("link6")
+    lift = (0.45, 0.25, 0.45)[pose]  # so that the box starts clear of the arm
+    end, hand = start - lift * np.eye(7)[1], robot.link_names.index("link6")
     centre = (inverse(seen.base_T_optical) @ robot.link_poses(end)[hand])[:3, 3] - (0, 0.03, 0)
     box = box_depth(centre - 0.025, centre + 0.025, seen.camera, np.eye(4))
     blocked = replace(seen, depth=np.fmin(seen.depth, box))
