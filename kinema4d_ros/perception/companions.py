@@ -62,15 +62,11 @@ def track_companions(
         tools.append(Tool(seen, patch.link, patch.pixels))
     for item in unmatched:
         link = robot.link_names.index(item.link)
-        base_T_link = image.base_T_link[link]
-        is_gone = (
-            sight.sees_through(apply(base_T_link, (item.hull + item.hull.mean(axis=0)) / 2)).mean()
-            > _NEARLY_ALL
-        )
-        if is_gone or (item.stamp < oldest and not item.is_carried):
-            left += [] if item.is_carried else [item]
-        else:
+        is_gone = sight.sees_through(_inner_points(item, image)).mean() > _NEARLY_ALL
+        if not is_gone and (item.is_carried or item.stamp >= oldest):
             tools.append(Tool(item, link, _pixels_of(link, image)))
+        elif not item.is_carried:
+            left.append(item)
     return tools, left
 
 
@@ -85,6 +81,12 @@ def _sighting(patch: HandPatch, image: FilteredImage) -> Companion:
     points = points[voxel_downsample(points, MIN_TOLERANCE_M)]
     name, stamp = image.robot.link_names[patch.link], image.observation.stamp
     return Companion(name, hull, points, stamp, first_hull=hull, first_place=points.mean(axis=0))
+
+
+def _inner_points(item: Companion, image: FilteredImage) -> Array:
+    """Return base-frame points [V, 3] halfway to its middle, where it would be if its link carried it."""
+    base_T_link = image.base_T_link[image.robot.link_names.index(item.link)]
+    return apply(base_T_link, (item.hull + item.hull.mean(axis=0)) / 2)
 
 
 def _outside(points: Array, hull: Array) -> Array:
@@ -109,8 +111,7 @@ def _is_declared(item: Companion, image: FilteredImage) -> bool:
     """Return whether an object that has been attached since accounts for it."""
     robot = image.robot
     sdfs = [sdf for sdf in robot.sdfs if sdf.link in robot.attached]
-    core = (item.hull + item.hull.mean(axis=0)) / 2
-    points = apply(image.base_T_link[robot.link_names.index(item.link)], core)
+    points = _inner_points(item, image)
     return bool(np.isfinite(nearest_link(sdfs, image.base_T_link, points, MAX_TOLERANCE_M)[0]).all())
 
 

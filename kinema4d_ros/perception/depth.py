@@ -18,7 +18,7 @@ def without_flying_pixels(depth: Array, noise: DepthNoise) -> Array:
 
     A thin object is nearer than both of its neighbours, so it stays.
     """
-    return _without_flying_pixels(depth, 2 * noise.step(depth))
+    return drop_flying_pixels(depth, 2 * noise.step(depth))
 
 
 def patches(depth: Array, mask: Array, noise: DepthNoise) -> Array:
@@ -26,7 +26,7 @@ def patches(depth: Array, mask: Array, noise: DepthNoise) -> Array:
 
     A slope of over 45 degrees must also go on at both ends, or it is the edge of something in front.
     """
-    return _patches(depth, mask, noise.step(depth), noise.step(depth, slope=1))
+    return label_patches(depth, mask, noise.step(depth), noise.step(depth, slope=1))
 
 
 @kernel
@@ -43,7 +43,8 @@ def _back_project(depth: Array, intrinsics: Array, pose: Array) -> Array:
 
 
 @kernel
-def _without_flying_pixels(depth: Array, steps: Array) -> Array:
+def drop_flying_pixels(depth: Array, steps: Array) -> Array:
+    """Drop the readings that lie between two opposite neighbours, over `steps` [H, W] (m) from both."""
     cleaned = depth.copy()
     height, width = depth.shape
     for row in range(height):
@@ -71,7 +72,8 @@ def _bend(depth: Array, row: int, column: int, r: int, c: int) -> float:
 
 
 @kernel
-def _patches(depth: Array, mask: Array, steps: Array, bends: Array) -> Array:
+def label_patches(depth: Array, mask: Array, steps: Array, bends: Array) -> Array:
+    """Label as `patches` does. A step under `steps` [H, W] (m) joins, if it or its bend is under `bends`."""
     height, width = depth.shape
     labels = np.zeros((height, width), dtype=np.int32)
     stack = np.empty(height * width, dtype=np.int32)
